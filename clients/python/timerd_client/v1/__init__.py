@@ -1,0 +1,1 @@
+"""Stubs generated from protos/timerd/v1/timers.proto by `make stubs`."""

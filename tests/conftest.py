@@ -1,0 +1,50 @@
+import itertools
+
+import pytest
+from hypothesis import settings
+
+from tests.harness import Daemon
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_names = itertools.count()
+
+
+@pytest.fixture
+def start_daemon(tmp_path):
+    """Starts daemons of the test's own: `start_daemon("--manual-clock")`."""
+    daemons = []
+
+    def start(*flags, data=None, wait=True, **options):
+        daemons.append(Daemon(data or tmp_path / f"data-{len(daemons)}", *flags, **options))
+        return daemons[-1].start(wait)
+
+    yield start
+    for daemon in daemons:
+        daemon.close()
+
+
+def _shared(tmp_path_factory, *flags):
+    daemon = Daemon(tmp_path_factory.mktemp("data"), "--webhook-allow", "127.0.0.1", *flags)
+    try:
+        yield daemon.start()
+    finally:
+        daemon.close()
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory):
+    """A durable daemon that tests share, each in its own `namespace`."""
+    yield from _shared(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def manual_daemon(tmp_path_factory):
+    """Like `daemon`, on a manual clock."""
+    yield from _shared(tmp_path_factory, "--manual-clock")
+
+
+@pytest.fixture
+def namespace():
+    return f"test-{next(_names)}"

@@ -1,0 +1,1 @@
+"""Durable timers over gRPC."""

@@ -1,0 +1,1 @@
+"""Serves one table of RPCs over gRPC and HTTP."""

@@ -1,0 +1,222 @@
+"""A min-heap for exact order, behind a wheel of coarse slots for far deadlines.
+
+No call costs more than the limit that it is given, however many entries there are.
+"""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from timerd.core.units import NEVER
+
+SLICE = 256
+
+# Slots are about 1 s, 34 s, 18 min, ... wide. An entry goes into the widest that is at most
+# half its distance. A slot opens one width before it starts, which leaves that long to move
+# its entries a level down, and in the end into the heap.
+_SHIFT_BY_DISTANCE_BITS = [max(bits - 2, 0) // 5 * 5 for bits in range(65)]
+_NEAR_US = 1 << 21
+_SHIFT_MASK = 63
+# A heap this small beats the wheel, whose slots would hold one entry each.
+_SMALL_HEAP = 128
+# A slot is a list of buckets so that no dict grows large enough to pause when it resizes.
+# This many entries fill a dict just before it would.
+_BUCKET_SIZE = 1365
+
+_IN_HEAP: dict[int, Any] = {}
+
+
+class Entry(Struct, order=True, gc=False):
+    """Ordered by `due_us`, then `seq`. No two entries of one queue may share both.
+
+    A removed entry can linger in the heap, so it must not be changed or added again: add a
+    copy with a new `seq`. One that `pop_due` returned is free for both.
+    """
+
+    due_us: int
+    seq: int
+    place: dict[int, Any] | None  # None unless queued
+
+
+E = TypeVar("E", bound=Entry)
+
+
+class Deadlines(Generic[E]):
+    """Hands out entries in order once they are due. Call `tidy` when `tidy_us` has come."""
+
+    __slots__ = ("_fence_us", "_heap", "_opens_us", "_size", "_slots", "_stale", "_swept")
+
+    def __init__(self) -> None:
+        self._heap: list[E] = []
+        self._swept: list[E] = []  # a former heap, mostly stale, that is being emptied
+        self._stale = 0  # in both heaps
+        self._slots: dict[int, list[dict[int, E]]] = {}  # by start | shift
+        self._fence_us = NEVER  # nothing in the wheel is due before this
+        self._opens_us = NEVER
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def add(self, entry: E, now_us: int) -> None:
+        self._size += 1
+        due_us = entry.due_us
+        distance_us = due_us - now_us
+        if distance_us < _NEAR_US or len(self._heap) < _SMALL_HEAP:
+            entry.place = _IN_HEAP
+            heappush(self._heap, entry)
+            return
+        shift = _SHIFT_BY_DISTANCE_BITS[distance_us.bit_length()]
+        key = due_us >> shift << shift | shift
+        slot = self._slots.get(key)
+        if slot is None:
+            slot = self._slots[key] = [{}]
+            self._note_slot(key)
+        bucket = slot[-1]
+        if len(bucket) >= _BUCKET_SIZE:
+            bucket = {}
+            slot[:] = [*filter(None, slot), bucket]
+        bucket[entry.seq] = entry
+        entry.place = bucket
+
+    def remove(self, entry: E) -> None:
+        """Takes `entry` out, if it is queued."""
+        place = entry.place
+        if place is None:
+            return
+        entry.place = None
+        self._size -= 1
+        if place is not _IN_HEAP:
+            del place[entry.seq]
+            if not place:
+                place.clear()  # frees its table
+            return
+        self._stale += 1
+        if self._stale * 2 > len(self._heap) + _SMALL_HEAP and not self._swept:
+            self._swept, self._heap = self._heap, []
+
+    def pop_due(
+        self, now_us: int, limit: int, before: tuple[int, int] = (NEVER, 0), max_seq: int = NEVER
+    ) -> list[E]:
+        """Up to `limit` due entries, in order. Fewer does not mean that no more are due.
+
+        Stops at the first whose `(due_us, seq)` is not below `before`, or whose `seq` is above
+        `max_seq`.
+        """
+        heap = self._heap
+        if self._swept:
+            self._sweep(limit)
+            if self._swept:
+                before = min(before, (self._swept[0].due_us, self._swept[0].seq))
+        last_us, end_seq = min(before, (min(now_us + 1, self._fence_us), 0))
+        due: list[E] = []
+        for _ in range(limit):
+            if not heap:
+                break
+            entry = heap[0]
+            if entry.place is None:
+                heappop(heap)
+                self._stale -= 1
+                continue
+            if entry.due_us >= last_us and (entry.due_us > last_us or entry.seq >= end_seq):
+                break
+            if entry.seq > max_seq:
+                break
+            heappop(heap)
+            entry.place = None
+            due.append(entry)
+        self._size -= len(due)
+        return due
+
+    def head(self) -> tuple[int, int]:
+        """A `(due_us, seq)` that no entry is below. Exact for a due one, once all is tidy."""
+        head = (self._fence_us, 0)
+        if self._heap:
+            entry = self._heap[0]
+            if entry.due_us < head[0]:
+                head = (entry.due_us, entry.seq)
+        if self._swept:
+            entry = self._swept[0]
+            head = min(head, (entry.due_us, entry.seq))
+        return head
+
+    @property
+    def tidy_us(self) -> int:
+        """When `tidy` next has work."""
+        if self._swept or (self._heap and self._heap[0].place is None):
+            return 0
+        return self._opens_us
+
+    @property
+    def wake_us(self) -> int:
+        """When `tidy` or `pop_due` next has work."""
+        return min(self.tidy_us, self.head()[0])
+
+    def tidy(self, now_us: int) -> None:
+        """One slice of the upkeep: drops stale entries, and moves those that have come near."""
+        if self._swept:
+            self._sweep(SLICE)
+        heap = self._heap
+        for _ in range(SLICE):
+            if not heap or heap[0].place is not None:
+                break
+            heappop(heap)
+            self._stale -= 1
+        if self._opens_us <= now_us:
+            self._cascade(now_us)
+
+    def count_due(self, now_us: int) -> Iterator[int]:
+        """Counts the due entries, a slice at a time. Changes in between make it approximate."""
+        step = 16 * SLICE
+        for heap in (self._heap, self._swept):
+            for start in range(0, len(heap), step):
+                entries = heap[start : start + step]
+                yield len([e for e in entries if e.due_us <= now_us and e.place is not None])
+
+    def clear(self) -> Iterator[None]:
+        """Empties the queue in slices. The collector cannot see the cycles that entries are in."""
+        while self._slots:
+            for bucket in self._slots.popitem()[1]:
+                bucket.clear()
+                yield
+        for heap in (self._heap, self._swept):
+            while heap:
+                del heap[-_BUCKET_SIZE:]
+                yield
+        self._size = self._stale = 0
+        self._fence_us = self._opens_us = NEVER
+
+    def _sweep(self, limit: int) -> None:
+        for _ in range(min(limit, len(self._swept))):
+            entry = heappop(self._swept)
+            if entry.place is None:
+                self._stale -= 1
+            else:
+                heappush(self._heap, entry)
+
+    def _cascade(self, now_us: int) -> None:
+        key = min(key for key in self._slots if _opens_us(key) <= now_us)
+        slot = self._slots[key]
+        bucket = slot[-1]
+        count = min(SLICE, len(bucket))
+        self._size -= count
+        for _ in range(count):
+            self.add(bucket.popitem()[1], now_us)
+        while slot and not slot[-1]:
+            slot.pop()
+        if not slot:
+            del self._slots[key]
+            self._fence_us = self._opens_us = NEVER
+            for other in self._slots:
+                self._note_slot(other)
+
+    def _note_slot(self, key: int) -> None:
+        self._fence_us = min(self._fence_us, key & ~_SHIFT_MASK)
+        self._opens_us = min(self._opens_us, _opens_us(key))
+
+
+def _opens_us(key: int) -> int:
+    # One past the width, so that a slot's last entry is by then near enough for a finer one.
+    return (key & ~_SHIFT_MASK) - (1 << (key & _SHIFT_MASK)) + 1

@@ -1,0 +1,1 @@
+"""Carries due events to subscribers and webhooks."""

@@ -1,0 +1,1 @@
+"""The journal: where records are kept, and how they get there."""
