@@ -218,5 +218,4 @@ class Deadlines(Generic[E]):
 
 
 def _opens_us(key: int) -> int:
-    # One past the width, so that a slot's last entry is by then near enough for a finer one.
-    return (key & ~_SHIFT_MASK) - (1 << (key & _SHIFT_MASK)) + 1
+    return (key & ~_SHIFT_MASK) - (1 << (key & _SHIFT_MASK))
