@@ -1,0 +1,3 @@
+from timerd.cli import main
+
+main(prog_name="timerd")

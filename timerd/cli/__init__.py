@@ -1,0 +1,88 @@
+"""The `timerd` command. A command's module is imported only when that command is used."""
+
+from importlib import import_module
+
+import click
+from click.shell_completion import CompletionItem
+
+from timerd.cli.group import CONNECTION_FLAGS, Group
+
+# By section of the help: each command's "module:attribute" and summary.
+SECTIONS = {
+    "Timers": {
+        "schedule": ("scheduling:schedule", "Set a timer, once or recurring"),
+        "reschedule": ("scheduling:reschedule", "Move a timer's deadline"),
+        "cancel": ("steering:cancel", "Cancel timers by id, callback or id prefix"),
+        "pause": ("steering:pause", "Hold back a timer or a callback"),
+        "resume": ("steering:resume", "Undo a pause"),
+        "run-now": ("steering:run_now", "Fire a timer without waiting"),
+        "preview": ("scheduling:preview", "Show when a recurrence would run"),
+    },
+    "Looking": {
+        "get": ("looking:get", "Show one timer"),
+        "list": ("looking:list_timers", "Show timers"),
+        "history": ("looking:history", "Show what lately became of events"),
+        "stats": ("looking:stats", "Count timers and outcomes"),
+    },
+    "Delivery": {
+        "subscribe": ("receiving:subscribe", "Print events as they fall due"),
+        "ack": ("receiving:ack", "Finish, fail, extend or hand back events"),
+        "drain": ("receiving:drain", "Send no more to a subscription"),
+        "callbacks": ("callbacks:callbacks", "List, register and remove callbacks"),
+        "dead-letters": ("dead_letters:dead_letters", "List, retry and delete dead letters"),
+        "secret": ("callbacks:secret", "Show or rotate the secret that signs webhooks"),
+    },
+    "Operating": {
+        "serve": ("serve:serve", "Run the daemon"),
+        "export": ("exporting:export", "Save all that a daemon stores"),
+        "import": ("importing:import_file", "Load an export, or timers from CSV or JSON lines"),
+        "namespaces": ("operating:namespaces", "List namespaces"),
+        "cluster": ("operating:cluster", "Show the nodes and who owns each namespace"),
+        "advance-clock": ("operating:advance_clock", "Move a manual clock"),
+        "bench": ("bench:bench", "Measure speed and punctuality"),
+        "completion": ("operating:completion", "Print the script for shell completion"),
+    },
+}
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+
+
+class LazyGroup(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, attribute = COMMANDS[cmd_name][0].split(":")
+        command: click.Command = getattr(import_module(f"timerd.cli.{module}"), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), it[1]) for name, it in commands.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        words = {name: summary for name, (_, summary) in COMMANDS.items()}
+        if incomplete.startswith("-"):
+            words = dict.fromkeys([*CONNECTION_FLAGS, "--help", "--version"], "")
+        return [CompletionItem(it, help=words[it]) for it in words if it.startswith(incomplete)]
+
+
+@click.group(
+    "timerd",
+    cls=LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  timerd serve
+  timerd schedule reminders --in 90s --payload 'tea is ready'
+  timerd subscribe reminders --count 1
+
+Client commands take --address, --namespace, --token, --json and the TLS options, before or after
+the command's name. "timerd COMMAND --help" says more.""",
+)
+@click.version_option(package_name="timerd", message="timerd %(version)s")
+def main() -> None:
+    """Durable timers, fired on time to subscribers and webhooks."""
