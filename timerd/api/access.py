@@ -1,0 +1,135 @@
+"""Tokens, and what each may do."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+from hashlib import sha256
+from pathlib import Path
+
+from timerd.api.watched import Watched
+from timerd.core.errors import Code, Refusal, StartupError
+
+_TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]+")
+_NAMESPACE = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+_FIELD = re.compile(r"[^\s,;]+")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+
+
+class Role(IntEnum):
+    """Each role may do all that the ones before it may."""
+
+    METRICS = 1
+    READ = 2
+    WRITE = 3
+    ADMIN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    role: Role
+    namespaces: frozenset[str] | None = None  # None is all of them
+
+    @property
+    def everywhere(self) -> bool:
+        return self.namespaces is None
+
+    def covers(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
+
+    def require(self, role: Role, namespace: str | None) -> None:
+        """Refuses unless this allows `role` in `namespace`. None is no particular namespace."""
+        if self.role < role:
+            raise Refusal(
+                Code.PERMISSION_DENIED,
+                f"this call needs the {role.name.lower()} role,"
+                f" and the token has {self.role.name.lower()}",
+            )
+        if namespace is not None and not self.covers(namespace):
+            raise Refusal(Code.PERMISSION_DENIED, f"the token may not use namespace {namespace!r}")
+
+
+_EVERYTHING = Grant(Role.ADMIN)
+
+
+class Gate:
+    """Knows the tokens of --token and --tokens-file. With neither, everyone is admin."""
+
+    def __init__(self, token: str | None, tokens_file: Path | None) -> None:
+        self.open = token is None and tokens_file is None
+        self._fixed = {} if token is None else {_digest(_checked_flag(token)): _EVERYTHING}
+        self._file: Watched[dict[bytes, Grant]] | None = None
+        if tokens_file is not None:
+            self._file = Watched(
+                {"--tokens-file": tokens_file}, lambda content: _parse(tokens_file, content)
+            )
+            if not (self._file.value or self._fixed):
+                raise StartupError(
+                    f"--tokens-file {tokens_file} has no tokens: add a line such as 'TOKEN admin *'"
+                )
+
+    def authenticate(self, authorization: str | None) -> Grant:
+        """The grant behind an `authorization` header."""
+        if self.open:
+            return _EVERYTHING
+        scheme, _, token = (authorization or "").strip().partition(" ")
+        if scheme.lower() != "bearer":
+            raise Refusal(
+                Code.UNAUTHENTICATED, 'this daemon needs a token: "authorization: Bearer TOKEN"'
+            )
+        # Only digests are compared, so the time taken says nothing of how near a guess came.
+        digest = _digest(token.strip())
+        grant = self._fixed.get(digest) or (self._file.value.get(digest) if self._file else None)
+        if grant is None:
+            raise Refusal(Code.UNAUTHENTICATED, "the token is not known to this daemon")
+        return grant
+
+    def refresh(self) -> bool:
+        """Rereads the file, and says whether it has changed. Blocks."""
+        return self._file is not None and self._file.refresh()
+
+
+def _digest(token: str) -> bytes:
+    return sha256(token.encode(errors="backslashreplace")).digest()
+
+
+def _checked_flag(token: str) -> str:
+    token = token.strip()  # a token kept in a file usually ends with a newline
+    if not (token and token.isascii() and token.isprintable()):
+        raise StartupError(
+            "--token must be printable ASCII and not empty: try openssl rand -hex 32"
+        )
+    return token
+
+
+def _parse(path: Path, content: bytes) -> dict[bytes, Grant]:
+    try:
+        lines = content.decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise StartupError(f"--tokens-file {path} is not UTF-8: save it as that") from None
+    grants: dict[bytes, Grant] = {}
+    for number, line in enumerate(lines, 1):
+        if fields := _FIELD.findall(_COMMENT.sub("", line)):
+            try:
+                digest, grant = _entry(fields)
+                if digest in grants:
+                    raise ValueError("an earlier line has the same token")
+            except ValueError as error:
+                raise StartupError(f"--tokens-file {path}, line {number}: {error}") from None
+            grants[digest] = grant
+    return grants
+
+
+def _entry(fields: list[str]) -> tuple[bytes, Grant]:
+    # No message repeats a field: with the columns mixed up, any of them could be the token.
+    if len(fields) < 3:
+        raise ValueError("write TOKEN ROLE NAMESPACE..., with * for all namespaces")
+    token, role, *namespaces = fields
+    if not _TOKEN.fullmatch(token):
+        raise ValueError("a token has only letters, digits and ._~+/=- and no quotes round it")
+    if role.upper() not in Role.__members__:
+        raise ValueError("the role, after the token, must be metrics, read, write or admin")
+    if namespaces == ["*"]:
+        return _digest(token), Grant(Role[role.upper()])
+    if not all(map(_NAMESPACE.fullmatch, namespaces)):
+        raise ValueError("give * alone, or namespaces of up to 128 letters, digits and _-.")
+    return _digest(token), Grant(Role[role.upper()], frozenset(namespaces))
