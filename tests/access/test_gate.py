@@ -1,0 +1,147 @@
+import pytest
+from structlog.testing import capture_logs
+
+from timerd.api import watched
+from timerd.api.access import Gate, Grant, Role
+from timerd.core.errors import Code, Refusal, StartupError
+
+SHOP = Grant(Role.WRITE, frozenset({"shop", "blog"}))
+
+
+@pytest.fixture
+def tokens(tmp_path):
+    path = tmp_path / "tokens"
+    path.write_text("hush write shop blog\n")
+    return path
+
+
+def grant_of(gate, token):
+    try:
+        return gate.authenticate(f"Bearer {token}")
+    except Refusal as refusal:
+        assert refusal.code == Code.UNAUTHENTICATED
+        return None
+
+
+def test_without_tokens_everyone_is_admin():
+    gate = Gate(None, None)
+    assert gate.open
+    assert gate.authenticate(None) == gate.authenticate("Bearer any") == Grant(Role.ADMIN)
+    assert not gate.refresh()
+
+
+def test_the_token_flag_is_admin_everywhere_beside_the_file(tokens):
+    gate = Gate("root!\n", tokens)
+    assert not gate.open
+    assert gate.authenticate("bearer  root! ") == Grant(Role.ADMIN)
+    assert grant_of(gate, "hush") == SHOP
+
+
+@pytest.mark.parametrize("token", ["", " \n", "pässword"])
+def test_a_token_flag_that_no_client_could_send_stops_the_start(token):
+    with pytest.raises(StartupError, match="--token"):
+        Gate(token, None)
+
+
+@pytest.mark.parametrize(
+    "header", [None, "", "hush", "Basic hush", "Bearer", "Bearer hush2", "Bearer hush\udcff"]
+)
+def test_a_missing_or_wrong_token_is_refused_and_not_repeated(tokens, header):
+    with pytest.raises(Refusal) as refused:
+        Gate(None, tokens).authenticate(header)
+    assert refused.value.code == Code.UNAUTHENTICATED
+    assert "hush" not in str(refused.value)
+
+
+def test_a_refusal_names_the_role_or_namespace_that_is_missing():
+    SHOP.require(Role.READ, "shop")
+    SHOP.require(Role.WRITE, None)
+    for role, namespace, missing in [(Role.ADMIN, "shop", "admin"), (Role.READ, "bank", "bank")]:
+        with pytest.raises(Refusal, match=missing) as refused:
+            SHOP.require(role, namespace)
+        assert refused.value.code == Code.PERMISSION_DENIED
+    assert not SHOP.everywhere
+    assert Grant(Role.METRICS).everywhere
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffhush write shop blog\r\n\r\n",
+        "# the shop\n  hush\tWrite\xa0shop, blog  # until May",
+        "hush,write,shop,blog,,\n,,,,,\n",
+        "hush;WRITE;shop;blog\r",
+    ],
+)
+def test_the_file_is_read_as_people_save_it(tokens, text):
+    tokens.write_bytes(text.encode())
+    assert grant_of(Gate(None, tokens), "hush") == SHOP
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("hush admin", "TOKEN ROLE NAMESPACE"),
+        ("admin hush *", "role"),
+        ('"hush" admin *', "quotes"),
+        ("hush admin shop *", "alone"),
+        ("hush admin shop-*", "namespaces"),
+        ("first read *", "same token"),
+    ],
+)
+def test_a_bad_line_is_named_by_number_and_never_repeated(tokens, line, cause):
+    tokens.write_text(f"first admin *\n\n{line}\n")
+    with pytest.raises(StartupError, match=f"--tokens-file.*line 3.*{cause}") as refused:
+        Gate(None, tokens)
+    assert "hush" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"# none", "no tokens"), ("a read *".encode("utf-16"), "UTF-8")]
+)
+def test_a_file_with_nothing_to_use_stops_the_start(tokens, content, cause):
+    tokens.write_bytes(content)
+    with pytest.raises(StartupError, match=cause):
+        Gate(None, tokens)
+
+
+def test_a_swapped_symlink_is_noticed(tmp_path):
+    for version in ("one", "two"):
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "tokens").write_text(f"{version} read *")
+    (tmp_path / "..data").symlink_to("one")
+    (tmp_path / "tokens").symlink_to("..data/tokens")
+    gate = Gate(None, tmp_path / "tokens")
+    assert not gate.refresh()
+    (tmp_path / "next").symlink_to("two")
+    (tmp_path / "next").replace(tmp_path / "..data")
+    assert gate.refresh()
+    assert (grant_of(gate, "one"), grant_of(gate, "two")) == (None, Grant(Role.READ))
+    assert not gate.refresh()
+
+
+@pytest.mark.parametrize("spoil", [lambda p: p.write_text("other boss *"), lambda p: p.unlink()])
+def test_a_spoilt_file_keeps_the_old_tokens_and_is_logged_once(tokens, spoil):
+    gate = Gate(None, tokens)
+    spoil(tokens)
+    with capture_logs() as logs:
+        assert [gate.refresh(), gate.refresh()] == [False, False]
+    assert [line["event"] for line in logs] == ["reload_failed"]
+    assert grant_of(gate, "hush") == SHOP
+
+
+def test_an_emptied_file_revokes_every_token_and_keeps_the_gate_shut(tokens):
+    gate = Gate(None, tokens)
+    tokens.write_text("")
+    assert gate.refresh()
+    assert not gate.open
+    assert grant_of(gate, "hush") is None
+
+
+def test_a_file_caught_in_the_middle_of_a_rewrite_revokes_nothing(tokens, monkeypatch):
+    gate = Gate(None, tokens)
+    tokens.write_text("")
+    monkeypatch.setattr(watched.time, "sleep", lambda _: tokens.write_text("hush read *"))
+    assert not gate.refresh()
+    assert grant_of(gate, "hush") == SHOP
+    assert gate.refresh()

@@ -1,0 +1,44 @@
+import socket
+
+import pytest
+import trustme
+
+from tests.webhooks.receiver import Receiver
+
+
+@pytest.fixture
+def start_receiver():
+    receivers = []
+
+    def start(*args, **options):
+        receivers.append(Receiver(*args, **options))
+        return receivers[-1]
+
+    yield start
+    for receiver in receivers:
+        receiver.close()
+
+
+@pytest.fixture
+def receiver(start_receiver):
+    return start_receiver()
+
+
+@pytest.fixture
+def closed_port():
+    """Bound, so that nothing else can take it, but not listening."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def ca():
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def ca_file(ca, tmp_path_factory):
+    path = tmp_path_factory.mktemp("ca") / "ca.pem"
+    ca.cert_pem.write_to_path(path)
+    return path
