@@ -33,6 +33,7 @@ _FIELDS = (
 )
 _SECOND, _MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY = range(6)
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_ORDINAL_ENDINGS = {"1": "st", "2": "nd", "3": "rd"}  # cronsim writes "21th"
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 # A month's shape is its first weekday and its length. These years have every shape of every month.
 _ALL_SHAPES = range(2000, 2028)
@@ -128,6 +129,16 @@ def fields(cron: str) -> list[str]:
     return words
 
 
+def explain(cron: str) -> str:
+    """A valid expression in English."""
+    words = fields(cron)
+    dates = _dates(words[_DAY], "*", words[_WEEKDAY])
+    if all(len(dates.days(y, m)) == _shape(y, m)[1] for y in _ALL_SHAPES for m in range(1, 13)):
+        words[_DAY] = words[_WEEKDAY] = "*"  # cronsim takes "1-31 * MON" for Mondays only
+    text = CronSim(" ".join(words), _ANY_TIME).explain().replace(" and on ", " or on ")
+    return re.sub(r"(?<=[2-5])([123])th", lambda m: m[1] + _ORDINAL_ENDINGS[m[1]], text)
+
+
 @lru_cache(maxsize=1024)
 def _plain_weekday(text: str) -> str:
     if text == "?":
@@ -162,7 +173,3 @@ def _day_rule(day: str, weekday: str) -> tuple[CronSim, dict[tuple[int, int], tu
 
 _dates = lru_cache(maxsize=4096)(Dates)
 _shape = lru_cache(maxsize=4096)(monthrange)
-
-
-def explain(cron: str) -> str:
-    return CronSim(" ".join(fields(cron)), _ANY_TIME).explain()

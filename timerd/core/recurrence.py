@@ -113,7 +113,8 @@ class Recurrence(Struct, frozen=True, array_like=True, gc=False):
     def describe(self) -> str:
         """The schedule in English."""
         if self.every_us:
-            return f"Every {_in_words(self.every_us).removeprefix('1 ')}"
+            words = _in_words(self.every_us)
+            return f"Every {words.removeprefix('1 ') if words.count(' ') == 1 else words}"
         if self.gap_us:
             return f"{_in_words(self.gap_us)} after the end of each run"
         return f"{cron_syntax.explain(self.cron)} ({self.timezone})"
