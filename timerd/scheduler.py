@@ -1,0 +1,253 @@
+"""Timers within one process: no server, no storage, and a monotonic clock.
+
+There is no dispatcher thread. One idle worker watches the clock and runs what falls due itself,
+after waking another to take over the watch, so a job never waits for a hand-off.
+"""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from inspect import iscoroutinefunction
+from itertools import count
+from math import ceil
+from typing import Self
+
+from timerd.core.deadlines import Deadlines, Entry
+from timerd.core.errors import Invalid
+from timerd.core.recurrence import MAX_INTERVAL_US, MIN_INTERVAL_US, Recurrence
+from timerd.core.units import DAY, MILLISECOND, NEVER, SECOND
+
+Task = Callable[[], object]
+
+_log = logging.getLogger(__name__)
+_MAX_MS = MAX_INTERVAL_US // MILLISECOND
+_NOBODY = -NEVER
+
+
+class Clock:
+    """The monotonic clock. Tests put their own in its place."""
+
+    now_ns: Callable[[], int] = staticmethod(time.monotonic_ns)
+
+    def wait(self, condition: threading.Condition, until_us: int) -> None:
+        """Waits on `condition`, which is held, until `until_us` at the latest."""
+        condition.wait(min(until_us - self.now_ns() // 1000, DAY) / SECOND)
+
+
+class _Job(Entry, gc=False):
+    id: int
+    task: Task | None  # None once the job has ended
+    rule: Recurrence | None
+    deadline_us: int  # due_us before jitter
+
+
+class JobScheduler:
+    """Runs tasks on a pool of threads, in deadline order and never early.
+
+    Every method may be called from any thread, a task included. An exception in a task is logged
+    to `timerd.scheduler`, and harms neither its own later runs nor any other job.
+    """
+
+    def __init__(self, num_workers: int = 4, *, clock: Clock | None = None) -> None:
+        if num_workers < 1:
+            raise Invalid("num_workers must be 1 or more")
+        self._clock = clock or Clock()
+        self._pid = os.getpid()
+        self._seed = os.urandom(8).hex()  # so that processes started together jitter apart
+        self._numbers = count(1)
+        self._jobs: dict[int, _Job] = {}
+        self._deadlines: Deadlines[_Job] = Deadlines()
+        self._closed = False
+
+        # Reentrant, so that a signal handler can call shutdown in the middle of another call.
+        self._lock = threading.RLock()
+        self._watch = threading.Condition(self._lock)
+        self._watched_until_us = _NOBODY
+        self._idle = threading.Condition(self._lock)
+        self._leaving = threading.Condition(self._lock)
+
+        self._workers = [
+            threading.Thread(target=self._work, name=f"JobScheduler-{number}", daemon=True)
+            for number in range(num_workers)
+        ]
+        self._working = set(self._workers)
+        self._shutting_down: set[threading.Thread] = set()  # workers whose task called shutdown
+        for worker in self._workers:
+            worker.start()
+
+    def schedule(self, callback: Task, delay_ms: float) -> int:
+        """Calls `callback` once, after `delay_ms`. Returns the job's id."""
+        return self._start(callback, _to_us("delay_ms", delay_ms), None)
+
+    def submit(
+        self,
+        task: Task,
+        interval_ms: float,
+        *,
+        delay_ms: float | None = None,
+        jitter_ms: float = 0,
+        overlap: bool = False,
+    ) -> int:
+        """Calls `task` every `interval_ms`, without drift. Returns the job's id.
+
+        The first run comes after `delay_ms`, by default one interval. Each run is put off by a
+        random 0..`jitter_ms`. Unless `overlap` is set, a run waits for the one before to end.
+        Runs that were missed fold into one.
+        """
+        every_us = _to_us("interval_ms", interval_ms)
+        if every_us < MIN_INTERVAL_US:
+            raise Invalid(f"interval_ms must be {MIN_INTERVAL_US // MILLISECOND} or more")
+        if jitter_ms < 0:
+            raise Invalid("jitter_ms must not be negative")
+        rule = Recurrence(
+            every_us=every_us,
+            jitter_us=_to_us("jitter_ms", jitter_ms),
+            max_concurrent=len(self._workers) if overlap else 1,
+        )
+        delay_us = every_us if delay_ms is None else _to_us("delay_ms", delay_ms)
+        return self._start(task, delay_us, rule)
+
+    def cancel(self, job_id: int) -> bool:
+        """Ends a job. A run in progress finishes, and none follows.
+
+        False if there was no run left to prevent.
+        """
+        with self._lock:
+            job = self._jobs.pop(job_id, None)
+            if job is None:
+                return False
+            # The entry can linger in the heap. Its task is let go after the lock is, since that
+            # can run a finalizer.
+            task, job.task = job.task, None
+            self._deadlines.remove(job)
+            if not self._deadlines.tidy_us:
+                self._deadlines.tidy(self._clock.now_ns() // 1000)  # all workers may be busy
+                self._rouse_watch()
+        return task is not None
+
+    def shutdown(self, wait: bool = True) -> None:
+        """Refuses new work, drops the jobs that wait, and waits for running tasks.
+
+        Called from a task, it waits only for the tasks that have not called it too.
+        """
+        if os.getpid() != self._pid:
+            return  # a forked child has no workers to wait for
+        caller = threading.current_thread()
+        with self._lock:
+            self._closed = True
+            jobs, self._jobs = self._jobs, {}
+            deadlines, self._deadlines = self._deadlines, Deadlines()
+            if in_task := caller in self._working:
+                self._shutting_down.add(caller)
+            for condition in self._watch, self._idle, self._leaving:
+                condition.notify_all()
+        jobs.clear()
+        for _ in deadlines.clear():
+            pass
+        if not wait:
+            return
+        excused = self._shutting_down if in_task else set()
+        with self._lock:
+            self._leaving.wait_for(lambda: self._working <= excused)
+        if not in_task:
+            for worker in self._workers:
+                worker.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+
+    def _start(self, task: Task, delay_us: int, rule: Recurrence | None) -> int:
+        if not callable(task) or iscoroutinefunction(task):
+            raise TypeError(f"a task must be callable and not async, but got {task!r}")
+        if os.getpid() != self._pid:
+            raise RuntimeError("a JobScheduler does not survive a fork: make one in this process")
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("this JobScheduler has been shut down")
+            now_us = -(-self._clock.now_ns() // 1000)  # rounded up
+            job_id = next(self._numbers)
+            job = self._jobs[job_id] = _Job(0, 0, None, job_id, task, rule, 0)
+            self._enqueue(job, now_us + delay_us, now_us)
+        return job_id
+
+    def _enqueue(self, job: _Job, deadline_us: int, now_us: int) -> None:
+        job.due_us = job.deadline_us = deadline_us
+        if job.rule is not None:
+            job.due_us += job.rule.jitter(f"{self._seed} {job.id}", deadline_us)
+        job.seq = next(self._numbers)
+        self._deadlines.add(job, now_us)
+        self._rouse_watch()
+
+    def _enqueue_next(self, job: _Job, rule: Recurrence, now_us: int) -> None:
+        if (deadline_us := rule.after(job.deadline_us)) is not None:
+            self._enqueue(job, deadline_us, now_us)
+
+    def _rouse_watch(self) -> None:
+        if self._watched_until_us > 0 and self._deadlines.wake_us < self._watched_until_us:
+            self._watched_until_us = 0
+            self._watch.notify()
+
+    def _work(self) -> None:
+        try:
+            while self._run_next():
+                pass
+        finally:
+            with self._lock:
+                self._working.remove(threading.current_thread())
+                self._leaving.notify_all()
+
+    def _run_next(self) -> bool:
+        """A call of its own, so that an idle worker holds on to no task."""
+        with self._lock:
+            job = self._take()
+            if job is None or (task := job.task) is None:
+                return False
+        try:
+            task()
+        except BaseException:  # sys.exit() in a task must not end its worker either
+            _log.exception("job %d failed", job.id)
+        if job.rule is not None and job.rule.max_concurrent == 1:
+            with self._lock:
+                if job.id in self._jobs:
+                    self._enqueue_next(job, job.rule, self._clock.now_ns() // 1000)
+        return True
+
+    def _take(self) -> _Job | None:
+        """Waits for the next job that is due. None after shutdown."""
+        while not self._closed:
+            deadlines = self._deadlines
+            now_us = self._clock.now_ns() // 1000
+            if deadlines.tidy_us <= now_us:
+                deadlines.tidy(now_us)
+            if due := deadlines.pop_due(now_us, 1):
+                self._begin_run(due[0], now_us)
+                if self._watched_until_us == _NOBODY:
+                    self._idle.notify()
+                return due[0]
+            if self._watched_until_us == _NOBODY:
+                self._watched_until_us = deadlines.wake_us
+                self._clock.wait(self._watch, self._watched_until_us)
+                self._watched_until_us = _NOBODY
+            else:
+                self._idle.wait()
+        return None
+
+    def _begin_run(self, job: _Job, now_us: int) -> None:
+        if job.rule is None:
+            del self._jobs[job.id]
+            return
+        late_us = now_us - job.due_us  # jitter is no lateness, and so makes no run a missed one
+        job.deadline_us, _ = job.rule.fold(job.deadline_us, job.deadline_us + late_us, NEVER)
+        if job.rule.max_concurrent > 1:
+            self._enqueue_next(job, job.rule, now_us)
+
+
+def _to_us(name: str, ms: float) -> int:
+    if not ms <= _MAX_MS:  # so that NaN is refused too
+        raise Invalid(f"{name} must be a number of milliseconds, at most 100 years")
+    return ceil(ms * MILLISECOND) if ms > 0 else 0
