@@ -1,0 +1,108 @@
+# Each alert has a line in the runbook in docs/operating.md, and cases in tests/deploy/alerts.yml.
+groups:
+  - name: timerd
+    rules:
+      - alert: TimerdDown
+        expr: up{job="timerd"} == 0 or absent(up{job="timerd"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Prometheus cannot scrape {{ or $labels.instance "any timerd" }}.'
+
+      - alert: TimerdNotReady
+        expr: timerd_ready == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is running but not ready."
+
+      - alert: TimerdLeftPaused
+        expr: timerd_paused == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} was started with --paused and fires nothing."
+
+      - alert: TimerdEventsLate
+        expr: histogram_quantile(0.99, rate(timerd_lateness_seconds_bucket[5m])) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 1% of {{ $labels.kind }} events leave {{ $labels.instance }} more than 1 s late.
+
+      - alert: TimerdOverloaded
+        expr: histogram_quantile(0.99, rate(timerd_wakeup_lag_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 1% of the wake-ups of {{ $labels.instance }} come more than 100 ms late.
+
+      # Lateness is known only once an event leaves, so this covers those that never do.
+      - alert: TimerdCallbackStuck
+        expr: |
+          time() - timerd_callback_oldest_due_timestamp_seconds > 300
+            unless timerd_callback_paused == 1
+            unless on (job, instance) timerd_paused == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ $labels.callback }} in {{ $labels.namespace }} has an event that has been due for
+            {{ $value | humanizeDuration }}.
+
+      # The second half covers the callbacks that have no series of their own.
+      - alert: TimerdDeadLetters
+        expr: |
+          timerd_callback_dead_letters > 0
+            or on (job, instance) sum by (job, instance) (timerd_timers{state="dead"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.callback }}{{ $labels.callback }} in {{ $labels.namespace }}{{ else }}{{ $labels.instance }}{{ end }}
+            has dead letters: {{ $value }}.
+
+      # The counter catches failures that come and go between two scrapes.
+      - alert: TimerdStoreFailing
+        expr: timerd_store_failing == 1 or increase(timerd_store_errors_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} fails to write to its store."
+
+      - alert: TimerdStoreSlow
+        expr: histogram_quantile(0.99, rate(timerd_commit_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 1% of the commits of {{ $labels.instance }} take more than 250 ms.
+
+      - alert: TimerdNearMemoryLimit
+        expr: timerd_memory_used_bytes / timerd_memory_limit_bytes > 0.85
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of --max-memory."
+
+      - alert: TimerdAtALimit
+        expr: increase(timerd_refusals_total{code="RESOURCE_EXHAUSTED"}[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} refuses calls because it has reached a limit."
+
+      - alert: TimerdClockStepped
+        expr: increase(timerd_clock_steps_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The clock of {{ $labels.instance }} has jumped, and deadlines have followed it.

@@ -1,0 +1,14 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  # The alerts and the dashboard expect this job name.
+  - job_name: timerd
+    authorization:
+      credentials_file: /run/secrets/metrics-token
+    static_configs:
+      - targets: ["timerd:8051"]

@@ -1,0 +1,91 @@
+# timerd, Prometheus and Grafana on one machine: see docs/deploying.md.
+#
+#   docker compose up --detach --build --wait
+#   export TIMERD_TOKEN=$(docker compose exec timerd cat /run/secrets/admin-token)
+name: timerd
+
+x-locked-down: &locked-down
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  restart: unless-stopped
+  logging:
+    driver: local # rotates, unlike the default
+
+services:
+  # Makes random secrets on the first start. Each service has a volume with only its own.
+  secrets:
+    <<: *locked-down
+    build: .
+    entrypoint: [python, /make_secrets.py, /secrets]
+    user: "0:0" # new volumes belong to root
+    restart: "no"
+    read_only: true
+    network_mode: none
+    healthcheck:
+      disable: true
+    volumes:
+      - ./deploy/make_secrets.py:/make_secrets.py:ro
+      - timerd-secrets:/secrets/timerd
+      - prometheus-secrets:/secrets/prometheus
+      - grafana-secrets:/secrets/grafana
+
+  timerd:
+    <<: *locked-down
+    build: .
+    depends_on: &after-secrets
+      secrets:
+        condition: service_completed_successfully
+    environment:
+      TIMERD_TOKENS_FILE: /run/secrets/tokens
+      TIMERD_GRACE: 25s
+    stop_grace_period: 35s # TIMERD_GRACE, and time for the last commit
+    mem_limit: 2g # timers may fill 70% of it
+    read_only: true
+    tmpfs: [/tmp]
+    ports:
+      - 127.0.0.1:50051:50051
+      - 127.0.0.1:8051:8051
+    volumes:
+      - timerd-data:/data
+      - timerd-secrets:/run/secrets:ro
+
+  prometheus:
+    <<: *locked-down
+    image: prom/prometheus:v3.5.0
+    depends_on: *after-secrets
+    read_only: true
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus-data:/prometheus
+      - prometheus-secrets:/run/secrets:ro
+
+  grafana:
+    <<: *locked-down
+    image: grafana/grafana:12.3.1
+    depends_on: *after-secrets
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/admin-password
+      # Looking needs no login, as with Prometheus beside it.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/timerd.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+    ports:
+      - 127.0.0.1:3000:3000
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana-data:/var/lib/grafana
+      - grafana-secrets:/run/secrets:ro
+
+volumes:
+  timerd-data:
+  timerd-secrets:
+  prometheus-data:
+  prometheus-secrets:
+  grafana-data:
+  grafana-secrets:

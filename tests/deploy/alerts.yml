@@ -1,0 +1,291 @@
+# Cases for `promtool test rules`. Each series has a value a minute. Instance "b" never alerts.
+rule_files:
+  - ../../deploy/prometheus/alerts.yml
+tests:
+  - name: a restart is no outage, and an outage is
+    interval: 1m
+    input_series:
+      - series: up{job="timerd", instance="a"}
+        values: 1 0 1 0 0 0
+      - series: up{job="timerd", instance="b"}
+        values: 1x5
+    alert_rule_test:
+      - {alertname: TimerdDown, eval_time: 1m, exp_alerts: []}
+      - alertname: TimerdDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: Prometheus cannot scrape a.
+
+  - name: a target that has vanished is down
+    interval: 1m
+    input_series:
+      - series: up{job="other"}
+        values: 0x5
+    alert_rule_test:
+      - alertname: TimerdDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd}
+            exp_annotations:
+              summary: Prometheus cannot scrape any timerd.
+
+  - name: loading may take a few minutes
+    interval: 1m
+    input_series:
+      - series: timerd_ready{job="timerd", instance="a"}
+        values: 0x6
+      - series: timerd_ready{job="timerd", instance="b"}
+        values: 1x6
+    alert_rule_test:
+      - {alertname: TimerdNotReady, eval_time: 4m, exp_alerts: []}
+      - alertname: TimerdNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: a is running but not ready.
+
+  - name: a restore may take half an hour
+    interval: 1m
+    input_series:
+      - series: timerd_paused{job="timerd", instance="a"}
+        values: 1x31
+      - series: timerd_paused{job="timerd", instance="b"}
+        values: 0x31
+    alert_rule_test:
+      - {alertname: TimerdLeftPaused, eval_time: 29m, exp_alerts: []}
+      - alertname: TimerdLeftPaused
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: a was started with --paused and fires nothing.
+
+  - name: 5% of events are late, and 0.5% is tolerated
+    interval: 1m
+    input_series:
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="a", kind="webhook", le="1.0"}
+        values: 0+950x15
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="a", kind="webhook", le="10.0"}
+        values: 0+1000x15
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="a", kind="webhook", le="+Inf"}
+        values: 0+1000x15
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="b", kind="webhook", le="1.0"}
+        values: 0+995x15
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="b", kind="webhook", le="10.0"}
+        values: 0+1000x15
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="b", kind="webhook", le="+Inf"}
+        values: 0+1000x15
+    alert_rule_test:
+      - {alertname: TimerdEventsLate, eval_time: 9m, exp_alerts: []}
+      - alertname: TimerdEventsLate
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a, kind: webhook}
+            exp_annotations:
+              summary: Over 1% of webhook events leave a more than 1 s late.
+
+  - name: an idle daemon is not late
+    interval: 1m
+    input_series:
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="b", kind="webhook", le="1.0"}
+        values: 0x15
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="b", kind="webhook", le="10.0"}
+        values: 9x15
+      - series: timerd_lateness_seconds_bucket{job="timerd", instance="b", kind="webhook", le="+Inf"}
+        values: 9x15
+    alert_rule_test:
+      - {alertname: TimerdEventsLate, eval_time: 15m, exp_alerts: []}
+
+  - name: 5% of wake-ups lag
+    interval: 1m
+    input_series:
+      - series: timerd_wakeup_lag_seconds_bucket{job="timerd", instance="a", le="0.1"}
+        values: 0+950x15
+      - series: timerd_wakeup_lag_seconds_bucket{job="timerd", instance="a", le="1.0"}
+        values: 0+1000x15
+      - series: timerd_wakeup_lag_seconds_bucket{job="timerd", instance="a", le="+Inf"}
+        values: 0+1000x15
+      - series: timerd_wakeup_lag_seconds_bucket{job="timerd", instance="b", le="0.1"}
+        values: 0+995x15
+      - series: timerd_wakeup_lag_seconds_bucket{job="timerd", instance="b", le="1.0"}
+        values: 0+1000x15
+      - series: timerd_wakeup_lag_seconds_bucket{job="timerd", instance="b", le="+Inf"}
+        values: 0+1000x15
+    alert_rule_test:
+      - {alertname: TimerdOverloaded, eval_time: 9m, exp_alerts: []}
+      - alertname: TimerdOverloaded
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: Over 1% of the wake-ups of a come more than 100 ms late.
+
+  - name: a stuck callback is named, and one that is busy or paused is not
+    interval: 1m
+    input_series:
+      - series: timerd_callback_oldest_due_timestamp_seconds{job="timerd", instance="a", namespace="shop", callback="stuck"}
+        values: 0x10
+      - series: timerd_callback_paused{job="timerd", instance="a", namespace="shop", callback="stuck"}
+        values: 0x10
+      - series: timerd_callback_oldest_due_timestamp_seconds{job="timerd", instance="a", namespace="shop", callback="busy"}
+        values: 0+55x10
+      - series: timerd_callback_oldest_due_timestamp_seconds{job="timerd", instance="a", namespace="shop", callback="paused"}
+        values: 0x10
+      - series: timerd_callback_paused{job="timerd", instance="a", namespace="shop", callback="paused"}
+        values: 1x10
+      - series: timerd_paused{job="timerd", instance="a"}
+        values: 0x10
+      - series: timerd_callback_oldest_due_timestamp_seconds{job="timerd", instance="b", namespace="shop", callback="restored"}
+        values: 0x10
+      - series: timerd_paused{job="timerd", instance="b"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: TimerdCallbackStuck, eval_time: 5m, exp_alerts: []}
+      - alertname: TimerdCallbackStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a, namespace: shop, callback: stuck}
+            exp_annotations:
+              summary: stuck in shop has an event that has been due for 10m 0s.
+
+  - name: dead letters alert once, by callback, until they are gone
+    interval: 1m
+    input_series:
+      - series: timerd_callback_dead_letters{job="timerd", instance="a", namespace="shop", callback="mail"}
+        values: 3 3 3 0
+      - series: timerd_callback_dead_letters{job="timerd", instance="a", namespace="shop", callback="carts"}
+        values: 0x3
+      - series: timerd_timers{job="timerd", instance="a", state="dead"}
+        values: 3 3 3 0
+      - series: timerd_timers{job="timerd", instance="a", state="waiting"}
+        values: 9x3
+    alert_rule_test:
+      - alertname: TimerdDeadLetters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a, namespace: shop, callback: mail}
+            exp_annotations:
+              summary: "mail in shop has dead letters: 3."
+      - {alertname: TimerdDeadLetters, eval_time: 3m, exp_alerts: []}
+
+  - name: dead letters of a callback with no series alert too
+    interval: 1m
+    input_series:
+      - series: timerd_timers{job="timerd", instance="a", state="dead"}
+        values: 2x2
+    alert_rule_test:
+      - alertname: TimerdDeadLetters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: "a has dead letters: 2."
+
+  - name: a failing store alerts at once
+    interval: 1m
+    input_series:
+      - series: timerd_store_failing{job="timerd", instance="a"}
+        values: 0 1
+    alert_rule_test:
+      - {alertname: TimerdStoreFailing, eval_time: 0m, exp_alerts: []}
+      - alertname: TimerdStoreFailing
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: a fails to write to its store.
+
+  - name: a failure between two scrapes alerts for a while
+    interval: 1m
+    input_series:
+      - series: timerd_store_failing{job="timerd", instance="a"}
+        values: 0x10
+      - series: timerd_store_errors_total{job="timerd", instance="a"}
+        values: 0 0 1x8
+    alert_rule_test:
+      - alertname: TimerdStoreFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: a fails to write to its store.
+      - {alertname: TimerdStoreFailing, eval_time: 10m, exp_alerts: []}
+
+  - name: 5% of commits are slow
+    interval: 1m
+    input_series:
+      - series: timerd_commit_seconds_bucket{job="timerd", instance="a", le="0.25"}
+        values: 0+950x15
+      - series: timerd_commit_seconds_bucket{job="timerd", instance="a", le="1.0"}
+        values: 0+1000x15
+      - series: timerd_commit_seconds_bucket{job="timerd", instance="a", le="+Inf"}
+        values: 0+1000x15
+      - series: timerd_commit_seconds_bucket{job="timerd", instance="b", le="0.25"}
+        values: 0+995x15
+      - series: timerd_commit_seconds_bucket{job="timerd", instance="b", le="1.0"}
+        values: 0+1000x15
+      - series: timerd_commit_seconds_bucket{job="timerd", instance="b", le="+Inf"}
+        values: 0+1000x15
+    alert_rule_test:
+      - {alertname: TimerdStoreSlow, eval_time: 9m, exp_alerts: []}
+      - alertname: TimerdStoreSlow
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: Over 1% of the commits of a take more than 250 ms.
+
+  - name: 90% of the memory is near the limit, and 80% is not
+    interval: 1m
+    input_series:
+      - series: timerd_memory_used_bytes{job="timerd", instance="a"}
+        values: 900x6
+      - series: timerd_memory_limit_bytes{job="timerd", instance="a"}
+        values: 1000x6
+      - series: timerd_memory_used_bytes{job="timerd", instance="b"}
+        values: 800x6
+      - series: timerd_memory_limit_bytes{job="timerd", instance="b"}
+        values: 1000x6
+    alert_rule_test:
+      - {alertname: TimerdNearMemoryLimit, eval_time: 4m, exp_alerts: []}
+      - alertname: TimerdNearMemoryLimit
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: a uses 90% of --max-memory.
+
+  - name: a refusal at a limit alerts, and one for bad input does not
+    interval: 1m
+    input_series:
+      - series: timerd_refusals_total{job="timerd", instance="a", code="RESOURCE_EXHAUSTED"}
+        values: 0 0 5x8
+      - series: timerd_refusals_total{job="timerd", instance="a", code="INVALID_ARGUMENT"}
+        values: 0+9x10
+    alert_rule_test:
+      - alertname: TimerdAtALimit
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a, code: RESOURCE_EXHAUSTED}
+            exp_annotations:
+              summary: a refuses calls because it has reached a limit.
+      - {alertname: TimerdAtALimit, eval_time: 10m, exp_alerts: []}
+
+  - name: a clock step alerts for a while, and a restart does not
+    interval: 1m
+    input_series:
+      - series: timerd_clock_steps_total{job="timerd", instance="a"}
+        values: 0 0 1x18
+      - series: timerd_clock_steps_total{job="timerd", instance="b"}
+        values: 2 2 0x18
+    alert_rule_test:
+      - alertname: TimerdClockStepped
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: The clock of a has jumped, and deadlines have followed it.
+      - {alertname: TimerdClockStepped, eval_time: 20m, exp_alerts: []}
