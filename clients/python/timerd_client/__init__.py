@@ -1,0 +1,123 @@
+"""The Python client of timerd: durable timers over gRPC."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from timerd_client.errors import (
+    Aborted,
+    AlreadyExists,
+    ClientClosed,
+    FailedPrecondition,
+    Failure,
+    InternalError,
+    InvalidArgument,
+    InvalidSignature,
+    NotFound,
+    PermissionDenied,
+    ResourceExhausted,
+    ScheduleManyError,
+    TimerdError,
+    Unauthenticated,
+    Unavailable,
+)
+from timerd_client.values import (
+    Callback,
+    Cancelled,
+    CancelOutcome,
+    Cluster,
+    DeadLetter,
+    History,
+    HistoryEntry,
+    Imported,
+    Node,
+    Outcome,
+    Placement,
+    Preview,
+    RetryPolicy,
+    Scheduled,
+    ScheduleOutcome,
+    Secret,
+    Stats,
+    Timer,
+    TimerState,
+    Webhook,
+)
+from timerd_client.webhooks import verify_webhook
+
+if TYPE_CHECKING:
+    from timerd_client._async_client import AsyncClient
+    from timerd_client._client import Client
+    from timerd_client._event import Event, GiveUp, Retry
+    from timerd_client._rows import NewTimer, TimerOptions
+    from timerd_client._subscription import AsyncSubscription, Subscription
+
+__all__ = [
+    "Aborted",
+    "AlreadyExists",
+    "AsyncClient",
+    "AsyncSubscription",
+    "Callback",
+    "CancelOutcome",
+    "Cancelled",
+    "Client",
+    "ClientClosed",
+    "Cluster",
+    "DeadLetter",
+    "Event",
+    "FailedPrecondition",
+    "Failure",
+    "GiveUp",
+    "History",
+    "HistoryEntry",
+    "Imported",
+    "InternalError",
+    "InvalidArgument",
+    "InvalidSignature",
+    "NewTimer",
+    "Node",
+    "NotFound",
+    "Outcome",
+    "PermissionDenied",
+    "Placement",
+    "Preview",
+    "ResourceExhausted",
+    "Retry",
+    "RetryPolicy",
+    "ScheduleManyError",
+    "ScheduleOutcome",
+    "Scheduled",
+    "Secret",
+    "Stats",
+    "Subscription",
+    "Timer",
+    "TimerOptions",
+    "TimerState",
+    "TimerdError",
+    "Unauthenticated",
+    "Unavailable",
+    "Webhook",
+    "verify_webhook",
+]
+
+# These import gRPC or protobuf, which a receiver of webhooks should not wait for.
+_LAZY = {
+    "AsyncClient": "_async_client",
+    "Client": "_client",
+    "Event": "_event",
+    "GiveUp": "_event",
+    "Retry": "_event",
+    "NewTimer": "_rows",
+    "TimerOptions": "_rows",
+    "AsyncSubscription": "_subscription",
+    "Subscription": "_subscription",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(
+            importlib.import_module(f"{__name__}.{_LAZY[name]}"), name
+        )
+        return value

@@ -1,0 +1,187 @@
+"""The client for asyncio."""
+
+import asyncio
+import functools
+from collections import deque
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Sequence,
+)
+from datetime import datetime
+from itertools import islice
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from timerd_client._batch import Batch
+from timerd_client._bulk import Bulk
+from timerd_client._calls import Calls, Connected
+from timerd_client._consume import ConsumeOptions, Handlers, consume_async
+from timerd_client._feed import MAX_HOLD_SECONDS, terms
+from timerd_client._outbox import MAX_IN_FLIGHT
+from timerd_client._rows import (
+    NewTimer,
+    Target,
+    TimerOptions,
+    cancel_row,
+    reschedule_row,
+    schedule_row,
+)
+from timerd_client._subscription import AsyncSubscription
+from timerd_client._units import Duration
+from timerd_client.values import CancelOutcome, Scheduled
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_ITEMS_PER_HAND_OFF = 100
+
+
+def _awaited(
+    method: Callable[Concatenate[Calls, P], T],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._in_thread(lambda: method(self._calls, *args, **kwargs))
+
+    return call
+
+
+def _iterated(
+    method: Callable[Concatenate[Calls, P], Iterator[T]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
+    @functools.wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
+        items = method(self._calls, *args, **kwargs)
+        while some := await self._in_thread(lambda: list(islice(items, _ITEMS_PER_HAND_OFF))):
+            for item in some:
+                yield item
+
+    return call
+
+
+class AsyncClient(Connected):
+    """Client's names, awaited. Calls that are in flight together are sent together."""
+
+    async def schedule(
+        self,
+        target: Target,
+        *,
+        after: Duration | None = None,
+        at: datetime | None = None,
+        id: str | None = None,
+        payload: object = None,
+        **options: Unpack[TimerOptions],
+    ) -> Scheduled:
+        """Stores a timer. See Client.schedule."""
+        row = schedule_row(target, after, at, id, payload, options)
+        future: asyncio.Future[Scheduled] = self._pipeline.submit(row, asyncio.get_running_loop())
+        return await future
+
+    async def reschedule(
+        self, id: str, *, after: Duration | None = None, at: datetime | None = None
+    ) -> Scheduled:
+        """Moves a timer's deadline. Raises NotFound if the timer is gone."""
+        row = reschedule_row(id, after, at)
+        future: asyncio.Future[Scheduled] = self._pipeline.submit(row, asyncio.get_running_loop())
+        return await future
+
+    async def cancel(self, id: str) -> CancelOutcome:
+        """Ends a timer, and says whether that was in time."""
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[CancelOutcome] = self._pipeline.submit(cancel_row(id), loop)
+        return await future
+
+    async def schedule_many(
+        self, timers: Iterable[NewTimer] | AsyncIterable[NewTimer]
+    ) -> Sequence[Scheduled]:
+        """Stores any number of timers. See Client.schedule_many."""
+        loop = asyncio.get_running_loop()
+        bulk = Bulk()
+        waiters: deque[asyncio.Future[Batch]] = deque()
+
+        async def send(batches: Iterable[Batch]) -> None:
+            for batch in batches:
+                waiters.append(loop.create_future())
+                self._pipeline.submit_batch(batch, waiters[-1], loop)
+                if len(waiters) > MAX_IN_FLIGHT:
+                    bulk.settle(await waiters.popleft())
+                await asyncio.sleep(0)
+
+        if isinstance(timers, AsyncIterable):
+            async for timer in timers:
+                await send(bulk.add([timer]))
+                if bulk.fatal:
+                    break
+        else:
+            await send(bulk.add(timers))
+        await send(bulk.rest())
+        for waiter in waiters:
+            bulk.settle(await waiter)
+        return bulk.result()
+
+    def subscribe(
+        self,
+        callback: str | Sequence[str],
+        *more: str,
+        max_in_flight: int | None = None,
+        ack_timeout: Duration | None = None,
+        idle_timeout: Duration | None = None,
+        max_hold: Duration = MAX_HOLD_SECONDS,
+    ) -> AsyncSubscription:
+        """Events for `async for`. See Client.subscribe."""
+        wanted = terms(callback, more, max_in_flight, ack_timeout, max_hold)
+        return AsyncSubscription(self, self._session, wanted, idle_timeout)
+
+    async def consume(
+        self, handlers: Handlers, *, concurrency: int = 1, **options: Unpack[ConsumeOptions]
+    ) -> None:
+        """As Client.consume, and cancelling it stops it too. Plain functions run in threads."""
+        await consume_async(self._session, handlers, concurrency, **options)
+
+    async def close(self) -> None:
+        """Hands back unstarted events, waits for running handlers, and sends what is queued."""
+        await asyncio.to_thread(self._session.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @functools.cached_property
+    def _calls(self) -> Calls:
+        calls = object.__new__(Calls)
+        vars(calls).update(vars(self))  # the same connection
+        return calls
+
+    async def _in_thread(self, call: Callable[[], T]) -> T:
+        # Not the loop's own few threads: while the daemon is down, calls would take them all.
+        return await asyncio.get_running_loop().run_in_executor(self._session.threads(), call)
+
+    call = _awaited(Calls.call)
+    get = _awaited(Calls.get)
+    stats = _awaited(Calls.stats)
+    history = _awaited(Calls.history)
+    preview = _awaited(Calls.preview)
+    pause = _awaited(Calls.pause)
+    resume = _awaited(Calls.resume)
+    run_now = _awaited(Calls.run_now)
+    cancel_many = _awaited(Calls.cancel_many)
+    register_callback = _awaited(Calls.register_callback)
+    remove_callback = _awaited(Calls.remove_callback)
+    retry_dead_letters = _awaited(Calls.retry_dead_letters)
+    delete_dead_letters = _awaited(Calls.delete_dead_letters)
+    secret = _awaited(Calls.secret)
+    rotate_secret = _awaited(Calls.rotate_secret)
+    import_items = _awaited(Calls.import_items)
+    namespaces = _awaited(Calls.namespaces)
+    cluster = _awaited(Calls.cluster)
+    advance_clock = _awaited(Calls.advance_clock)
+    list = _iterated(Calls.list)
+    list_callbacks = _iterated(Calls.list_callbacks)
+    list_dead_letters = _iterated(Calls.list_dead_letters)
+    export = _iterated(Calls.export)

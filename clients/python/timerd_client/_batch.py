@@ -1,0 +1,178 @@
+"""One Pipeline message: gathers operations in order, and reads its reply. No I/O."""
+
+import os
+from collections.abc import Sequence
+from itertools import compress, groupby
+from operator import itemgetter
+from typing import Any, Protocol
+
+from timerd_client._rows import CANCEL, Row, Shape
+from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
+from timerd_client.errors import TimerdError, from_status
+from timerd_client.v1 import timers_pb2 as pb
+from timerd_client.values import CancelOutcome, Scheduled, ScheduleOutcome
+
+Answer = Scheduled | CancelOutcome | TimerdError
+
+# By their numbers on the wire. 0 marks a failed row, whose answer is overwritten.
+SCHEDULE_OUTCOMES = (ScheduleOutcome.CREATED, *ScheduleOutcome)
+_CANCEL_OUTCOMES = (CancelOutcome.NOT_FOUND, *CancelOutcome)
+_ROW_BYTES = 20  # a time, and the tags and lengths of an id and a payload
+
+
+def new_request_id() -> str:
+    return os.urandom(12).hex()
+
+
+class Waiter(Protocol):
+    def cancelled(self) -> bool: ...
+
+
+class Batch:
+    """In the message, plain successes come first, then other acks, then rows."""
+
+    __slots__ = (
+        "_columns",
+        "acks",
+        "bulk",
+        "count",
+        "data",
+        "error",
+        "first_sent",
+        "loop",
+        "queued",
+        "receipts",
+        "receipts_copied",
+        "response",
+        "rows",
+        "size",
+        "waiters",
+    )
+
+    def __init__(self, queued: float = 0.0) -> None:
+        self.queued = queued
+        self.first_sent: float | None = None
+        self.receipts: list[str] = []  # plain successes
+        self.receipts_copied = False
+        self.acks: list[pb.AckRequest] = []  # all other answers to events
+        self.rows: list[Row] = []
+        self.count = self.size = 0
+        # The driver's: who waits for each row, or for all of a bulk batch, and on which loop.
+        self.waiters: list[Any] = []
+        self.loop: Any = None
+        self.bulk = False
+        self.data: bytes | None = None  # once set, the batch is sealed
+        self.response: pb.PipelineResponse | None = None
+        self.error: TimerdError | None = None
+        self._columns: list[tuple[Shape, Sequence[str], Sequence[int]]] = []
+
+    @property
+    def full(self) -> bool:
+        return self.count >= FULL_MESSAGE_ROWS or self.size >= FULL_MESSAGE_BYTES
+
+    def add(self, row: Row) -> bool:
+        """Says whether there is room for more."""
+        rows = self.rows
+        shape, id, _, payload = row
+        if not rows or rows[-1][0] is not shape:
+            self.size += shape.size
+        rows.append(row)
+        # A character can take four bytes, which the gap between full and too big absorbs.
+        self.size = size = self.size + len(id) + len(payload) + _ROW_BYTES
+        self.count = count = self.count + 1
+        return count < FULL_MESSAGE_ROWS and size < FULL_MESSAGE_BYTES
+
+    def add_ack(self, request: pb.AckRequest) -> None:
+        self.acks.append(request)
+        self.count += len(request.receipts)
+        self.size += request.ByteSize() + 16
+
+    def seal(self) -> bytes:
+        """The message. It is built once, so that a resend is the same byte for byte."""
+        if self.data is not None:
+            return self.data
+        if not self.bulk and any(cancelled := [waiter.cancelled() for waiter in self.waiters]):
+            # A call that was given up before it was sent must not take effect later.
+            wanted = [not flag for flag in cancelled]
+            self.rows = list(compress(self.rows, wanted))
+            self.waiters = list(compress(self.waiters, wanted))
+        request = pb.PipelineRequest()
+        operations = request.operations
+        if self.receipts:
+            operations.add().ack.receipts.extend(self.receipts)
+        for ack in self.acks:
+            operations.add(ack=ack)
+        for shape, rows in groupby(self.rows, itemgetter(0)):
+            _, ids, times_us, payloads = zip(*rows, strict=True)
+            operation = operations.add()
+            operation.CopyFrom(shape.operation)
+            columns = getattr(operation, shape.kind)
+            columns.ids.extend(ids)
+            if shape.column:
+                getattr(columns, shape.column).extend(times_us)
+            if any(payloads):
+                columns.payloads.extend(payloads)
+            self._columns.append((shape, ids, times_us))
+        if self.rows or self.acks:
+            request.request_id = new_request_id()
+        self.data = request.SerializeToString()
+        return self.data
+
+    def ack_errors(self) -> list[str]:
+        """Why the daemon refused answers to events."""
+        assert self.response is not None
+        results = self.response.results[: bool(self.receipts) + len(self.acks)]
+        return [result.error.message for result in results if result.HasField("error")]
+
+    def columns(self) -> tuple[list[str], list[int], bytes, dict[int, TimerdError]]:
+        """For all rows: ids, deadlines and outcome numbers; and by row, the errors."""
+        if self.error is not None:
+            count = len(self.rows)
+            # One error each, as an exception that many callers raise mixes their tracebacks.
+            failed = {row: type(self.error)(*self.error.args) for row in range(count)}
+            return [row[1] for row in self.rows], [0] * count, bytes(count), failed
+        assert self.response is not None
+        all_ids: list[str] = []
+        deadlines_us: list[int] = []
+        outcomes: list[bytes] = []
+        errors: dict[int, TimerdError] = {}
+        results = self.response.results[len(self.response.results) - len(self._columns) :]
+        for (shape, ids, times_us), result in zip(self._columns, results, strict=True):
+            first = len(all_ids)
+            columns = result.columns
+            if not (numbers := columns.outcomes):  # the whole operation failed
+                numbers = bytes(len(ids))
+                for row in range(len(ids)):
+                    errors[first + row] = from_status(result.error.code, result.error.message)
+            elif 0 in numbers:
+                for row, error in columns.errors.items():
+                    errors[first + row] = from_status(error.code, error.message)
+            outcomes.append(numbers)
+            if not all(ids):
+                prefix = columns.id_prefix
+                ids = [id or (f"{prefix}{n}" if numbers[n] else "") for n, id in enumerate(ids)]
+            all_ids += ids
+            if shape.column == "delays_us":
+                now_us = columns.now_us
+                deadlines_us += [now_us + delay_us for delay_us in times_us]
+            else:
+                deadlines_us += times_us
+            if differing := columns.deadlines_us:
+                for row in differing:
+                    deadlines_us[first + row] = differing[row]
+        return all_ids, deadlines_us, b"".join(outcomes), errors
+
+    def answers(self) -> list[Answer]:
+        """What each row's call returns or raises."""
+        ids, deadlines_us, outcomes, errors = self.columns()
+        answers: list[Answer] = [
+            _CANCEL_OUTCOMES[number]
+            if row[0] is CANCEL
+            else Scheduled(id, deadline_us, SCHEDULE_OUTCOMES[number])
+            for row, id, deadline_us, number in zip(
+                self.rows, ids, deadlines_us, outcomes, strict=True
+            )
+        ]
+        for place, error in errors.items():
+            answers[place] = error
+        return answers

@@ -1,0 +1,309 @@
+"""The calls that look at timers and steer them, each written once, as a blocking method."""
+
+import builtins
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypedDict, Unpack
+
+import grpc
+from google.protobuf.message import Message
+
+from timerd_client import values
+from timerd_client._connection import Connection, Pem, credentials, to_error
+from timerd_client._session import Session
+from timerd_client._units import Duration, to_datetime
+from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS, build, read
+from timerd_client.errors import InvalidArgument, TimerdError, from_status
+from timerd_client.v1 import timers_pb2 as pb
+
+_PAGE_SIZE = 1000
+
+
+class DeadLetterFilter(TypedDict, total=False):
+    """Each that is given must match."""
+
+    event_ids: Sequence[str] | None
+    timer_id: str | None
+    callback: str | None
+    id_prefix: str | None
+    all: bool  # needed to retry or delete with no other filter
+
+
+class Connected:
+    """The base of both clients."""
+
+    def __init__(
+        self,
+        address: str | Sequence[str] | None = None,
+        *,
+        token: str | None = None,
+        namespace: str | None = None,
+        timeout: Duration | None = None,
+        tls: bool = False,
+        tls_ca: Pem | None = None,
+        tls_cert: Pem | None = None,
+        tls_key: Pem | None = None,
+    ) -> None:
+        """Connects on first use.
+
+        address: HOST:PORT, or several, as a list or with commas. This, `token` and `namespace`
+            default to TIMERD_ADDRESS, TIMERD_TOKEN and TIMERD_NAMESPACE.
+        timeout: for each call, resends included. By default 30 s, and 3 s until a daemon has
+            first answered.
+        tls: use TLS with the usual roots. `tls_ca`, or `tls_cert` and `tls_key`, also turn it on.
+        """
+        if address is None:
+            address = os.environ.get("TIMERD_ADDRESS") or "127.0.0.1:50051"
+        self._connection = Connection(
+            address,
+            os.environ.get("TIMERD_TOKEN") if token is None else token,
+            os.environ.get("TIMERD_NAMESPACE") if namespace is None else namespace,
+            timeout,
+            credentials(tls, tls_ca, tls_cert, tls_key),
+        )
+        self._session = Session(self._connection)
+        self._pipeline = self._session.pipeline
+        weakref.finalize(self, setattr, self._session, "orphaned", True).atexit = False
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {','.join(self._connection.addresses)}>"
+
+
+class Calls(Connected):
+    def call(self, rpc: str, request: Message) -> Any:
+        """Makes any unary call with the messages of `timerd_client.v1`, resending safely."""
+        self._pipeline.flush_acks()
+        return self._connection.call(rpc, request)
+
+    def _call(self, rpc: str, /, **fields: object) -> Any:
+        return self.call(rpc, build(getattr(pb, f"{rpc}Request"), **fields))
+
+    def _pages(self, rpc: str, /, **fields: object) -> Iterator[Any]:
+        token = None
+        while token != "":
+            page = self._call(rpc, page_token=token, **fields)
+            yield page
+            token = page.next_page_token
+
+    def get(self, id: str) -> values.Timer:
+        """Shows one timer. Raises NotFound if it is gone."""
+        return read(values.Timer, self._call("Get", id=id).timer)
+
+    def list(
+        self,
+        *,
+        callback: str | None = None,
+        id_prefix: str | None = None,
+        state: values.TimerState | str | None = None,
+        deadline_from: datetime | None = None,
+        deadline_before: datetime | None = None,
+        soonest_first: bool = False,
+        omit_payloads: bool = False,
+        page_size: int = _PAGE_SIZE,
+    ) -> Iterator[values.Timer]:
+        """The timers that match every filter given. Pages are fetched as they are needed."""
+        for page in self._pages(
+            "List",
+            callback=callback,
+            id_prefix=id_prefix,
+            state=state,
+            deadline_from=deadline_from,
+            deadline_before=deadline_before,
+            soonest_first=soonest_first,
+            omit_payloads=omit_payloads,
+            page_size=page_size,
+        ):
+            yield from (read(values.Timer, timer) for timer in page.timers)
+
+    def stats(self) -> values.Stats:
+        """Counts the namespace's timers and outcomes."""
+        return read(values.Stats, self._call("Stats"))
+
+    def history(
+        self, id: str | None = None, *, callback: str | None = None, limit: int | None = None
+    ) -> values.History:
+        """What lately became of the events of a timer or a callback, newest first."""
+        return read(values.History, self._call("History", id=id, callback=callback, limit=limit))
+
+    def preview(
+        self,
+        *,
+        every: Duration | None = None,
+        gap: Duration | None = None,
+        cron: str | None = None,
+        timezone: str | None = None,
+        until: datetime | None = None,
+        start: datetime | None = None,
+        count: int | None = None,
+    ) -> values.Preview:
+        """The deadlines that a series would have after `start`. Stores nothing."""
+        rule = {"every": every, "gap": gap, "cron": cron, "timezone": timezone, "until": until}
+        response = self._call("Preview", start=start, count=count, **rule)
+        deadlines = [to_datetime(deadline.ToMicroseconds()) for deadline in response.deadlines]
+        return values.Preview(deadlines, response.description, response.timezone)
+
+    def pause(self, id: str | None = None, *, callback: str | None = None) -> None:
+        """Holds back a timer, or all the timers of a callback."""
+        self._call("Pause", id=id, callback=callback)
+
+    def resume(self, id: str | None = None, *, callback: str | None = None) -> None:
+        """Undoes `pause`. What fell due meanwhile fires, as after downtime."""
+        self._call("Resume", id=id, callback=callback)
+
+    def run_now(self, id: str) -> None:
+        """Makes a one-shot timer due now, or gives a series one extra run."""
+        self._call("RunNow", id=id)
+
+    def cancel_many(
+        self, *, callback: str | None = None, id_prefix: str | None = None
+    ) -> values.Cancelled:
+        """Cancels the timers that match every filter given. At least one is needed."""
+        response = self._call("CancelMany", callback=callback, id_prefix=id_prefix)
+        return read(values.Cancelled, response)
+
+    def register_callback(
+        self,
+        name: str,
+        webhook: values.Webhook | str | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        secret: str | None = None,
+        timeout: Duration | None = None,
+        retry: values.RetryPolicy | None = None,
+        concurrency: int | None = None,
+        rate: float | None = None,
+    ) -> values.Callback:
+        """Sets how a callback is delivered, also for the timers that are already waiting."""
+        response = self._call(
+            "RegisterCallback",
+            name=name,
+            webhook=values.Webhook(webhook) if isinstance(webhook, str) else webhook,
+            headers=headers,
+            secret=secret,
+            timeout=timeout,
+            retry=retry,
+            concurrency=concurrency,
+            rate=rate,
+        )
+        return read(values.Callback, response.callback)
+
+    def list_callbacks(self) -> Iterator[values.Callback]:
+        """Each callback that is registered, or has timers or subscribers."""
+        for page in self._pages("ListCallbacks", page_size=_PAGE_SIZE):
+            yield from (read(values.Callback, callback) for callback in page.callbacks)
+
+    def remove_callback(self, name: str) -> None:
+        """Removes a registration. Its timers stay, and wait for subscribers."""
+        self._call("RemoveCallback", name=name)
+
+    def list_dead_letters(
+        self,
+        *,
+        omit_payloads: bool = False,
+        page_size: int = _PAGE_SIZE,
+        **filter: Unpack[DeadLetterFilter],
+    ) -> Iterator[values.DeadLetter]:
+        """The events that ran out of attempts."""
+        options = {"omit_payloads": omit_payloads, "page_size": page_size}
+        if _can_match(filter):
+            for page in self._pages("ListDeadLetters", filter=filter, **options):
+                yield from (read(values.DeadLetter, letter) for letter in page.dead_letters)
+
+    def retry_dead_letters(self, **filter: Unpack[DeadLetterFilter]) -> int:
+        """Sends dead letters again, with fresh attempts. Returns how many."""
+        return self._call("RetryDeadLetters", filter=filter).retried if _can_match(filter) else 0
+
+    def delete_dead_letters(self, **filter: Unpack[DeadLetterFilter]) -> int:
+        """Returns how many were deleted."""
+        return self._call("DeleteDeadLetters", filter=filter).deleted if _can_match(filter) else 0
+
+    def secret(self, callback: str | None = None) -> values.Secret:
+        """The secret that signs the webhooks of a callback, or of the namespace."""
+        return read(values.Secret, self._call("GetSecret", callback=callback).secret)
+
+    def rotate_secret(
+        self,
+        callback: str | None = None,
+        *,
+        secret: str | None = None,
+        overlap: Duration | None = None,
+    ) -> values.Secret:
+        """Changes that secret. The old one signs too for `overlap`, by default 24 h."""
+        response = self._call("RotateSecret", callback=callback, secret=secret, overlap=overlap)
+        return read(values.Secret, response.secret)
+
+    def export(self, *, on_estimate: Callable[[int], object] | None = None) -> Iterator[pb.Item]:
+        """All that the namespace stores, secrets included.
+
+        `on_estimate` is told first about how many items there will be.
+        """
+        self._call("ListNamespaces")  # finds a daemon that answers: a stream cannot be resent
+        _, stub = self._connection.open(self._connection.address)
+        responses = stub.Export(pb.ExportRequest(), metadata=self._connection.metadata)
+        try:
+            for number, response in enumerate(responses):
+                if number == 0 and on_estimate is not None:
+                    on_estimate(response.estimated_items)
+                yield from response.items
+        except grpc.RpcError as error:
+            raise to_error(error) from None
+        finally:
+            responses.cancel()
+
+    def import_items(
+        self, items: Iterable[pb.Item], *, validate_only: bool = False
+    ) -> values.Imported:
+        """Stores exported items, any number of them. What exists already stays as it is."""
+        imported = kept = first = 0
+        errors: dict[int, TimerdError] = {}
+        for some in _cut(items):
+            try:
+                response = self._call("Import", items=some, validate_only=validate_only)
+            except InvalidArgument as error:
+                if len(some) > 1:
+                    raise
+                errors[first] = error
+            else:
+                imported += response.imported
+                kept += response.kept
+                for place, status in sorted(response.errors.items()):
+                    errors[first + place] = from_status(status.code, status.message)
+            first += len(some)
+        return values.Imported(imported, kept, errors)
+
+    def namespaces(self) -> builtins.list[str]:
+        """The namespaces that the token may use."""
+        return builtins.list(self._call("ListNamespaces").namespaces)
+
+    def cluster(self) -> values.Cluster:
+        """The nodes, and who owns each namespace. Empty on a standalone daemon."""
+        return read(values.Cluster, self._call("GetCluster"))
+
+    def advance_clock(self, by: Duration) -> datetime:
+        """Moves the clock of a daemon started with --manual-clock, and returns its new time."""
+        return to_datetime(self._call("AdvanceClock", by=by).now.ToMicroseconds())
+
+
+def _can_match(filter: DeadLetterFilter) -> bool:
+    """On the wire, an empty list of ids would read as no filter, and match far too much."""
+    if unknown := filter.keys() - DeadLetterFilter.__optional_keys__:
+        known = ", ".join(DeadLetterFilter.__annotations__)
+        raise InvalidArgument(f"{min(unknown)} is not a filter of dead letters; these are: {known}")
+    event_ids = filter.get("event_ids")
+    return event_ids is None or len(event_ids) > 0
+
+
+def _cut(items: Iterable[pb.Item]) -> Iterator[list[pb.Item]]:
+    some: list[pb.Item] = []
+    total = 0
+    for item in items:
+        size = item.ByteSize()
+        if some and (len(some) == FULL_MESSAGE_ROWS or total + size > FULL_MESSAGE_BYTES):
+            yield some
+            some, total = [], 0
+        some.append(item)
+        total += size
+    if some:
+        yield some

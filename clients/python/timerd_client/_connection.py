@@ -1,0 +1,231 @@
+"""The daemon's addresses and channels, and unary calls with their resends."""
+
+import os
+import random
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from timerd_client._batch import new_request_id
+from timerd_client._outbox import RESEND_SECONDS
+from timerd_client._units import Duration, positive_seconds
+from timerd_client._wire import MAX_MESSAGE_BYTES
+from timerd_client.errors import (
+    ClientClosed,
+    InvalidArgument,
+    TimerdError,
+    Unavailable,
+    from_status,
+)
+from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
+
+Pem = str | os.PathLike[str] | bytes  # a file's path, or its content
+
+_TIMEOUT_SECONDS = 30.0
+_FIRST_TIMEOUT_SECONDS = 3.0  # until a daemon has answered, a wrong address is the likely cause
+_SHUN_SECONDS = 10.0
+_TRANSIENT = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED}
+_OPTIONS = [
+    # It takes all four to notice a frozen peer.
+    ("grpc.keepalive_time_ms", 6000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.http2.max_pings_without_data", 0),
+    # By default the wait between tries to connect grows to two minutes.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.min_reconnect_backoff_ms", 2000),  # despite its name, the time that one try gets
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    # Otherwise a forked child would be handed its parent's socket.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+def backoffs() -> Iterator[float]:
+    """Seconds to wait between tries."""
+    longest = 0.01
+    while True:
+        yield random.uniform(longest / 2, longest)
+        longest = min(longest * 2, 0.5)
+
+
+def to_error(error: grpc.RpcError) -> TimerdError:
+    details = error.details() or error.code().name
+    if error.code() in _TRANSIENT:
+        return Unavailable(details)
+    return from_status(error.code().value[0], details)
+
+
+def credentials(
+    tls: bool, ca: Pem | None, cert: Pem | None, key: Pem | None
+) -> grpc.ChannelCredentials | None:
+    if (cert is None) != (key is None):
+        raise InvalidArgument("give both tls_cert and tls_key, or neither")
+    if not tls and ca is None and cert is None:
+        return None
+    return grpc.ssl_channel_credentials(
+        _read_pem("tls_ca", ca), _read_pem("tls_key", key), _read_pem("tls_cert", cert)
+    )
+
+
+def _read_pem(name: str, source: Pem | None) -> bytes | None:
+    if source is None:
+        return None
+    if not isinstance(source, bytes):
+        if "-----BEGIN" in os.fspath(source):
+            raise InvalidArgument(f"{name} must be a path, or PEM as bytes, not PEM as text")
+        try:
+            with open(source, "rb") as file:
+                source = file.read()
+        except OSError as error:
+            raise InvalidArgument(f"cannot read {name} {source}: {error.strerror}") from None
+    if b"-----BEGIN" not in source:
+        raise InvalidArgument(f"{name} is not in PEM format")
+    return source
+
+
+def _addresses(address: str | Sequence[str]) -> list[str]:
+    parts = address.split(",") if isinstance(address, str) else address
+    addresses = [part.strip() for part in parts if part.strip()]
+    if not addresses or any(part.lower().startswith(("http://", "https://")) for part in addresses):
+        raise InvalidArgument("address must be HOST:PORT, or several of them, with no http://")
+    return addresses
+
+
+def _metadata_value(name: str, value: str) -> str:
+    value = value.strip()
+    if not (value.isascii() and value.isprintable()):
+        raise InvalidArgument(f"{name} may have only printable ASCII characters")
+    return value
+
+
+class Connection:
+    def __init__(
+        self,
+        address: str | Sequence[str],
+        token: str | None,
+        namespace: str | None,
+        timeout: Duration | None,
+        credentials: grpc.ChannelCredentials | None,
+    ) -> None:
+        self.addresses = _addresses(address)
+        self.address = self.addresses[0]
+        self.metadata: tuple[tuple[str, str], ...] = ()
+        if token:
+            self.metadata += (("authorization", f"Bearer {_metadata_value('token', token)}"),)
+        if namespace:
+            self.metadata += (("timerd-namespace", _metadata_value("namespace", namespace)),)
+        self.timeout, self._later_timeout = _FIRST_TIMEOUT_SECONDS, _TIMEOUT_SECONDS
+        if timeout is not None:
+            self.timeout = self._later_timeout = positive_seconds("timeout", timeout)
+        self.closed = False
+        self._credentials = credentials
+        self._answered = False
+        self._trouble = ""
+        self._shunned_until: dict[str, float] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Starts again with no channel."""
+        self._lock = threading.Lock()
+        self._channels: dict[str, tuple[grpc.Channel, Any]] = {}
+
+    def open(self, address: str) -> tuple[grpc.Channel, Any]:
+        """The channel to an address, and its stub."""
+        with self._lock:
+            if self.closed:
+                raise ClientClosed("the client is closed")
+            if address not in self._channels:
+                if self._credentials is None:
+                    channel = grpc.insecure_channel(address, _OPTIONS)
+                else:
+                    channel = grpc.secure_channel(address, self._credentials, _OPTIONS)
+                self._channels[address] = channel, TimerServiceStub(channel)
+            return self._channels[address]
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            channels, self._channels = self._channels, {}
+        for channel, _ in channels.values():
+            channel.close()
+
+    def answered(self) -> None:
+        self._answered = True
+        self._trouble = ""
+        self.timeout = self._later_timeout
+
+    def failed(self, address: str, trouble: str) -> None:
+        """Goes on to the next address."""
+        self._trouble = trouble
+        self._shunned_until[address] = time.monotonic() + _SHUN_SECONDS
+        if address == self.address:
+            self.address = self.addresses[(self.addresses.index(address) + 1) % len(self.addresses)]
+
+    def follow_owner(self, address: str, call: Any) -> bool:
+        """Says whether a stream should move, as it names a node that saves the forwarding."""
+        owner = dict(call.initial_metadata() or ()).get("timerd-owner", address)
+        now = time.monotonic()
+        if owner == address or owner not in self.addresses:
+            return False
+        if self._shunned_until.get(owner, 0) > now:
+            return False
+        # Two nodes that name each other must not pass the client back and forth.
+        self._shunned_until[address] = now + _SHUN_SECONDS
+        self.address = owner
+        return True
+
+    def unavailable(self, sent: bool = False) -> Unavailable:
+        """The error of a call whose time ran out."""
+        # gRPC wraps the cause in a long chain of contexts.
+        trouble = self._trouble.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
+        text = f"no answer from timerd at {', '.join(self.addresses)}"
+        text += f" ({trouble})" if trouble else f" within {self.timeout:g} s"
+        if not self._answered:
+            tls = "with" if self._credentials is None else "without"
+            text += f"; is `timerd serve` running there, and does it perhaps run {tls} TLS?"
+        elif sent:
+            text += "; the change may have taken effect"
+        return Unavailable(text)
+
+    def call_once(self, address: str, rpc: str, request: Message, timeout: float) -> Any:
+        method = getattr(self.open(address)[1], rpc)
+        try:
+            return method(request, timeout=timeout, metadata=self.metadata)
+        except grpc.RpcError as error:
+            raise to_error(error) from None
+        except ValueError:  # gRPC's word for a channel that another thread has closed
+            raise ClientClosed("the client is closed") from None
+
+    def call(self, rpc: str, request: Any) -> Any:
+        """Calls until a daemon answers, or it is no longer safe or wanted."""
+        changes = hasattr(request, "request_id")
+        if changes and not request.request_id:
+            request.request_id = new_request_id()
+        if request.ByteSize() > MAX_MESSAGE_BYTES:
+            raise InvalidArgument(
+                f"the request has {request.ByteSize():,} bytes; the limit is 4 MiB"
+            )
+        started = time.monotonic()
+        waits = backoffs()
+        while True:
+            address = self.address
+            left = started + self._later_timeout - time.monotonic()
+            try:
+                response = self.call_once(address, rpc, request, left)
+            except Unavailable as error:
+                self.failed(address, str(error))
+            else:
+                self.answered()
+                return response
+            limit = min(self.timeout, RESEND_SECONDS) if changes else self.timeout
+            wait = next(waits)
+            if time.monotonic() + wait >= started + limit:
+                raise self.unavailable(sent=changes)
+            time.sleep(wait)

@@ -1,0 +1,262 @@
+"""Keeps a Subscribe stream open, and the events that it brought alive until they are answered."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Sequence
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, Protocol
+
+import grpc
+
+from timerd_client._connection import Connection, backoffs, to_error
+from timerd_client._event import Delivery, Event
+from timerd_client._pipeline import Pipeline, log
+from timerd_client._units import Duration, duration_us
+from timerd_client._wire import FULL_MESSAGE_ROWS, build
+from timerd_client.errors import (
+    ClientClosed,
+    InternalError,
+    InvalidArgument,
+    NotFound,
+    TimerdError,
+    Unavailable,
+)
+from timerd_client.v1 import timers_pb2 as pb
+
+MAX_HOLD_SECONDS = 3600
+LEAVE_SECONDS = 5.0
+_SILENT_HEARTBEATS = 3
+
+
+class Flag(Protocol):
+    """A threading.Event or an asyncio.Event."""
+
+    def is_set(self) -> bool: ...
+
+
+class Terms(NamedTuple):
+    request: pb.SubscribeRequest
+    max_hold: float
+
+
+def terms(
+    callback: str | Sequence[str],
+    more: Sequence[str],
+    max_in_flight: int | None,
+    ack_timeout: Duration | None,
+    max_hold: Duration,
+) -> Terms:
+    request = build(
+        pb.SubscribeRequest,
+        callbacks=[*([callback] if isinstance(callback, str) else callback), *more],
+        max_in_flight=max_in_flight,
+        ack_timeout=ack_timeout,
+        columns=True,
+    )
+    if max_in_flight == 0:
+        raise InvalidArgument("max_in_flight must be at least 1")
+    return Terms(request, duration_us("max_hold", max_hold) / 1e6)
+
+
+class Feed:
+    def __init__(
+        self, connection: Connection, pipeline: Pipeline, terms: Terms, nudge: Callable[[], None]
+    ) -> None:
+        self.ready: SimpleQueue[Event | None] = SimpleQueue()  # None: look at `stopping`
+        self.notify: Callable[[], object] = lambda: None  # called when there is news
+        self.stop_when: Flag | None = None
+        self.consumed: threading.Event | None = None  # of `consume`: no handler is running
+        self.opened = self.stopping = self.ended = False
+        self.error: TimerdError | None = None
+        self.settled = threading.Event()  # opened, or failed to
+        self.left = threading.Event()
+        self.ack_timeout = 60.0
+        self._connection = connection
+        self._pipeline = pipeline
+        self._terms = terms
+        self._nudge = nudge
+        self._held: list[Delivery] = []
+        self._lock = threading.Lock()
+        self._call: Any = None
+        self._subscription: tuple[str, str] | None = None  # its address and id, while it is open
+        self._began = self._heard = time.monotonic()
+        self._longest_silence = 15.0
+        self._leaving = threading.Lock()
+        self._drained = False
+
+    @property
+    def done(self) -> bool:
+        return self.ended and (self.consumed is None or self.consumed.is_set())
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="timerd-subscriber", daemon=True).start()
+
+    def take(self, timeout: float | None) -> Event | None:
+        """The next event; None once stopped. Raises Empty after `timeout`."""
+        while not self.stopping:
+            event = self.ready.get(True, timeout)
+            if event is not None:
+                if not event._delivery.lapsed:
+                    return event
+                event._delivery.unanswered.pop(event._place, None)
+        self.ready.put(None)  # for the next thread that waits
+        return None
+
+    def stop(self) -> None:
+        """Hands out no more, and has `leave` run. Safe in a signal handler and a finalizer."""
+        self.stopping = True
+        self.ready.put(None)
+        self.notify()
+        self._nudge()
+
+    def disown(self) -> None:
+        """In a forked child: the stream and its events are the parent's."""
+        self.stopping = self.ended = True
+        self.ready, self.left = SimpleQueue(), threading.Event()
+        self.notify = self._nudge = lambda: None
+        self.left.set()
+
+    def leave(self) -> None:
+        """Returns the unstarted events. The stream stays until the others are answered."""
+        if not self._leaving.acquire(blocking=False):
+            self.left.wait(LEAVE_SECONDS)
+            return
+        self.stop()
+        give_up = time.monotonic() + LEAVE_SECONDS
+        self.settled.wait(1)
+        with contextlib.suppress(TimerdError):  # the subscription has ended, or soon will
+            # Events can be on their way here, until the daemon counts no more than we hold.
+            while (subscription := self._subscription) and time.monotonic() < give_up:
+                in_flight = self._drain(*subscription)
+                self._drained = True
+                self._hand_back_ready()
+                self._pipeline.flush(give_up - time.monotonic())
+                if in_flight <= sum(len(delivery.unanswered) for delivery in self._held):
+                    break
+        if not self._drained and self._call is not None:
+            self._call.cancel()
+        self.left.set()
+
+    def tick(self, now: float) -> None:
+        if self.stop_when is not None and not self.stopping and self.stop_when.is_set():
+            self.stop()
+        if self.stopping and not self._leaving.locked():
+            threading.Thread(target=self.leave, name="timerd-leave", daemon=True).start()
+        silence = self._longest_silence if self.opened else self._connection.timeout
+        if now - self._heard > silence and self._call is not None:
+            self._call.cancel()
+        with self._lock:
+            held = self._held = [d for d in self._held if d.unanswered and not d.lapsed]
+        receipts = [
+            receipt
+            for delivery in held
+            for receipt in delivery.to_extend(now, self.ack_timeout, self._terms.max_hold)
+        ]
+        self._answer(receipts, extend=self.ack_timeout)
+
+    def _run(self) -> None:
+        waits = backoffs()
+        while not self.stopping:
+            address = self._connection.address
+            try:
+                self._follow(address)
+                trouble = "the stream ended"
+            except (Unavailable, InternalError) as error:
+                trouble = str(error)
+                self._connection.failed(address, trouble)
+            except TimerdError as error:
+                self._fail(error)
+            if self._subscription and not self.stopping:
+                log.warning("lost the subscription at %s (%s); trying again", address, trouble)
+                waits = backoffs()
+            self._subscription = None
+            with self._lock:
+                for delivery in self._held:
+                    delivery.lapsed = True  # the daemon sends them out again
+            if not self.opened and time.monotonic() - self._began >= self._connection.timeout:
+                self._fail(self._connection.unavailable())
+            if not self.stopping:
+                time.sleep(next(waits))
+        self.ended = True
+        self.settled.set()
+        self.left.set()
+
+    def _fail(self, error: TimerdError) -> None:
+        if not self.stopping:
+            self.error = error
+            self.stop()
+
+    def _follow(self, address: str) -> None:
+        _, stub = self._connection.open(address)
+        self._heard = time.monotonic()
+        try:
+            call = self._call = stub.Subscribe(
+                self._terms.request, metadata=self._connection.metadata
+            )
+        except ValueError:
+            raise ClientClosed("the client is closed") from None
+        moving = None
+        try:
+            for response in call:
+                self._heard = now = time.monotonic()
+                columns = response.columns
+                if moving is None:
+                    self._connection.answered()
+                    if moving := self._connection.follow_owner(address, call):
+                        self._drain(address, response.subscription_id)
+                    else:
+                        self._open(address, response)
+                elif moving:
+                    self._answer(columns.receipts[:], hand_back=True)
+                elif columns.receipts:
+                    self._receive(Delivery(columns, self._pipeline, now, self.ack_timeout))
+        except grpc.RpcError as error:
+            raise to_error(error) from None
+        finally:
+            call.cancel()
+
+    def _open(self, address: str, response: pb.SubscribeResponse) -> None:
+        self.ack_timeout = response.ack_timeout.ToNanoseconds() / 1e9
+        self._longest_silence = response.heartbeat.ToNanoseconds() / 1e9 * _SILENT_HEARTBEATS
+        # Acks go out while most of the window is still to be worked on, so that it stays full.
+        self._pipeline.ack_chunk = min(self._pipeline.ack_chunk, response.max_in_flight // 2)
+        self._subscription = address, response.subscription_id
+        self.opened = True
+        self.settled.set()
+        self.notify()
+        self._nudge()
+
+    def _receive(self, delivery: Delivery) -> None:
+        with self._lock:
+            self._held.append(delivery)
+        put = self.ready.put
+        for place in range(len(delivery.unanswered)):
+            put(Event(delivery, place))
+        if self._drained:
+            self._hand_back_ready()
+        self.notify()
+
+    def _drain(self, address: str, subscription_id: str) -> int:
+        """Returns how many events the subscription still holds."""
+        request = pb.DrainRequest(subscription_id=subscription_id)
+        try:
+            return int(self._connection.call_once(address, "Drain", request, 2).in_flight)
+        except NotFound:
+            return 0
+
+    def _hand_back_ready(self) -> None:
+        receipts = []
+        with contextlib.suppress(Empty):
+            while True:
+                event = self.ready.get_nowait()
+                if event and (receipt := event._delivery.unanswered.pop(event._place, None)):
+                    receipts.append(receipt)
+        self.ready.put(None)
+        self._answer(receipts, hand_back=True)
+
+    def _answer(self, receipts: list[str], **action: object) -> None:
+        with contextlib.suppress(ClientClosed):
+            for start in range(0, len(receipts), FULL_MESSAGE_ROWS):
+                some = receipts[start : start + FULL_MESSAGE_ROWS]
+                self._pipeline.answer(build(pb.AckRequest, receipts=some, **action))

@@ -1,0 +1,146 @@
+"""The batches of one client, from queued to answered: what is sent, resent and given up.
+
+No I/O, clock or lock: the driver hands in the time, and makes one call at a time.
+"""
+
+from collections import deque
+
+from timerd_client._batch import Batch, Waiter
+from timerd_client._rows import Row
+from timerd_client._wire import FULL_MESSAGE_ROWS
+from timerd_client.v1 import timers_pb2 as pb
+
+RESEND_SECONDS = 50.0  # well inside the 60 s for which the daemon remembers a request id
+MAX_IN_FLIGHT = 4
+# Messages are dear and rows are cheap, so behind this many a batch waits and grows.
+_MAX_IN_FLIGHT_UNLESS_FULL = 2
+# A batch times out as one, so its calls must be of about the same age.
+_GATHER_SECONDS = 0.05
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.receipts: list[str] = []  # plain successes; any thread may append at any time
+        self.queued: deque[Batch] = deque()
+        self.in_flight: deque[Batch] = deque()
+        self._refused: list[Batch] = []
+        self._open: Batch | None = None  # the last in the queue, while it takes more
+
+    @property
+    def empty(self) -> bool:
+        return not (self.in_flight or self.queued or self.receipts or self._refused)
+
+    def add_call(self, row: Row, waiter: Waiter, loop: object, now: float) -> bool:
+        """Says whether the sender has something new to look at."""
+        if self.receipts:
+            self._gather_receipts(now)  # an ack must land before the calls made after it
+        batch = self._open
+        if (
+            batch is None
+            or now - batch.queued > _GATHER_SECONDS
+            or (batch.loop is not loop and batch.rows)
+        ):
+            batch = self._begin(now)
+        batch.loop = loop
+        batch.waiters.append(waiter)
+        if not batch.add(row):
+            self._open = None
+            return True
+        return len(batch.rows) == 1
+
+    def add_ack(self, request: pb.AckRequest, now: float) -> None:
+        batch = self._open
+        if batch is None or batch.rows or now - batch.queued > _GATHER_SECONDS:
+            batch = self._begin(now)
+        batch.add_ack(request)
+        if batch.full:
+            self._open = None
+
+    def add_batch(self, batch: Batch, now: float) -> None:
+        self._gather_receipts(now)
+        batch.queued = now
+        self.queued.append(batch)
+        self._open = None
+
+    def take(self, now: float, timeout: float) -> bytes | None:
+        """The next message to send, if it is time for one."""
+        self._gather_receipts(now)
+        if self._refused or not self.queued:
+            return None
+        batch = self.queued[0]
+        limit = _MAX_IN_FLIGHT_UNLESS_FULL if batch is self._open else MAX_IN_FLIGHT
+        if len(self.in_flight) >= limit or _too_late_to_send(batch, now, timeout):
+            return None
+        if batch is self._open:
+            self._open = None
+        if batch.first_sent is None:
+            batch.first_sent = now
+        self.in_flight.append(self.queued.popleft())
+        return batch.seal()
+
+    def last_with_acks(self, now: float) -> Batch | None:
+        self._gather_receipts(now)
+        batches = [*self.in_flight, *self.queued]
+        return next((batch for batch in reversed(batches) if batch.receipts or batch.acks), None)
+
+    def refuse(self) -> None:
+        """The oldest message met UNAVAILABLE. Nothing more is sent until `rewind`."""
+        self._refused.append(self.in_flight.popleft())
+
+    @property
+    def stalled(self) -> bool:
+        return bool(self._refused) and not self.in_flight
+
+    def rewind(self, now: float) -> None:
+        """The stream is gone: what it did not answer goes out again, in order."""
+        self.queued.extendleft(reversed([*self._refused, *self.in_flight]))
+        self._refused.clear()
+        self.in_flight.clear()
+        self._gather_receipts(now)
+        self._open = None
+        # A stopping daemon refuses new timers while it waits for acks, so successes go first,
+        # in messages of their own. It does no harm that they come again in the old ones.
+        successes = []
+        for batch in self.queued:
+            if batch.receipts and (batch.rows or batch.acks) and not batch.receipts_copied:
+                batch.receipts_copied = True
+                successes.append(Batch(batch.queued))
+                successes[-1].receipts = batch.receipts
+        batches = [*successes, *self.queued]
+        self.queued = deque(sorted(batches, key=lambda batch: bool(batch.rows)))
+
+    def expire(self, now: float, timeout: float) -> list[Batch]:
+        """Removes the batches that are too old to send."""
+        self._gather_receipts(now)
+        expired = [batch for batch in self.queued if _too_late_to_send(batch, now, timeout)]
+        for batch in expired:
+            self.queued.remove(batch)
+            if batch is self._open:
+                self._open = None
+        return expired
+
+    def overdue(self, now: float, timeout: float) -> bool:
+        """Whether a reply has taken so long that the stream must be given up."""
+        return any(now - batch.queued >= timeout for batch in self.in_flight)
+
+    def _begin(self, now: float) -> Batch:
+        self._open = Batch(now)
+        self.queued.append(self._open)
+        return self._open
+
+    def _gather_receipts(self, now: float) -> None:
+        while self.receipts:
+            batch = self._open
+            if batch is None or now - batch.queued > _GATHER_SECONDS:
+                batch = self._begin(now)
+            receipts = self.receipts[: FULL_MESSAGE_ROWS - batch.count]
+            del self.receipts[: len(receipts)]
+            batch.receipts += receipts
+            batch.count += len(receipts)
+            if batch.full:
+                self._open = None
+
+
+def _too_late_to_send(batch: Batch, now: float, timeout: float) -> bool:
+    resend = batch.first_sent is not None and now - batch.first_sent >= RESEND_SECONDS
+    return resend or now - batch.queued >= timeout

@@ -1,0 +1,349 @@
+"""Carries an Outbox over a Pipeline stream, for callers in threads and on event loops alike.
+
+gRPC's own thread runs `_requests` and writes. One thread of ours connects and reads, but for a
+lone synchronous caller, who saves a hand-off by reading the reply itself. Nothing here depends
+on the caller's thread or loop, so a slow handler holds back no ack.
+"""
+
+import contextlib
+import logging
+import sys
+import threading
+import time
+from asyncio import AbstractEventLoop, Future
+from collections.abc import Callable, Iterator, Sequence
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import grpc
+
+from timerd_client._batch import Batch, Waiter
+from timerd_client._connection import Connection, backoffs, to_error
+from timerd_client._outbox import Outbox
+from timerd_client._rows import Row
+from timerd_client.errors import ClientClosed, TimerdError, Unavailable, from_status
+from timerd_client.v1 import timers_pb2 as pb
+
+log = logging.getLogger("timerd_client")
+
+_METHOD = "/timerd.v1.TimerService/Pipeline"
+_LINGER_SECONDS = 0.004  # under load, successes gather this long unless a window runs low
+_SETTLE_SECONDS = 2.0
+_NEVER = sys.maxsize
+_LOOK = b""  # tells the sender to look into the outbox
+
+
+class Caller(SimpleQueue[Any]):
+    """A thread that waits for its answer."""
+
+    abandoned = False
+
+    def cancelled(self) -> bool:
+        return self.abandoned
+
+
+class _Stream:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.call: Any = None
+        self.to_send: SimpleQueue[bytes | None] = SimpleQueue()
+        self.to_read: SimpleQueue[bool] = SimpleQueue()
+        self.reading = threading.Lock()
+        self.trouble = "the connection was lost"
+        self.served = False
+
+
+class Pipeline:
+    def __init__(self, connection: Connection, on_start: Callable[[], None]) -> None:
+        self._connection = connection
+        self._on_start = on_start
+        self.ack_chunk = _NEVER  # so many successes are sent without lingering
+        self.reset()
+
+    def reset(self) -> None:
+        """Starts again with no thread and nothing queued."""
+        self._lock = threading.Lock()
+        self._finished = threading.Condition(self._lock)
+        self._flushing = 0
+        self._outbox = Outbox()
+        self._receipts = self._outbox.receipts
+        self._wake_at = 0  # the number of successes at which the sender must be told
+        self._stream: _Stream | None = None
+        self._opening: _Stream | None = None
+        self._wanted: SimpleQueue[None] = SimpleQueue()
+        self._unstarted = [True]
+        self._closed = False
+
+    def call(self, row: Row) -> Any:
+        """Waits for the row's answer, and returns or raises it."""
+        waiter = Caller()
+        outbox = self._outbox
+        data = None
+        try:
+            with self._lock:
+                self._check_open()
+                stream, alone, now = self._stream, outbox.empty, time.monotonic()
+                news = outbox.add_call(row, waiter, None, now)
+                if alone and stream is not None and stream.reading.acquire(blocking=False):
+                    data = outbox.take(now, self._connection.timeout)
+                    assert data is not None
+                    stream.to_send.put(data)
+            if data is not None and stream is not None:
+                self._read(stream)
+            elif news:
+                self.wake()
+            answer = waiter.get()
+        except BaseException:  # such as Ctrl-C
+            waiter.abandoned = True
+            if data is not None and stream is not None:
+                stream.call.cancel()  # a read may be half done
+            raise
+        if isinstance(answer, TimerdError):
+            raise answer
+        return answer
+
+    def submit(self, row: Row, loop: AbstractEventLoop) -> Future[Any]:
+        future = loop.create_future()
+        with self._lock:
+            if self._closed:
+                self._check_open()
+            news = self._outbox.add_call(row, future, loop, time.monotonic())
+        if news:
+            self.wake()
+        return future
+
+    def submit_batch(self, batch: Batch, waiter: Waiter, loop: AbstractEventLoop | None) -> None:
+        """The waiter is given the batch itself, with its response or error."""
+        batch.bulk, batch.waiters, batch.loop = True, [waiter], loop
+        batch.seal()
+        with self._lock:
+            self._check_open()
+            self._outbox.add_batch(batch, time.monotonic())
+        self.wake()
+
+    def ack(self, receipt: str) -> None:
+        receipts = self._receipts
+        receipts.append(receipt)
+        if len(receipts) >= self._wake_at:
+            self._check_open()
+            self._wake_at = _NEVER
+            self.wake()
+
+    def answer(self, request: pb.AckRequest) -> None:
+        with self._lock:
+            self._check_open()
+            self._outbox.add_ack(request, time.monotonic())
+        self.wake()
+
+    def wake(self) -> None:
+        """Has the outbox looked at, and a stream opened if there is none."""
+        if (stream := self._stream) is not None:
+            stream.to_send.put(_LOOK)
+            return
+        self._wanted.put(None)
+        with contextlib.suppress(IndexError):
+            self._unstarted.pop()  # succeeds for one thread only
+            threading.Thread(target=self._run, name="timerd-pipeline", daemon=True).start()
+            self._on_start()
+
+    def flush(self, timeout: float) -> None:
+        """Waits until all that is queued has been answered or given up."""
+        if not self._outbox.empty:
+            self._wait(lambda: self._outbox.empty, timeout)
+
+    def flush_acks(self) -> None:
+        """Waits for the answers to events that were queued so far, so that a call sees them."""
+        if self._stream is None or self._outbox.empty:
+            return
+        with self._lock:
+            last = self._outbox.last_with_acks(time.monotonic())
+        if last is not None:
+            self._wait(lambda: last.response is not None or last.error is not None, _SETTLE_SECONDS)
+
+    def tick(self, now: float) -> None:
+        """Ends the calls whose time has run out."""
+        timeout = self._connection.timeout
+        with self._lock:
+            stream = self._stream
+            if stream is not None and self._outbox.overdue(now, timeout):
+                stream.trouble = f"no reply within {timeout:g} s"
+                stream.call.cancel()
+            expired = self._outbox.expire(now, timeout)
+            waiting = bool(self._outbox.queued)
+        if expired and (opening := self._opening) is not None:
+            opening.call.cancel()
+        for batch in expired:
+            self._finish(batch, self._connection.unavailable(sent=batch.first_sent is not None))
+        if waiting:
+            self.wake()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stream = None
+            self._wake_at = 0
+        self._wanted.put(None)
+        self._fail_all(ClientClosed("the client was closed before the daemon answered"))
+
+    def _wait(self, done: Callable[[], bool], timeout: float) -> None:
+        self.wake()
+        with self._lock:
+            self._flushing += 1
+            self._finished.wait_for(done, timeout)
+            self._flushing -= 1
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ClientClosed("the client is closed")
+
+    def _run(self) -> None:
+        waits = backoffs()
+        while not self._closed:
+            while not self._wanted.empty():
+                self._wanted.get()
+            stream = _Stream(self._connection.address)
+            try:
+                if not self._open(stream):
+                    continue
+                while stream.to_read.get():
+                    stream.reading.acquire()
+                    self._read(stream)
+                self._connection.failed(stream.address, stream.trouble)
+            except Unavailable as error:
+                self._connection.failed(stream.address, str(error))
+            except TimerdError as error:
+                self._fail_all(error)
+            finally:
+                self._end(stream)
+            if stream.served:
+                waits = backoffs()
+            if not self._outbox.empty:
+                time.sleep(next(waits))
+            elif not self._closed:
+                self._wanted.get()
+
+    def _open(self, stream: _Stream) -> bool:
+        """Risks no call on a stream until it has answered an empty message."""
+        channel, _ = self._connection.open(stream.address)
+        try:
+            method = channel.stream_stream(_METHOD)
+            stream.call = method(self._requests(stream), metadata=self._connection.metadata)
+            self._opening = stream
+            next(stream.call)
+        except grpc.RpcError as error:
+            if stream.call is not None and stream.call.cancelled():
+                raise Unavailable("") from None
+            raise to_error(error) from None
+        except (StopIteration, ValueError):  # the daemon ended it, or the client is closing
+            raise Unavailable(stream.trouble) from None
+        finally:
+            self._opening = None
+        self._connection.answered()
+        if self._connection.follow_owner(stream.address, stream.call):
+            return False
+        stream.call.add_done_callback(lambda _: stream.to_read.put(False))
+        with self._lock:
+            self._check_open()
+            self._stream = stream
+        stream.to_send.put(_LOOK)
+        return True
+
+    def _end(self, stream: _Stream) -> None:
+        with self._lock:
+            self._stream = None
+            self._wake_at = 0
+            self._outbox.rewind(time.monotonic())
+        stream.to_send.put(None)
+        if stream.call is not None:
+            stream.call.cancel()
+
+    def _requests(self, stream: _Stream) -> Iterator[bytes]:
+        yield b""
+        linger = None
+        while True:
+            try:
+                data = stream.to_send.get(timeout=linger)
+            except Empty:
+                data = _LOOK
+            if data is None:
+                return
+            if data:
+                yield data
+                continue
+            with self._lock:
+                if self._stream is not stream:
+                    return
+                linger = _LINGER_SECONDS if self._receipts else None
+                self._wake_at = self.ack_chunk if linger else 0
+                data = self._outbox.take(time.monotonic(), self._connection.timeout)
+                if data is not None and self._outbox.queued:
+                    stream.to_send.put(_LOOK)
+            if data is not None:
+                stream.to_read.put(True)
+                yield data
+
+    def _read(self, stream: _Stream) -> None:
+        """Reads one reply and settles its batch. Takes over the caller's `stream.reading`."""
+        outbox = self._outbox
+        try:
+            response = pb.PipelineResponse.FromString(next(stream.call))
+            error = None
+            if response.HasField("error"):
+                error = from_status(response.error.code, response.error.message)
+            with self._lock:
+                if self._stream is not stream:
+                    return
+                batch = None
+                if isinstance(error, Unavailable):
+                    stream.trouble = str(error)
+                    outbox.refuse()
+                else:
+                    batch = outbox.in_flight.popleft()
+                    batch.response = response
+                    stream.served = stream.served or bool(batch.rows)
+                if outbox.stalled:
+                    stream.to_read.put(False)
+                elif outbox.queued:
+                    stream.to_send.put(_LOOK)
+        except (grpc.RpcError, StopIteration):
+            stream.to_read.put(False)  # the next stream's opening tells a refusal from a loss
+            return
+        finally:
+            stream.reading.release()
+        if batch is not None:
+            self._finish(batch, error)
+
+    def _fail_all(self, error: TimerdError) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._outbox.rewind(now)
+            batches = self._outbox.expire(now, timeout=0)
+        for batch in batches:
+            self._finish(batch, error)
+
+    def _finish(self, batch: Batch, error: TimerdError | None) -> None:
+        batch.error = error
+        if batch.waiters:
+            answers: Sequence[object] = [batch] if batch.bulk else batch.answers()
+            if batch.loop is None:
+                for waiter, answer in zip(batch.waiters, answers, strict=True):
+                    waiter.put(answer)
+            else:
+                with contextlib.suppress(RuntimeError):  # the loop has closed
+                    batch.loop.call_soon_threadsafe(_resolve, batch.waiters, answers)
+        if batch.receipts or batch.acks:
+            for reason in [error] if error else batch.ack_errors():
+                log.warning("an answer to events was lost, so they may come again: %s", reason)
+        if self._flushing:
+            with self._lock:
+                self._finished.notify_all()
+
+
+def _resolve(futures: Sequence[Future[Any]], answers: Sequence[object]) -> None:
+    for future, answer in zip(futures, answers, strict=True):
+        if future.cancelled():
+            continue
+        if isinstance(answer, TimerdError):
+            future.set_exception(answer)
+        else:
+            future.set_result(answer)

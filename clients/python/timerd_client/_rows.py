@@ -1,0 +1,184 @@
+"""Turns a schedule, reschedule or cancel call into a row of a Columns operation.
+
+This runs for each timer, so it makes no protobuf object: what rows have in common is built
+once, as their Shape.
+"""
+
+import functools
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, TypedDict, Unpack
+
+from timerd_client._units import Duration, duration_us, instant_us, payload_bytes, to_datetime
+from timerd_client._wire import MAX_MESSAGE_BYTES, build
+from timerd_client.errors import InvalidArgument
+from timerd_client.v1 import timers_pb2 as pb
+from timerd_client.values import RetryPolicy, Webhook
+
+Target = str | Webhook
+
+
+class TimerOptions(TypedDict, total=False):
+    """The further options of a timer. ScheduleRequest in timers.proto describes each."""
+
+    headers: Mapping[str, str] | None
+    if_exists: Literal["fail", "replace", "keep"] | None
+    max_wait: Duration | None
+    retry: RetryPolicy | None
+    max_lateness: Duration | None
+    every: Duration | None
+    gap: Duration | None
+    cron: str | None
+    timezone: str | None
+    jitter: Duration | None
+    until: datetime | None
+    max_runs: int | None
+    max_concurrent: int | None
+    catch_up: bool | None
+
+
+class NewTimer:
+    """The arguments of one `schedule` call, for `schedule_many`."""
+
+    __slots__ = ("after", "at", "id", "options", "payload", "target")
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        after: Duration | None = None,
+        at: datetime | None = None,
+        id: str | None = None,
+        payload: object = None,
+        **options: Unpack[TimerOptions],
+    ) -> None:
+        self.target = target
+        self.after = after
+        self.at = at
+        self.id = id
+        self.payload = payload
+        self.options = options
+
+    def __repr__(self) -> str:
+        return f"<NewTimer {self.id!r} for {self.target!r}>"
+
+
+class Shape:
+    """What the rows of one Columns operation share."""
+
+    __slots__ = ("column", "kind", "operation", "size")
+
+    def __init__(self, kind: str, column: str, shared: pb.ScheduleRequest | None = None) -> None:
+        self.kind = kind
+        self.column = column  # "delays_us", "deadlines_us", or "" for rows with no time
+        self.operation = pb.Operation()
+        getattr(self.operation, kind).CopyFrom(pb.Columns(shared=shared))
+        self.size = self.operation.ByteSize() + 32
+
+
+Row = tuple[Shape, str, int, bytes]  # with its id, delay or deadline, and payload
+
+CANCEL = Shape("cancel_columns", "")
+_RESCHEDULE_AFTER = Shape("reschedule_columns", "delays_us")
+_RESCHEDULE_AT = Shape("reschedule_columns", "deadlines_us")
+_MAX_ID_BYTES = 255
+_MAX_PART_BYTES = MAX_MESSAGE_BYTES // 4  # so that any row fits into any message that is not full
+
+
+def schedule_row(
+    target: Target,
+    after: Duration | None,
+    at: datetime | None,
+    id: str | None,
+    payload: object,
+    options: TimerOptions,
+) -> Row:
+    if at is not None:
+        if after is not None:
+            raise InvalidArgument("give either after or at, not both")
+        column, time_us = "deadlines_us", instant_us("at", at)
+    elif after is not None:
+        column, time_us = "delays_us", duration_us("after", after)
+    else:
+        column, time_us = "", 0
+
+    if id is None:
+        id = ""
+    elif type(id) is not str or not id.isascii() or len(id) > _MAX_ID_BYTES:
+        _check_id(id)
+
+    is_json = False
+    if payload is None:
+        payload = b""
+    elif type(payload) is not bytes:
+        payload, is_json = payload_bytes(payload)
+    if len(payload) > _MAX_PART_BYTES:
+        check_payload(payload)
+
+    try:
+        if not options:
+            return _shape(target, column, is_json), id, time_us, payload
+        hashable: Any = options
+        if (headers := options.get("headers")) is not None:
+            hashable = {**options, "headers": tuple(headers.items())}
+        if (until := options.get("until")) is not None:
+            # In a repeated hour, two different instants of one zone compare as equal.
+            hashable = {**hashable, "until": to_datetime(instant_us("until", until))}
+        return _shape(target, column, is_json, **hashable), id, time_us, payload
+    except (TypeError, AttributeError):
+        _shape.__wrapped__(target, column, is_json, **options)  # raises, and names the option
+        raise InvalidArgument("headers must be a mapping of text to text") from None
+
+
+def reschedule_row(id: str, after: Duration | None, at: datetime | None) -> Row:
+    _check_id(id)
+    if after is not None and at is None:
+        return _RESCHEDULE_AFTER, id, duration_us("after", after), b""
+    if at is not None and after is None:
+        return _RESCHEDULE_AT, id, instant_us("at", at), b""
+    raise InvalidArgument("give exactly one of after and at")
+
+
+def cancel_row(id: str) -> Row:
+    _check_id(id)
+    return CANCEL, id, 0, b""
+
+
+def check_payload(payload: bytes) -> None:
+    """Keeps out what would sink a whole message. The daemon judges the rest."""
+    if len(payload) > _MAX_PART_BYTES:
+        raise InvalidArgument(f"payload has {len(payload):,} bytes; the limit is 256 KiB")
+
+
+def _check_id(id: str) -> None:
+    if not isinstance(id, str):
+        raise InvalidArgument(f"id must be text, not {type(id).__name__}")
+    try:
+        size = len(id.encode())
+    except UnicodeEncodeError:
+        raise InvalidArgument("id is not valid Unicode") from None
+    if size > _MAX_ID_BYTES:
+        raise InvalidArgument(f"id has {size:,} bytes; the limit is {_MAX_ID_BYTES}")
+
+
+@functools.lru_cache(maxsize=16_384)
+def _shape(target: Target, column: str, is_json: bool, /, **options: Any) -> Shape:
+    if unknown := options.keys() - TimerOptions.__optional_keys__:
+        known = ", ".join(["after", "at", "id", "payload", *TimerOptions.__annotations__])
+        raise InvalidArgument(f"{min(unknown)} is not an option of a timer; these are: {known}")
+    if not column and all(options.get(name) is None for name in ("every", "gap", "cron")):
+        raise InvalidArgument("say when the timer fires: give after, at, every, gap or cron")
+    if isinstance(target, Webhook):
+        shared = build(pb.ScheduleRequest, webhook=target, **options)
+    elif isinstance(target, str) and "://" in target:
+        raise InvalidArgument("a callback name cannot be a URL; give Webhook(url) as the target")
+    else:
+        shared = build(pb.ScheduleRequest, callback=target, **options)
+    if is_json and "content-type" not in map(str.lower, shared.headers):
+        shared.headers["content-type"] = "application/json"
+    shape = Shape("schedule_columns", column, shared)
+    if shape.size > _MAX_PART_BYTES:
+        raise InvalidArgument(
+            f"the target, headers and options have {shape.size:,} bytes; headers may have 8 KiB"
+        )
+    return shape

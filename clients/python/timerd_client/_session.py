@@ -1,0 +1,124 @@
+"""What one client has running: its streams, the clock that watches them, and their end."""
+
+import atexit
+import contextlib
+import copy
+import os
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context, ContextVar
+from queue import Empty, SimpleQueue
+
+from timerd_client._connection import Connection
+from timerd_client._feed import Feed, Terms
+from timerd_client._pipeline import Pipeline
+from timerd_client.errors import ClientClosed
+
+_TICK_SECONDS = 0.1
+
+in_handler: ContextVar[bool] = ContextVar("in_handler", default=False)
+_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+_inherited: list[object] = []
+
+
+class Session:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.pipeline = Pipeline(connection, self._start_clock)
+        self.orphaned = False  # its client was dropped without being closed
+        self.closing = False
+        self._reset()
+        _sessions.add(self)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._close_lock = threading.Lock()
+        self._feeds: list[Feed] = []
+        self._nudges: SimpleQueue[None] = SimpleQueue()
+        self._threads: ThreadPoolExecutor | None = None
+
+    def threads(self) -> ThreadPoolExecutor:
+        """Where an event loop's unary calls wait."""
+        with self._lock:
+            self._threads = self._threads or ThreadPoolExecutor(32, "timerd-call")
+            return self._threads
+
+    def subscribe(self, terms: Terms) -> Feed:
+        feed = Feed(self.connection, self.pipeline, terms, self._nudge)
+        with self._lock:
+            if self.closing:
+                raise ClientClosed("the client is closed")
+            self._feeds = [*self._feeds, feed]
+        self.pipeline.wake()  # so that the first ack finds its stream open
+        feed.start()
+        return feed
+
+    def close(self, wait_for_handlers: bool = True) -> None:
+        if in_handler.get():  # it would wait for itself
+            for feed in self._feeds:
+                feed.stop()
+            threading.Thread(target=Context().run, args=[self.close], name="timerd-close").start()
+            return
+        with self._close_lock:
+            with self._lock:
+                self.closing = True
+            feeds = self._feeds
+            for feed in feeds:
+                feed.leave()
+            for feed in feeds:
+                if feed.consumed is not None and wait_for_handlers:
+                    feed.consumed.wait()
+            self.pipeline.flush(self.connection.timeout)
+            self.pipeline.close()
+            self.connection.close()
+            self._threads = None  # its threads end once it is dropped
+            self._nudge()
+
+    def _nudge(self) -> None:
+        self._nudges.put(None)
+
+    def _start_clock(self) -> None:
+        threading.Thread(target=self._keep_time, name="timerd-clock", daemon=True).start()
+
+    def _keep_time(self) -> None:
+        while not self.connection.closed:
+            now = time.monotonic()
+            self.pipeline.tick(now)
+            with self._lock:
+                feeds = self._feeds = [feed for feed in self._feeds if not feed.done]
+            for feed in feeds:
+                feed.tick(now)
+            if self.orphaned and not feeds:
+                self.close()
+            wait = min([_TICK_SECONDS, *(feed.ack_timeout / 6 for feed in feeds)])
+            with contextlib.suppress(Empty):
+                self._nudges.get(timeout=wait)
+
+    def _after_fork(self) -> None:
+        # Freeing the parent's channels here would close them on the sockets that it still uses.
+        _inherited.append((copy.copy(self.connection), copy.copy(self.pipeline), self._feeds))
+        for feed in self._feeds:
+            feed.disown()
+        self._reset()
+        self.connection.reset()
+        self.pipeline.reset()
+        if self.connection.closed:
+            self.pipeline.close()
+
+
+def _after_fork() -> None:
+    for session in list(_sessions):
+        session._after_fork()
+
+
+@atexit.register
+def _send_what_is_queued() -> None:
+    for session in list(_sessions):
+        if not session.closing:
+            session.close(wait_for_handlers=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

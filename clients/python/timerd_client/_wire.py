@@ -1,0 +1,105 @@
+"""Converts between Python values and protobuf messages, led by the messages' own descriptors."""
+
+import functools
+from collections.abc import Callable, Mapping, MutableSequence
+from operator import methodcaller
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from timerd_client import values
+from timerd_client._units import duration_us, instant_us, to_datetime
+from timerd_client.errors import InvalidArgument
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+MAX_MESSAGE_BYTES = 4 * 1024 * 1024 - 1024  # leaves room for the request id and the framing
+FULL_MESSAGE_BYTES = 1024 * 1024
+FULL_MESSAGE_ROWS = 1000  # more would hold up the daemon's loop
+
+
+def build(kind: type[M], /, **fields: object) -> M:
+    """A message with those of `fields` that are not None."""
+    message = kind()
+    _fill(message, fields)
+    return message
+
+
+def _fill(message: Message, fields: Mapping[str, Any]) -> None:
+    for name, value in fields.items():
+        if value is not None:
+            try:
+                _set(message, name, value)
+            except InvalidArgument:
+                raise
+            except (TypeError, ValueError, AttributeError) as error:
+                # The library's own text can quote the value, which may be a secret.
+                cause = "is out of range" if type(error) is ValueError else "has the wrong type"
+                raise InvalidArgument(f"{name} {cause} ({type(value).__name__})") from None
+
+
+def _set(message: Message, name: str, value: Any) -> None:
+    field = message.DESCRIPTOR.fields_by_name[name]
+    place = getattr(message, name)
+    if field.enum_type is not None:
+        choices = _choices(field.enum_type)
+        if str(value).lower() not in choices:
+            raise InvalidArgument(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        setattr(message, name, choices[value.lower()])
+    elif isinstance(place, MutableSequence):
+        place.extend([value] if isinstance(value, str) else value)
+    elif field.message_type is None:
+        setattr(message, name, value)
+    elif field.message_type.name == "Duration":
+        place.FromMicroseconds(duration_us(name, value))
+    elif field.message_type.name == "Timestamp":
+        place.FromMicroseconds(instant_us(name, value))
+    elif isinstance(place, Message):
+        place.SetInParent()
+        _fill(place, value if isinstance(value, Mapping) else value._asdict())
+    else:
+        place.update(dict(value))
+
+
+@functools.cache
+def _choices(enum: Any) -> dict[str, int]:
+    """The numbers of an enum by short lower-case name."""
+    prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
+    return {item.name.removeprefix(prefix).lower(): item.number for item in enum.values[1:]}
+
+
+def read(kind: type[T], message: Message) -> T:
+    """A named tuple of `kind`, from the message's fields of the same names."""
+    return kind(*[reader(message) for reader in _readers(kind, message.DESCRIPTOR)])
+
+
+@functools.cache
+def _readers(kind: Any, descriptor: Any) -> list[Callable[[Message], object]]:
+    return [_reader(descriptor.fields_by_name[name]) for name in kind._fields]
+
+
+def _reader(field: Any) -> Callable[[Message], object]:
+    name = field.name
+    if field.enum_type is not None:
+        enum = getattr(values, field.enum_type.name)
+        members = {number: enum(short) for short, number in _choices(field.enum_type).items()}
+        return lambda message: members.get(getattr(message, name))
+    if field.message_type is None:
+        if field.default_value == []:
+            return lambda message: list(getattr(message, name))
+        return lambda message: getattr(message, name)
+    if field.message_type.GetOptions().map_entry:
+        return lambda message: dict(getattr(message, name))
+    convert = _WELL_KNOWN.get(field.message_type.name) or functools.partial(
+        read, getattr(values, field.message_type.name)
+    )
+    if field.has_presence:
+        return lambda message: convert(getattr(message, name)) if message.HasField(name) else None
+    return lambda message: [convert(item) for item in getattr(message, name)]
+
+
+_WELL_KNOWN: dict[str, Callable[[Any], object]] = {
+    "Duration": methodcaller("ToTimedelta"),
+    "Timestamp": lambda time: to_datetime(time.seconds * 1_000_000 + time.nanos // 1000),
+}

@@ -1,0 +1,227 @@
+"""The values that calls take and return. timers.proto describes each field of the same name."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from timerd_client._units import Duration, to_datetime
+from timerd_client.errors import TimerdError
+
+
+class Webhook(NamedTuple):
+    """A URL as the target of a timer or a callback."""
+
+    url: str
+    method: str = "POST"
+
+    def __repr__(self) -> str:
+        return f"Webhook(<url>, {self.method!r})"  # a URL can hold a secret
+
+
+class RetryPolicy(NamedTuple):
+    """Backoff doubles with each attempt. `max_attempts=-1` is unlimited; None is the default."""
+
+    max_attempts: int | None = None
+    min_backoff: Duration | None = None
+    max_backoff: Duration | None = None
+
+
+class ScheduleOutcome(StrEnum):
+    CREATED = auto()
+    REPLACED = auto()
+    KEPT = auto()
+
+
+class CancelOutcome(StrEnum):
+    CANCELLED = auto()
+    TOO_LATE = auto()
+    NOT_FOUND = auto()
+
+
+class TimerState(StrEnum):
+    WAITING = auto()
+    DUE = auto()
+    IN_FLIGHT = auto()
+    RETRYING = auto()
+    PAUSED = auto()
+
+
+class Outcome(StrEnum):
+    DELIVERED = auto()
+    FAILED = auto()
+    TIMED_OUT = auto()
+    DISCONNECTED = auto()
+    HANDED_BACK = auto()
+    DEAD = auto()
+    DROPPED = auto()
+    FOLDED = auto()
+    CANCELLED = auto()
+
+
+class Scheduled:
+    """A timer that was stored or moved."""
+
+    __slots__ = ("deadline_us", "id", "outcome")
+
+    def __init__(self, id: str, deadline_us: int, outcome: ScheduleOutcome) -> None:
+        self.id = id
+        self.deadline_us = deadline_us
+        self.outcome = outcome
+
+    @property
+    def deadline(self) -> datetime:
+        return to_datetime(self.deadline_us)
+
+    def __repr__(self) -> str:
+        return f"<Scheduled {self.id!r} {self.outcome} for {self.deadline.isoformat()}>"
+
+
+class Timer(NamedTuple):
+    id: str
+    callback: str
+    webhook_origin: str
+    deadline: datetime
+    state: TimerState
+    payload: bytes
+    payload_size: int
+    header_names: list[str]
+    attempts: int
+    last_error: str
+    next_attempt: datetime | None
+    retry: RetryPolicy | None
+    max_lateness: timedelta | None
+    max_wait: timedelta | None
+    every: timedelta | None
+    gap: timedelta | None
+    cron: str
+    timezone: str
+    jitter: timedelta | None
+    until: datetime | None
+    max_runs: int
+    max_concurrent: int
+    catch_up: bool
+    runs: int
+
+
+class Stats(NamedTuple):
+    now: datetime
+    timers: int
+    series: int
+    in_flight: int
+    paused: int
+    dead_letters: int
+    subscribers: int
+    scheduled: int
+    sent: int
+    outcomes: dict[str, int]
+    lateness_bounds_seconds: list[float]
+    lateness_counts: list[int]
+    memory_used_bytes: int
+    memory_limit_bytes: int
+    version: str
+    daemon_paused: bool
+
+
+class HistoryEntry(NamedTuple):
+    time: datetime
+    outcome: Outcome
+    timer_id: str
+    event_id: str
+    callback: str
+    webhook_origin: str
+    deadline: datetime | None
+    sent: datetime | None
+    attempt: int
+    http_status: int
+    error: str
+    reply: str
+
+
+class History(NamedTuple):
+    entries: list[HistoryEntry]
+    reaches_back_to: datetime
+
+
+class Preview(list[datetime]):
+    """The coming deadlines of a series, with the schedule in English and the zone of its cron."""
+
+    def __init__(self, deadlines: list[datetime], description: str, timezone: str) -> None:
+        super().__init__(deadlines)
+        self.description = description
+        self.timezone = timezone
+
+
+class Cancelled(NamedTuple):
+    cancelled: int
+    too_late: int
+
+
+class Callback(NamedTuple):
+    name: str
+    registered: bool
+    webhook_origin: str
+    method: str
+    header_names: list[str]
+    own_secret: bool
+    timeout: timedelta | None
+    retry: RetryPolicy | None
+    concurrency: int
+    rate: float
+    paused: bool
+    subscribers: int
+    waiting: int
+    due: int
+    in_flight: int
+    dead_letters: int
+    oldest_due: datetime | None
+    origin_down: bool
+
+
+class DeadLetter(NamedTuple):
+    event_id: str
+    timer_id: str
+    callback: str
+    webhook_origin: str
+    payload: bytes
+    payload_size: int
+    header_names: list[str]
+    deadline: datetime
+    died: datetime
+    attempts: int
+    last_error: str
+    missed: int
+
+
+class Secret(NamedTuple):
+    current: str
+    previous: str
+    previous_until: datetime | None
+
+    def __repr__(self) -> str:
+        return f"Secret(<hidden>, previous_until={self.previous_until!r})"
+
+
+class Imported(NamedTuple):
+    imported: int
+    kept: int
+    errors: dict[int, TimerdError]  # by place in the input, from 0
+
+
+class Node(NamedTuple):
+    id: str
+    address: str
+    leaving: bool
+    started: datetime | None
+
+
+class Placement(NamedTuple):
+    namespace: str
+    owner: str
+    follower: str
+    epoch: int
+
+
+class Cluster(NamedTuple):
+    nodes: list[Node]
+    placements: list[Placement]
+    node_id: str
