@@ -1,0 +1,75 @@
+// Turns the API's values into words. Its 64-bit numbers arrive as strings.
+
+const twoFigures = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const shortened = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const UNITS = [
+  ["y", 31_536_000],
+  ["d", 86_400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
+
+export const count = (number) => Number(number).toLocaleString("en");
+
+export const compact = (number) => (number < 10 ? twoFigures : shortened).format(number);
+
+export const plural = (number, noun) =>
+  `${count(number)} ${noun}${Number(number) === 1 ? "" : "s"}`;
+
+export function bytes(number) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, Number(number))) / 10));
+  const value = Number(number) / 1024 ** power;
+  return `${value < 10 ? twoFigures.format(value) : Math.round(value)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** Rounded: "350 µs", "1.2 s", "5 min 3 s", "2 d 4 h". */
+export function span(seconds) {
+  if (seconds === 0) return "0 s";
+  if (seconds < 0.000995) return `${twoFigures.format(seconds * 1e6)} µs`;
+  if (seconds < 0.995) return `${twoFigures.format(seconds * 1e3)} ms`;
+  if (seconds < 59.5) return `${twoFigures.format(seconds)} s`;
+  return inUnits(Math.round(seconds)).slice(0, 2).filter(Boolean).join(" ");
+}
+
+/** A protobuf duration, in full: "5400s" is "1 h 30 min". */
+export function duration(text) {
+  const seconds = parseFloat(text);
+  if (seconds < 1) return `${Math.round(seconds * 1e6) / 1e3} ms`;
+  return Number.isInteger(seconds) ? inUnits(seconds).filter(Boolean).join(" ") : `${seconds} s`;
+}
+
+/** From the largest unit that fits down to seconds, with "" for a unit that has none. */
+function inUnits(seconds) {
+  const parts = UNITS.map(([unit, size]) => {
+    const whole = Math.floor(seconds / size);
+    seconds -= whole * size;
+    return whole ? `${whole} ${unit}` : "";
+  });
+  return parts.slice(parts.findIndex(Boolean));
+}
+
+const calendar = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium" });
+
+/** "2030-01-31 09:00:00", in the browser's zone. */
+export const localTime = (timestamp) => calendar.format(new Date(timestamp));
+
+/** "TIMER_STATE_IN_FLIGHT" is "in flight". */
+export const enumWords = (name) =>
+  name
+    .replace(/^(TIMER_STATE|OUTCOME)_/, "")
+    .replaceAll("_", " ")
+    .toLowerCase();
+
+/** Spells out the characters that are invisible or would reorder the text around them. */
+export const visible = (text) =>
+  text.replace(
+    /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+
+export function recurrence(timer) {
+  if (timer.cron) return `${timer.cron} (${timer.timezone || "UTC"})`;
+  if (timer.every) return `every ${duration(timer.every)}`;
+  return timer.gap ? `${duration(timer.gap)} after each run` : "once";
+}

@@ -1,0 +1,121 @@
+// The small pieces that the pages share.
+
+import { fill, h } from "./dom.js";
+import { bytes, count, enumWords, localTime, span, visible } from "./format.js";
+import { poll } from "./poll.js";
+import { href } from "./route.js";
+import { daemonNow } from "./stats.js";
+
+const TONES = {
+  delivered: "good",
+  "in flight": "info",
+  due: "warn",
+  retrying: "warn",
+  failed: "warn",
+  "timed out": "warn",
+  disconnected: "warn",
+  dropped: "warn",
+  dead: "bad",
+};
+
+export const card = (title, aside, ...body) =>
+  h(
+    "section.card",
+    {},
+    h("div.card-head", {}, h("h2", {}, title), h("div.aside", {}, aside)),
+    ...body,
+  );
+
+export const heading = (title, ...aside) =>
+  h("div.page-head", {}, h("h1", {}, title), h("div.aside", {}, ...aside));
+
+export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, {}, text);
+
+/** For a TimerState or an Outcome. */
+export const enumBadge = (name) => badge(enumWords(name), TONES[enumWords(name)]);
+
+export const faint = (text) => h("span.faint", {}, text);
+
+export const number = (value, tone = "strong") =>
+  h(`span.${Number(value) ? tone : "faint"}`, {}, count(value));
+
+/** Text that a user chose: cut to its column, and whole in the tooltip. */
+export const clipped = (text, selector = "span", properties = {}) =>
+  h(`${selector}.clip`, { title: visible(text), ...properties }, visible(text));
+
+export const timerLink = (id) => clipped(id, "a.id", { href: href("timer", { id }) });
+
+export const target = ({ callback, webhookOrigin }) =>
+  callback
+    ? clipped(callback, "a", { href: href("timers", { callback }) })
+    : clipped(webhookOrigin);
+
+/** "in 5 min" or "3 s ago", kept current by `refreshTimes`. */
+export const relative = (timestamp) =>
+  h(
+    "time.relative",
+    { dateTime: timestamp, title: `${localTime(timestamp)}\n${timestamp}` },
+    distance(timestamp),
+  );
+
+export const absolute = (timestamp) =>
+  h("time", { dateTime: timestamp, title: timestamp }, localTime(timestamp));
+
+export const moment = (timestamp) =>
+  h("span", {}, absolute(timestamp), faint(" · "), relative(timestamp));
+
+export function refreshTimes() {
+  for (const time of document.querySelectorAll("time.relative"))
+    fill(time, distance(time.dateTime));
+}
+
+function distance(timestamp) {
+  const seconds = Math.round((Date.parse(timestamp) - daemonNow()) / 1000);
+  if (seconds === 0) return "now";
+  return seconds > 0 ? `in ${span(seconds)}` : `${span(-seconds)} ago`;
+}
+
+/** A list of the facts that have a value. */
+export const facts = (entries) =>
+  h(
+    "dl",
+    {},
+    Object.entries(entries)
+      .filter(([, value]) => value)
+      .flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+
+/** As it was stored if it is UTF-8, and otherwise in hexadecimal. */
+export function payload(base64) {
+  const data = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  if (!data.length) return h("p.empty", {}, "No payload.");
+  const block = (text, form) =>
+    h("div.payload", {}, h("pre", { tabIndex: 0 }, text), faint(`${bytes(data.length)}, ${form}`));
+  try {
+    return block(
+      visible(new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(data)),
+      "text",
+    );
+  } catch {
+    return block(
+      Array.from(data, (byte) => byte.toString(16).padStart(2, "0")).join(" "),
+      "in hexadecimal",
+    );
+  }
+}
+
+/** Polls `load`, and shows why it failed in `problem`. `refresh` loads again at once. */
+export function live(load, options) {
+  const problem = h("p.problem", { role: "alert", hidden: true });
+  const refresh = poll(async () => {
+    try {
+      await load();
+      problem.hidden = true;
+    } catch (error) {
+      // The banner reports an unavailable daemon, once for the whole page.
+      problem.hidden = error.code === "UNAVAILABLE";
+      fill(problem, error.message);
+    }
+  }, options);
+  return { problem, refresh };
+}

@@ -1,0 +1,55 @@
+// A table that is updated in place, so that live data never takes the focus or a selection.
+
+import { fill, h } from "./dom.js";
+
+/** Each column has a `title`, a `cell(item)`, and perhaps a `kind`, which is its CSS class. */
+export function table({ columns, key, empty }) {
+  const cell = (tag, { kind }) => (kind ? `${tag}.${kind}` : tag);
+  const head = h(
+    "tr",
+    {},
+    columns.map((column) => h(cell("th", column), { scope: "col" }, column.title)),
+  );
+  const body = h("tbody");
+  const note = h("p.empty", {}, "Loading…");
+  const element = h(
+    "div.table",
+    { tabIndex: -1 },
+    h("table", {}, h("thead", {}, head), body),
+    note,
+  );
+  let rows = new Map();
+  let clicked = false;
+  body.addEventListener("click", () => (clicked = true));
+  body.addEventListener("pointermove", () => (clicked = false));
+
+  function show(items) {
+    const keys = items.map(key);
+    const moved = JSON.stringify(keys) !== JSON.stringify([...rows.keys()]);
+    // Another timer's button must not slide under a pointer that is about to click.
+    if (moved && !clicked && body.querySelector("button:hover")) return;
+
+    const focused = body.contains(document.activeElement) && document.activeElement;
+    const blank = () =>
+      h(
+        "tr",
+        {},
+        columns.map((column) => h(cell("td", column))),
+      );
+    rows = new Map(keys.map((name) => [name, rows.get(name) ?? blank()]));
+    items.forEach((item, index) => {
+      const { cells } = rows.get(keys[index]);
+      columns.forEach((column, place) => fill(cells[place], column.cell(item)));
+    });
+    if (moved) {
+      const stillFocused = body.contains(document.activeElement) && document.activeElement;
+      body.replaceChildren(...rows.values());
+      if (focused)
+        (stillFocused.isConnected ? stillFocused : element).focus({ preventScroll: true });
+    }
+    note.hidden = items.length > 0;
+    fill(note, typeof empty === "function" ? empty() : empty);
+  }
+
+  return { element, show };
+}

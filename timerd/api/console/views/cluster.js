@@ -1,0 +1,79 @@
+// The nodes of a cluster, and which of them owns each namespace.
+
+import { call } from "../api.js";
+import { fill, h } from "../dom.js";
+import { count } from "../format.js";
+import { badge, card, clipped, faint, heading, live, number, relative } from "../parts.js";
+import { href, route } from "../route.js";
+import { table } from "../table.js";
+
+const MOST_PLACEMENTS = 200;
+
+export function clusterPage(signal) {
+  const nodes = table({
+    columns: [
+      { title: "Node", kind: "wide", cell: ({ id }) => clipped(id, "span.id") },
+      { title: "Address", kind: "medium", cell: ({ address }) => clipped(address) },
+      {
+        title: "Status",
+        cell: ({ leaving, answered }) => [
+          leaving ? badge("leaving", "warn") : badge("up", "good"),
+          answered && badge("this node"),
+        ],
+      },
+      { title: "Owns", kind: "number", cell: ({ owns }) => number(owns) },
+      { title: "Follows", kind: "number", cell: ({ follows }) => number(follows) },
+      { title: "Started", kind: "number", cell: ({ started }) => started && relative(started) },
+    ],
+    key: ({ id }) => id,
+    empty: "This daemon stands alone.",
+  });
+  const placements = table({
+    columns: [
+      {
+        title: "Namespace",
+        kind: "wide",
+        cell: ({ namespace }) => clipped(namespace, "a", { href: href("overview", { namespace }) }),
+      },
+      {
+        title: "Owner",
+        kind: "medium",
+        cell: ({ owner }) => (owner ? clipped(owner, "span.id") : badge("no owner", "bad")),
+      },
+      {
+        title: "Follower",
+        kind: "medium",
+        cell: ({ follower }) => (follower ? clipped(follower, "span.id") : faint("–")),
+      },
+      { title: "Epoch", kind: "number", cell: ({ epoch }) => number(epoch) },
+    ],
+    key: ({ namespace }) => namespace,
+    empty: "No namespace is placed.",
+  });
+  const partial = faint("");
+
+  const load = async () => {
+    const cluster = await call("GetCluster");
+    const tally = (role, id) =>
+      cluster.placements.filter((placement) => placement[role] === id).length;
+    const withCounts = (node) => ({
+      ...node,
+      answered: node.id === cluster.nodeId,
+      owns: tally("owner", node.id),
+      follows: tally("follower", node.id),
+    });
+    nodes.show(cluster.nodes.map(withCounts));
+    // If the list has to be cut, the chosen namespace and those with no owner stay in it.
+    const chosen = route().namespace;
+    const rank = ({ namespace, owner }) => (namespace === chosen ? 0 : owner ? 2 : 1);
+    const all = cluster.placements.sort((a, b) => rank(a) - rank(b));
+    placements.show(all.slice(0, MOST_PLACEMENTS));
+    fill(partial, all.length > MOST_PLACEMENTS && `${MOST_PLACEMENTS} of ${count(all.length)}`);
+  };
+  const { problem } = live(load, { everyMs: 3000, signal });
+  return [
+    heading("Cluster"),
+    card("Nodes", null, problem, nodes.element),
+    card("Namespaces", partial, placements.element),
+  ];
+}

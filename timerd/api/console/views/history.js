@@ -1,0 +1,86 @@
+// What lately became of events, newest first.
+
+import { call } from "../api.js";
+import { fill, h } from "../dom.js";
+import { span } from "../format.js";
+import { filters, textFilter } from "../listing.js";
+import {
+  absolute,
+  clipped,
+  enumBadge,
+  faint,
+  heading,
+  live,
+  moment,
+  number,
+  target,
+  timerLink,
+} from "../parts.js";
+import { route } from "../route.js";
+import { table } from "../table.js";
+
+const LIMIT = 100;
+
+export function historyPage(signal) {
+  const past = history(() => ({ id: route().id, callback: route().callback?.trim() }), signal);
+  const form = filters(
+    [textFilter("Timer id", "id"), textFilter("Callback", "callback")],
+    past.refresh,
+  );
+  return [heading("History"), h("section.card", {}, form, past.element)];
+}
+
+/** The table of the outcomes that match `filter()`. */
+export function history(filter, signal, { withTimer = true } = {}) {
+  const columns = [
+    { title: "Time", cell: ({ time }) => absolute(time) },
+    { title: "Outcome", cell: ({ outcome }) => enumBadge(outcome) },
+    withTimer
+      ? { title: "Timer", kind: "medium", cell: ({ timerId }) => timerLink(timerId) }
+      : { title: "Event", kind: "medium", cell: ({ eventId }) => clipped(eventId, "span.id") },
+    { title: "Target", kind: "medium", cell: target },
+    {
+      title: "Attempt",
+      kind: "number",
+      cell: ({ attempt }) => (attempt ? number(attempt) : faint("–")),
+    },
+    {
+      title: "Took",
+      kind: "number",
+      cell: ({ sent, time }) => (sent ? span(between(sent, time)) : faint("–")),
+    },
+    { title: "Detail", kind: "wide", cell: (entry) => clipped(detail(entry)) },
+  ];
+  const rows = table({ columns, key: ({ key }) => key, empty: "Nothing has happened lately." });
+  const reach = h("p.pager.faint");
+  const load = async () => {
+    const { entries, reachesBackTo } = await call("History", { ...filter(), limit: LIMIT });
+    rows.show(withKeys(entries));
+    const known = reachesBackTo && h("span", {}, "History reaches back to ", moment(reachesBackTo));
+    fill(reach, entries.length === LIMIT ? `The latest ${LIMIT} outcomes.` : known);
+  };
+  const { problem, refresh } = live(load, { everyMs: 2000, signal });
+  return { element: h("div", {}, problem, rows.element, reach), refresh };
+}
+
+/** Entries have no id, and two can be alike, as when an event is handed back twice. */
+function withKeys(entries) {
+  const seen = new Map();
+  return entries.map((entry) => {
+    const text = JSON.stringify(entry);
+    seen.set(text, (seen.get(text) ?? 0) + 1);
+    return { ...entry, key: `${seen.get(text)}${text}` };
+  });
+}
+
+function detail({ httpStatus, error, reply }) {
+  const status = httpStatus && !error.includes(httpStatus) && `HTTP ${httpStatus}`;
+  return [status, error, reply].filter(Boolean).join(" · ");
+}
+
+/** Seconds from one timestamp to another. A Date alone would lose the microseconds. */
+function between(from, to) {
+  const whole = (timestamp) => Date.parse(timestamp.replace(/\.\d+/, "")) / 1000;
+  const fraction = (timestamp) => Number(timestamp.match(/\.\d+/) ?? 0);
+  return Math.max(0, whole(to) - whole(from) + fraction(to) - fraction(from));
+}

@@ -1,0 +1,71 @@
+// One timer id: the timer if it still exists, its dead letters and its history.
+
+import { timerActions } from "../actions.js";
+import { call } from "../api.js";
+import { fill, h } from "../dom.js";
+import { count, duration, recurrence, visible } from "../format.js";
+import { card, enumBadge, facts, heading, live, moment, payload, target } from "../parts.js";
+import { route } from "../route.js";
+import { deadLetters } from "./dead-letters.js";
+import { history } from "./history.js";
+
+export function timerPage(signal) {
+  const { id = "" } = route();
+  const tools = h("div.aside");
+  const details = h("div", {}, h("p.empty", {}, "Loading…"));
+  const content = h("div");
+  const past = history(() => ({ id }), signal, { withTimer: false });
+  const dead = deadLetters(() => ({ timerId: id }), signal);
+  const changed = () => [refresh, past.refresh, dead.refresh].forEach((reload) => reload());
+
+  const load = async () => {
+    const { timer } = await call("Get", { id }).catch((error) => {
+      if (error.code === "NOT_FOUND") return {};
+      throw error;
+    });
+    const gone = "No timer has this id now. It has finished, was cancelled, or never existed.";
+    fill(tools, timer && timerActions(timer, changed));
+    fill(details, timer ? describe(timer) : h("p.empty", {}, gone));
+    fill(content, payload(timer?.payload ?? ""));
+  };
+  const { problem, refresh } = live(load, { everyMs: 2000, signal });
+  return [
+    heading(h("span.id", {}, visible(id)), tools),
+    h("div.pair", {}, card("Timer", null, problem, details), card("Payload", null, content)),
+    card("History", null, past.element),
+    card("Dead letters", null, dead.element),
+  ];
+}
+
+function describe(timer) {
+  const optional = (value, show) => value && show(value);
+  const series = timer.every || timer.gap || timer.cron;
+  return facts({
+    State: enumBadge(timer.state),
+    Target: target(timer),
+    Deadline: optional(timer.deadline, moment),
+    Runs: recurrence(timer),
+    "Runs so far":
+      series && count(timer.runs) + (Number(timer.maxRuns) ? ` of ${count(timer.maxRuns)}` : ""),
+    Until: optional(timer.until, moment),
+    Jitter: optional(timer.jitter, duration),
+    "Missed runs": series && (timer.catchUp ? "each is delivered" : "fold into one event"),
+    "Runs at once": timer.maxConcurrent > 1 && count(timer.maxConcurrent),
+    "Max lateness": optional(timer.maxLateness, duration),
+    "Max wait": optional(timer.maxWait, duration),
+    Attempts: optional(timer.attempts, count),
+    "Next attempt": optional(timer.nextAttempt, moment),
+    "Last error": visible(timer.lastError),
+    Retries: optional(timer.retry, describeRetry),
+    Headers: timer.headerNames.join(", "),
+  });
+}
+
+const describeRetry = ({ maxAttempts, minBackoff, maxBackoff }) =>
+  [
+    maxAttempts && `attempts: ${maxAttempts < 0 ? "unlimited" : count(maxAttempts)}`,
+    minBackoff && `backoff from ${duration(minBackoff)}`,
+    maxBackoff && `backoff up to ${duration(maxBackoff)}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
