@@ -41,6 +41,7 @@ class Connected:
         token: str | None = None,
         namespace: str | None = None,
         timeout: Duration | None = None,
+        fail_fast: bool = False,
         tls: bool = False,
         tls_ca: Pem | None = None,
         tls_cert: Pem | None = None,
@@ -52,6 +53,7 @@ class Connected:
             default to TIMERD_ADDRESS, TIMERD_TOKEN and TIMERD_NAMESPACE.
         timeout: for each call, resends included. By default 30 s, and 3 s until a daemon has
             first answered.
+        fail_fast: until a daemon has first answered, fail as soon as each address has failed.
         tls: use TLS with the usual roots. `tls_ca`, or `tls_cert` and `tls_key`, also turn it on.
         """
         if address is None:
@@ -61,6 +63,7 @@ class Connected:
             os.environ.get("TIMERD_TOKEN") if token is None else token,
             os.environ.get("TIMERD_NAMESPACE") if namespace is None else namespace,
             timeout,
+            fail_fast,
             credentials(tls, tls_ca, tls_cert, tls_key),
         )
         self._session = Session(self._connection)

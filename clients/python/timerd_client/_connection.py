@@ -84,7 +84,9 @@ def _read_pem(name: str, source: Pem | None) -> bytes | None:
             with open(source, "rb") as file:
                 source = file.read()
         except OSError as error:
-            raise InvalidArgument(f"cannot read {name} {source}: {error.strerror}") from None
+            raise InvalidArgument(
+                f"cannot read {name} {error.filename}: {error.strerror}"
+            ) from None
     if b"-----BEGIN" not in source:
         raise InvalidArgument(f"{name} is not in PEM format")
     return source
@@ -112,6 +114,7 @@ class Connection:
         token: str | None,
         namespace: str | None,
         timeout: Duration | None,
+        fail_fast: bool,
         credentials: grpc.ChannelCredentials | None,
     ) -> None:
         self.addresses = _addresses(address)
@@ -126,6 +129,7 @@ class Connection:
             self.timeout = self._later_timeout = positive_seconds("timeout", timeout)
         self.closed = False
         self._credentials = credentials
+        self._fail_fast = fail_fast
         self._answered = False
         self._trouble = ""
         self._shunned_until: dict[str, float] = {}
@@ -168,6 +172,12 @@ class Connection:
         if address == self.address:
             self.address = self.addresses[(self.addresses.index(address) + 1) % len(self.addresses)]
 
+    @property
+    def hopeless(self) -> bool:
+        """Whether to give up after a failure, without waiting for the timeout."""
+        all_tried = self._shunned_until.keys() >= set(self.addresses)
+        return self._fail_fast and all_tried and not self._answered
+
     def follow_owner(self, address: str, call: Any) -> bool:
         """Says whether a stream should move, as it names a node that saves the forwarding."""
         owner = dict(call.initial_metadata() or ()).get("timerd-owner", address)
@@ -188,8 +198,8 @@ class Connection:
         text = f"no answer from timerd at {', '.join(self.addresses)}"
         text += f" ({trouble})" if trouble else f" within {self.timeout:g} s"
         if not self._answered:
-            tls = "with" if self._credentials is None else "without"
-            text += f"; is `timerd serve` running there, and does it perhaps run {tls} TLS?"
+            tls = "without" if self._credentials is None else "with"
+            text += f"; is `timerd serve` running there, {tls} TLS?"
         elif sent:
             text += "; the change may have taken effect"
         return Unavailable(text)
@@ -226,6 +236,6 @@ class Connection:
                 return response
             limit = min(self.timeout, RESEND_SECONDS) if changes else self.timeout
             wait = next(waits)
-            if time.monotonic() + wait >= started + limit:
+            if self.hopeless or time.monotonic() + wait >= started + limit:
                 raise self.unavailable(sent=changes)
             time.sleep(wait)

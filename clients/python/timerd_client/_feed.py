@@ -89,6 +89,11 @@ class Feed:
     def done(self) -> bool:
         return self.ended and (self.consumed is None or self.consumed.is_set())
 
+    @property
+    def subscription_id(self) -> str | None:
+        subscription = self._subscription
+        return subscription[1] if subscription else None
+
     def start(self) -> None:
         threading.Thread(target=self._run, name="timerd-subscriber", daemon=True).start()
 
@@ -174,7 +179,8 @@ class Feed:
             with self._lock:
                 for delivery in self._held:
                     delivery.lapsed = True  # the daemon sends them out again
-            if not self.opened and time.monotonic() - self._began >= self._connection.timeout:
+            too_long = time.monotonic() - self._began >= self._connection.timeout
+            if not self.opened and (too_long or self._connection.hopeless):
                 self._fail(self._connection.unavailable())
             if not self.stopping:
                 time.sleep(next(waits))

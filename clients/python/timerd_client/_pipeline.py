@@ -153,7 +153,7 @@ class Pipeline:
 
     def flush_acks(self) -> None:
         """Waits for the answers to events that were queued so far, so that a call sees them."""
-        if self._stream is None or self._outbox.empty:
+        if self._outbox.empty:
             return
         with self._lock:
             last = self._outbox.last_with_acks(time.monotonic())
@@ -211,6 +211,8 @@ class Pipeline:
                 self._connection.failed(stream.address, stream.trouble)
             except Unavailable as error:
                 self._connection.failed(stream.address, str(error))
+                if self._connection.hopeless:
+                    self._fail_all(self._connection.unavailable())
             except TimerdError as error:
                 self._fail_all(error)
             finally:
@@ -226,7 +228,7 @@ class Pipeline:
         """Risks no call on a stream until it has answered an empty message."""
         channel, _ = self._connection.open(stream.address)
         try:
-            method = channel.stream_stream(_METHOD)
+            method: Any = channel.stream_stream(_METHOD)
             stream.call = method(self._requests(stream), metadata=self._connection.metadata)
             self._opening = stream
             next(stream.call)

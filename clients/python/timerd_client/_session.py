@@ -108,6 +108,13 @@ class Session:
             self.pipeline.close()
 
 
+def flush_acks(address: str) -> None:
+    """Waits for the answers to events that any client of this process has queued for a daemon."""
+    for session in list(_sessions):
+        if address in session.connection.addresses:
+            session.pipeline.flush_acks()
+
+
 def _after_fork() -> None:
     for session in list(_sessions):
         session._after_fork()

@@ -28,6 +28,11 @@ class _Subscription:
         self._closed = False
         self._feed = session.subscribe(terms)
 
+    @property
+    def id(self) -> str | None:
+        """The daemon's name for the stream, for Drain. None while there is no stream."""
+        return self._feed.subscription_id
+
     def _current(self) -> Feed:
         """The feed; a new one if an earlier loop has ended it."""
         if self._feed.stopping and not (self._closed or self._feed.error or self._session.closing):

@@ -71,7 +71,8 @@ def _choices(enum: Any) -> dict[str, int]:
 
 def read(kind: type[T], message: Message) -> T:
     """A named tuple of `kind`, from the message's fields of the same names."""
-    return kind(*[reader(message) for reader in _readers(kind, message.DESCRIPTOR)])
+    named_tuple: Any = kind
+    return kind(*[reader(message) for reader in _readers(named_tuple, message.DESCRIPTOR)])
 
 
 @functools.cache
