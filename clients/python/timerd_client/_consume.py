@@ -7,13 +7,13 @@ import inspect
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypedDict, Unpack
 
 from timerd_client._event import Event
 from timerd_client._feed import MAX_HOLD_SECONDS, Feed, Flag, terms
 from timerd_client._pipeline import log
-from timerd_client._session import Session, in_handler
+from timerd_client._session import Session, consuming
 from timerd_client._subscription import AsyncFeed
 from timerd_client._units import Duration
 from timerd_client.errors import InvalidArgument, TimerdError
@@ -34,30 +34,20 @@ class ConsumeOptions(TypedDict, total=False):
 def consume(
     session: Session, handlers: Handlers, concurrency: int, **options: Unpack[ConsumeOptions]
 ) -> None:
-    if isinstance(handlers, Mapping) and any(map(inspect.iscoroutinefunction, handlers.values())):
-        with _feed(session, handlers, concurrency, **options) as feed:
-            asyncio.run(_dispatch(feed, handlers, concurrency))
-        return
     with _feed(session, handlers, concurrency, **options) as feed:
-        workers = ThreadPoolExecutor(concurrency, "timerd-handler")
-        try:
-            working = [
-                workers.submit(contextvars.copy_context().run, _work, feed, handlers)
-                for _ in range(concurrency)
-            ]
-            for worker in working:
-                worker.result()
-        finally:
-            feed.stop()
-            workers.shutdown()
+        if any(map(inspect.iscoroutinefunction, handlers.values())):
+            asyncio.run(_dispatch(feed, handlers, concurrency))
+        else:
+            _run_threads(feed, handlers, concurrency)
+    _finish(session, feed)
 
 
 async def consume_async(
     session: Session, handlers: Handlers, concurrency: int, **options: Unpack[ConsumeOptions]
 ) -> None:
-    with _feed(session, handlers, concurrency, blocking=False, **options) as feed:
+    with _feed(session, handlers, concurrency, **options) as feed:
         await _dispatch(feed, handlers, concurrency)
-        await asyncio.to_thread(_finish, session, feed)
+    await asyncio.to_thread(_finish, session, feed)
 
 
 @contextlib.contextmanager
@@ -66,7 +56,6 @@ def _feed(
     handlers: Handlers,
     concurrency: int,
     *,
-    blocking: bool = True,
     max_in_flight: int | None = None,
     ack_timeout: Duration | None = None,
     max_hold: Duration = MAX_HOLD_SECONDS,
@@ -83,21 +72,22 @@ def _feed(
     feed = session.subscribe(terms(list(handlers), (), max_in_flight, ack_timeout, max_hold))
     feed.stop_when = stop
     consumed = feed.consumed = threading.Event()
+    outer = consuming.get()
+    consuming.set(session)
     try:
         with _stop_on_signals(feed) if signals else contextlib.nullcontext():
             yield feed
     finally:
         feed.stop()
         consumed.set()
-    if blocking:
-        _finish(session, feed)
+        consuming.set(outer)
     if feed.error:
         raise feed.error
 
 
 def _finish(session: Session, feed: Feed) -> None:
     feed.leave()
-    session.pipeline.flush(session.connection.timeout)
+    session.pipeline.flush_acks(session.connection.timeout)
 
 
 @contextlib.contextmanager
@@ -134,19 +124,43 @@ def _wanted(feed: Feed) -> bool:
     return not feed.stopping
 
 
-def _work(feed: Feed, handlers: Handlers) -> None:
-    in_handler.set(True)
+def _run_threads(feed: Feed, handlers: Handlers, concurrency: int) -> None:
+    ends: list[Future[None]] = []
+
+    def work(end: Future[None]) -> None:
+        try:
+            _work(feed, handlers)
+        except BaseException as error:  # such as a handler's sys.exit()
+            feed.stop()
+            end.set_exception(error)
+        else:
+            end.set_result(None)
+
     try:
-        while _wanted(feed) and (event := feed.take(None)) is not None:
-            try:
-                with event:
-                    result = handlers[event.callback](event)
-                    if result is not None and inspect.isawaitable(result):
-                        asyncio.run(_awaited(result))
-            except Exception:
-                _log_failure(event)
+        for _ in range(concurrency):
+            # Not a pool's threads: the interpreter waits for those at exit, and would for ever.
+            run, end = contextvars.copy_context().run, Future[None]()
+            threading.Thread(
+                target=run, args=(work, end), name="timerd-handler", daemon=True
+            ).start()
+            ends.append(end)
+        wait(ends)
     finally:
-        feed.stop()  # as after a handler's sys.exit()
+        feed.stop()
+        wait(ends)
+    for end in ends:
+        end.result()
+
+
+def _work(feed: Feed, handlers: Handlers) -> None:
+    while _wanted(feed) and (event := feed.take(None)) is not None:
+        try:
+            with event:
+                result = handlers[event.callback](event)
+                if result is not None and inspect.isawaitable(result):
+                    asyncio.run(_awaited(result))
+        except Exception:
+            _log_failure(event)
 
 
 async def _awaited(result: Awaitable[object]) -> None:
@@ -164,7 +178,6 @@ async def _dispatch(feed: Feed, handlers: Handlers, concurrency: int) -> None:
     turn = asyncio.Lock()  # one idle worker waits for the feed, so that an event wakes only it
 
     async def work() -> None:
-        in_handler.set(True)
         while _wanted(feed):
             if (event := source.take_nowait()) is None:
                 async with turn:

@@ -16,10 +16,12 @@ from timerd_client._units import Duration, duration_us
 from timerd_client._wire import FULL_MESSAGE_ROWS, build
 from timerd_client.errors import (
     ClientClosed,
-    InternalError,
+    FailedPrecondition,
     InvalidArgument,
     NotFound,
+    PermissionDenied,
     TimerdError,
+    Unauthenticated,
     Unavailable,
 )
 from timerd_client.v1 import timers_pb2 as pb
@@ -27,6 +29,7 @@ from timerd_client.v1 import timers_pb2 as pb
 MAX_HOLD_SECONDS = 3600
 LEAVE_SECONDS = 5.0
 _SILENT_HEARTBEATS = 3
+_LASTING = (ClientClosed, FailedPrecondition, InvalidArgument, PermissionDenied, Unauthenticated)
 
 
 class Flag(Protocol):
@@ -68,6 +71,7 @@ class Feed:
         self.stop_when: Flag | None = None
         self.consumed: threading.Event | None = None  # of `consume`: no handler is running
         self.opened = self.stopping = self.ended = False
+        self.dismissed = False  # by a Drain from outside
         self.error: TimerdError | None = None
         self.settled = threading.Event()  # opened, or failed to
         self.left = threading.Event()
@@ -104,7 +108,8 @@ class Feed:
             if event is not None:
                 if not event._delivery.lapsed:
                     return event
-                event._delivery.unanswered.pop(event._place, None)
+                with contextlib.suppress(ClientClosed):
+                    event.hand_back()
         self.ready.put(None)  # for the next thread that waits
         return None
 
@@ -136,7 +141,7 @@ class Feed:
                 in_flight = self._drain(*subscription)
                 self._drained = True
                 self._hand_back_ready()
-                self._pipeline.flush(give_up - time.monotonic())
+                self._pipeline.flush_acks(give_up - time.monotonic())
                 if in_flight <= sum(len(delivery.unanswered) for delivery in self._held):
                     break
         if not self._drained and self._call is not None:
@@ -166,15 +171,18 @@ class Feed:
             address = self._connection.address
             try:
                 self._follow(address)
-                trouble = "the stream ended"
-            except (Unavailable, InternalError) as error:
-                trouble = str(error)
-                self._connection.failed(address, trouble)
+                if self._subscription:  # it ended with OK, so someone has drained it
+                    self.dismissed = not self.stopping
+                    self.stop()
             except TimerdError as error:
-                self._fail(error)
-            if self._subscription and not self.stopping:
-                log.warning("lost the subscription at %s (%s); trying again", address, trouble)
-                waits = backoffs()
+                refused = not (self.opened or isinstance(error, Unavailable))
+                if refused or isinstance(error, _LASTING):
+                    self._fail(error)
+                elif not self.stopping:
+                    self._connection.failed(address, str(error))
+                    if self._subscription:
+                        log.warning("lost the subscription at %s (%s); retrying", address, error)
+                        waits = backoffs()
             self._subscription = None
             with self._lock:
                 for delivery in self._held:

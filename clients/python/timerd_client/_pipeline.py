@@ -151,14 +151,14 @@ class Pipeline:
         if not self._outbox.empty:
             self._wait(lambda: self._outbox.empty, timeout)
 
-    def flush_acks(self) -> None:
+    def flush_acks(self, timeout: float = _SETTLE_SECONDS) -> None:
         """Waits for the answers to events that were queued so far, so that a call sees them."""
         if self._outbox.empty:
             return
         with self._lock:
             last = self._outbox.last_with_acks(time.monotonic())
         if last is not None:
-            self._wait(lambda: last.response is not None or last.error is not None, _SETTLE_SECONDS)
+            self._wait(lambda: last.response is not None or last.error is not None, timeout)
 
     def tick(self, now: float) -> None:
         """Ends the calls whose time has run out."""
@@ -278,11 +278,11 @@ class Pipeline:
                 linger = _LINGER_SECONDS if self._receipts else None
                 self._wake_at = self.ack_chunk if linger else 0
                 data = self._outbox.take(time.monotonic(), self._connection.timeout)
-                if data is not None and self._outbox.queued:
-                    stream.to_send.put(_LOOK)
-            if data is not None:
-                stream.to_read.put(True)
-                yield data
+                if data is not None:
+                    stream.to_send.put(data)  # behind a lone caller's, which was taken first
+                    stream.to_read.put(True)
+                    if self._outbox.queued:
+                        stream.to_send.put(_LOOK)
 
     def _read(self, stream: _Stream) -> None:
         """Reads one reply and settles its batch. Takes over the caller's `stream.reading`."""

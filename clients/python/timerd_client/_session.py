@@ -18,7 +18,7 @@ from timerd_client.errors import ClientClosed
 
 _TICK_SECONDS = 0.1
 
-in_handler: ContextVar[bool] = ContextVar("in_handler", default=False)
+consuming: ContextVar["Session | None"] = ContextVar("consuming", default=None)
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
 _inherited: list[object] = []
 
@@ -56,7 +56,7 @@ class Session:
         return feed
 
     def close(self, wait_for_handlers: bool = True) -> None:
-        if in_handler.get():  # it would wait for itself
+        if consuming.get() is self:  # in a handler or a signal handler, it would wait for itself
             for feed in self._feeds:
                 feed.stop()
             threading.Thread(target=Context().run, args=[self.close], name="timerd-close").start()

@@ -35,7 +35,9 @@ class _Subscription:
 
     def _current(self) -> Feed:
         """The feed; a new one if an earlier loop has ended it."""
-        if self._feed.stopping and not (self._closed or self._feed.error or self._session.closing):
+        feed = self._feed
+        over = self._closed or feed.error or feed.dismissed or self._session.closing
+        if feed.stopping and not over:
             self._feed = self._session.subscribe(self._terms)
         return self._feed
 
