@@ -1,5 +1,6 @@
 """Settings that live in files, and change while the daemon runs."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -57,5 +58,8 @@ class Watched(Generic[T]):
             try:
                 contents.append(path.read_bytes())
             except OSError as error:
-                raise StartupError(f"{flag} {path} cannot be read: {error.strerror}") from None
+                raise StartupError(
+                    f"{flag} {path} cannot be read: {error.strerror}; check the path, and that"
+                    f" user {os.getuid()} may read it"
+                ) from None
         return contents
