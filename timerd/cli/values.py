@@ -46,7 +46,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def _duration_us(body: str, text: str) -> Decimal:
-    if re.fullmatch(_NUMBER, body):
+    if re.fullmatch(rf"{_NUMBER}(?:[eE][+-]?[0-9]{{1,2}})?", body):
         return _number(body) * SECOND
     if re.fullmatch(rf"{_NUMBER}\s*M", body):
         raise ValueError(f"{quoted(text)} could be minutes or months: write m or d (days)")
@@ -106,6 +106,8 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not isinstance(value, str):
             return value
+        if re.search("[\ud800-\udfff]", value):  # how Python hands over bytes that it cannot decode
+            self.fail("it is not valid UTF-8", param, ctx)
         try:
             return self._parse(value)
         except ValueError as error:

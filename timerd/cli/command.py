@@ -1,0 +1,168 @@
+"""What every client command shares: connection options, help, completion and ways to end."""
+
+import inspect
+import io
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from timerd.cli.connection import PAGE_SIZE, Connection
+from timerd.cli.group import Group
+from timerd.cli.options import NAME
+from timerd.cli.values import DURATION
+from timerd_client import errors
+from timerd_client.v1 import timers_pb2 as pb
+
+_PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
+_HINTS: dict[type[errors.TimerdError], str] = {
+    errors.AlreadyExists: "see --if-exists",
+    errors.Unauthenticated: "see --token or TIMERD_TOKEN",
+    errors.Unavailable: "see --address or TIMERD_ADDRESS",
+}
+
+
+def _setting(*names: str, **how: Any) -> click.Option:
+    variable = "TIMERD_" + names[0].removeprefix("--").replace("-", "_").upper()
+    return click.Option(names, envvar=variable, **how)
+
+
+_SETTINGS = [
+    _setting("--address", type=NAME, metavar="HOST:PORT", help="Default 127.0.0.1:50051."),
+    _setting("--namespace", "-n", type=NAME, help="Default 'default'."),
+    _setting("--token", help="The access token. Safer in TIMERD_TOKEN."),
+    _setting("--tls", is_flag=True, help="Use TLS. The next three imply it."),
+    _setting("--tls-ca", **_PEM, help="Trust this certificate authority."),
+    _setting("--tls-client-cert", **_PEM, help="The certificate to show, for mutual TLS."),
+    _setting("--tls-client-key", **_PEM, help="That certificate's key."),
+    _setting("--rpc-timeout", type=DURATION, help="For each call, with its resends. Default 30s."),
+    _setting("--json", "as_json", is_flag=True, help="Print JSON lines."),
+]
+
+
+class Command(click.Command):
+    """Its `epilog` holds examples, one to a line."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for param in self.get_params(ctx):
+            if record := isinstance(param, click.Option) and param.get_help_record(ctx):
+                common = "Common options (each also a variable, such as TIMERD_ADDRESS)"
+                sections.setdefault(common if param in _SETTINGS else "Options", []).append(record)
+        for title in sorted(sections, reverse=True):
+            with formatter.section(title):
+                formatter.write_dl(sections[title])
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        _write_examples(formatter, [self])
+
+
+class _ClientGroup(Group):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        _write_examples(formatter, self.commands.values())
+
+
+def _write_examples(formatter: click.HelpFormatter, commands: Iterable[click.Command]) -> None:
+    with formatter.section("Examples"):
+        for command in commands:
+            for line in inspect.cleandoc(command.epilog or "").splitlines():
+                formatter.write(f"  {line}\n")  # never wrapped, so that it can be pasted
+
+
+def client_command(name: str, examples: str) -> Callable[[Callable[..., None]], click.Command]:
+    """Makes a command of a function whose first parameter is a Connection."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        def run(**values: Any) -> None:
+            with _plain_endings(), closing(_take_connection(values)) as daemon:
+                function(daemon, **values)
+
+        command = click.command(name, cls=Command, epilog=examples)(function)
+        command.params += _SETTINGS
+        command.callback = run
+        return command
+
+    return decorate
+
+
+def client_group(name: str, summary: str, *commands: click.Command) -> click.Group:
+    """The first of `commands` is the default."""
+    default = commands[0].name
+    text = f"{summary}\n\nWithout a command, this runs {default!r}."
+    return _ClientGroup(name, commands, help=text, default=default, no_args_is_help=False)
+
+
+def _take_connection(values: dict[str, Any]) -> Connection:
+    # gRPC's own log lines would only repeat, at length, what the error says.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    return Connection(**{str(it.name): values.pop(str(it.name)) for it in _SETTINGS})
+
+
+@contextmanager
+def _plain_endings() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with _unwinding_on_sigterm():
+            yield
+    except errors.TimerdError as error:
+        hint = _HINTS.get(type(error))
+        raise click.ClickException(f"{error} ({hint})" if hint else str(error)) from None
+    except OSError as error:
+        _drop_unwritten_output()
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise click.ClickException(error.strerror or str(error)) from None
+
+
+def _drop_unwritten_output() -> None:
+    """Or else Python would try once more as it exits, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """So that events are handed back and partial files removed, as after Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def timer_ids(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    request = pb.ListRequest(id_prefix=start, omit_payloads=True)
+    return _offer(ctx, start, lambda daemon: [it.id for it in daemon.call("List", request).timers])
+
+
+def callback_names(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    request = pb.ListCallbacksRequest(page_size=PAGE_SIZE)
+    return _offer(
+        ctx,
+        start,
+        lambda daemon: [it.name for it in daemon.call("ListCallbacks", request).callbacks],
+    )
+
+
+def _offer(ctx: click.Context, start: str, ask: Callable[[Connection], list[str]]) -> list[str]:
+    """Leaves out what a shell would not take literally, since bash inserts it unquoted."""
+    values = ctx.params | {"rpc_timeout": timedelta(seconds=1)}
+    try:
+        with closing(_take_connection(values)) as daemon:
+            names = ask(daemon)
+    except (errors.TimerdError, click.ClickException):
+        return []
+    return [it for it in names if it.startswith(start) and re.fullmatch(r"\w[\w.:/@+-]*", it)]

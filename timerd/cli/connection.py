@@ -1,0 +1,89 @@
+"""What a client command is handed: the way to the daemon, and whether to print JSON."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+import click
+from google.protobuf.message import Message
+
+import timerd_client
+from timerd.cli import output
+from timerd.cli.records import Record, to_datetime
+from timerd_client.v1 import timers_pb2 as pb
+
+PAGE_SIZE = 1000
+
+
+@dataclass
+class Connection:
+    address: str | None
+    namespace: str | None
+    token: str | None = field(repr=False)
+    tls: bool
+    tls_ca: str | None
+    tls_client_cert: str | None
+    tls_client_key: str | None
+    rpc_timeout: timedelta | None
+    as_json: bool
+    _open: "tuple[str | None, timerd_client.Client] | None" = None
+
+    def client(self, namespace: str | None = None) -> "timerd_client.Client":
+        """Only the latest stays open, as an export can go through thousands of namespaces."""
+        namespace = namespace or self.namespace
+        if self._open is None or self._open[0] != namespace:
+            if (self.tls_client_cert is None) != (self.tls_client_key is None):
+                raise click.UsageError("Give --tls-client-cert and --tls-client-key together.")
+            self.close()
+            client = timerd_client.Client(
+                self.address,
+                token=self.token,
+                namespace=namespace,
+                timeout=self.rpc_timeout,
+                fail_fast=self.rpc_timeout is None,
+                tls=self.tls,
+                tls_ca=self.tls_ca,
+                tls_cert=self.tls_client_cert,
+                tls_key=self.tls_client_key,
+            )
+            self._open = namespace, client
+        return self._open[1]
+
+    def close(self) -> None:
+        if self._open:
+            self._open[1].close()
+            self._open = None
+
+    def call(self, rpc: str, request: Message, namespace: str | None = None) -> Any:
+        return self.client(namespace).call(rpc, request)
+
+    def pages(self, rpc: str, request: Any, name: str) -> Iterator[Any]:
+        """The items in the field `name` of every page."""
+        while True:
+            page = self.call(rpc, request)
+            yield from getattr(page, name)[:]
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def now(self) -> datetime:
+        """The daemon's clock, which is the one that deadlines go by."""
+        return to_datetime(self.call("Stats", pb.StatsRequest()).now)
+
+    def show(self, record: Record, sentence: str) -> None:
+        if self.as_json:
+            output.print_json([record])
+        else:
+            output.say(sentence)
+
+    def show_all(
+        self,
+        records: Iterable[Record],
+        columns: output.Columns,
+        none: str,
+    ) -> None:
+        if self.as_json:
+            output.print_json(records)
+        elif not output.print_table(columns, records):
+            output.remark(none)

@@ -1,0 +1,161 @@
+"""Options and arguments that several commands take."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import IO, Any, TypeVar
+
+import click
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from timerd.cli.output import remark, show_local_zone, show_time
+from timerd.cli.records import timestamp_fields
+from timerd.cli.times import TimeReader, parse_zone
+from timerd.cli.values import DURATION, HEADER, Parsed
+from timerd.core.units import KIB
+from timerd_client.v1 import timers_pb2 as pb
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MAX_PAYLOAD_BYTES = 256 * KIB
+
+
+def _name(text: str) -> str:
+    # On the wire, empty means unset: an unset shell variable would widen a filter to everything.
+    if not text:
+        raise ValueError("it is empty")
+    return text
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
+        raise ValueError("give a whole number from 1 to 999999999")
+    return int(text)
+
+
+def _max_attempts(text: str) -> int:
+    return -1 if text.lower() in ("unlimited", "-1") else _count(text)
+
+
+COUNT = Parsed("n", _count)
+TEXT = Parsed("text", str)
+NAME = Parsed("name", _name)
+ZONE = Parsed("zone", parse_zone)
+
+
+def several(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+when_options = several(
+    click.option("--in", "delay", type=DURATION, help="After this long: 90s, 1h30m, '2 days'."),
+    click.option("--at", metavar="TIME", help="At this time: '2030-03-01 09:00', 'tomorrow 9am'."),
+)
+recurrence_options = several(
+    click.option("--every", type=DURATION, help="Recur at this fixed rate."),
+    click.option("--gap", type=DURATION, help="Recur this long after each run ends."),
+    click.option("--cron", type=NAME, metavar="EXPR", help="Recur by cron: '0 9 * * MON'."),
+    click.option(
+        "--timezone",
+        type=ZONE,
+        help="The IANA zone of --cron (default UTC), and of times without one (default local).",
+    ),
+    click.option("--until", metavar="TIME", help="No run is later than this."),
+)
+payload_options = several(
+    click.option("--payload", type=TEXT, help="The payload."),
+    click.option(
+        "--payload-file",
+        type=click.File("rb"),
+        metavar="FILE",
+        help="Take the payload from a file, byte for byte. - is standard input.",
+    ),
+)
+payload_only_option = click.option(
+    "--payload-only", is_flag=True, help="Print just the payload. Unchanged, but on a terminal."
+)
+header_option = click.option(
+    "--header", "-H", "headers", type=HEADER, multiple=True, help="A header. Repeat for more."
+)
+method_option = click.option(
+    "--method",
+    type=click.Choice(["POST", "PUT", "PATCH", "DELETE", "GET"], case_sensitive=False),
+    metavar="METHOD",
+    help="For a webhook: POST (the default), PUT, PATCH, DELETE or GET.",
+)
+retry_options = several(
+    click.option(
+        "--max-attempts",
+        type=Parsed("N", _max_attempts),
+        help="Attempts before an event becomes a dead letter, or 'unlimited'. Default 25.",
+    ),
+    click.option("--min-backoff", type=DURATION, help="The first wait to retry. Default 1s."),
+    click.option("--max-backoff", type=DURATION, help="The longest wait to retry. Default 1h."),
+)
+
+
+def take_retry(options: dict[str, Any]) -> pb.RetryPolicy | None:
+    """Takes the values of `retry_options` out of `options`."""
+    values = {name: options.pop(name) for name in ("max_attempts", "min_backoff", "max_backoff")}
+    return None if set(values.values()) == {None} else pb.RetryPolicy(**values)
+
+
+def choose(choices: Mapping[str, object], *, required: bool = True) -> None:
+    """Fails unless one of `choices` is given. Its keys are how users write them."""
+    given = [name for name, value in choices.items() if value is not None and value is not False]
+    if len(given) > 1:
+        raise click.UsageError(f"Give {given[0]} or {given[1]}, but not both.")
+    if required and not given:
+        *others, last = choices
+        raise click.UsageError(f"Give {', '.join(others)} or {last}.")
+
+
+def read_payload(text: str | None, file: IO[bytes] | None) -> bytes | None:
+    choose({"--payload": text, "--payload-file": file}, required=False)
+    if file is None:
+        return None if text is None else text.encode()
+    payload = file.read(MAX_PAYLOAD_BYTES + 1)
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise click.BadParameter("a payload has up to 256 KiB", param_hint="'--payload-file'")
+    return payload
+
+
+def read_time(flag: str, text: str | None, zone: tzinfo | None = None) -> Timestamp | None:
+    """Says so when it has to fall back on the local zone."""
+    if text is None:
+        return None
+    reader = TimeReader(now=datetime.now(UTC))
+    try:
+        instant = reader.read(text, zone)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=repr(flag)) from None
+    if reader.assumed_zone:
+        remark(f"Read {flag} in the local zone ({show_local_zone()}): {show_time(instant)}.")
+    return Timestamp(**timestamp_fields(instant))
+
+
+def read_when(delay: timedelta | None, at: str | None, zone: tzinfo | None) -> dict[str, Any]:
+    """The fields of a request for `when_options`."""
+    choose({"--in": delay, "--at": at}, required=False)
+    return {"delay": delay, "deadline": read_time("--at", at, zone)}
+
+
+def words_or_lines(words: Sequence[str]) -> Iterator[str]:
+    """The arguments, with the lines of standard input in the place of "-"."""
+    for word in words:
+        if word != "-":
+            yield word
+            continue
+        for number, line in enumerate(sys.stdin.buffer, 1):
+            try:
+                text = line.decode("utf-8-sig").rstrip("\r\n")
+            except UnicodeDecodeError:
+                raise click.ClickException(f"standard input, line {number}: not UTF-8") from None
+            if text:
+                yield text

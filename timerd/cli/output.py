@@ -1,0 +1,209 @@
+"""What commands print: results on standard output, and remarks on standard error."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import islice
+from typing import TypeVar
+
+import click
+import msgspec
+
+from timerd.cli.records import Record
+from timerd.cli.text import printable
+from timerd.core.units import DAY, HOUR, KIB, MILLISECOND, MINUTE, SECOND
+
+T = TypeVar("T")
+Columns = Mapping[str, Callable[[Record], object]]
+
+_ROWS_AT_ONCE = 1000
+_GAP = "  "
+_COLOURS = {
+    word: colour
+    for colour, words in {
+        "green": "DELIVERED IN_FLIGHT CANCELLED",
+        "yellow": "DUE RETRYING PAUSED TOO_LATE TIMED_OUT DISCONNECTED DROPPED",
+        "red": "FAILED DEAD NOT_FOUND",
+    }.items()
+    for word in words.split()
+}
+# JSON lets these stand, but a terminal obeys them: C1 controls, line separators and bidi marks.
+_ACTIVE = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\x8e\x8f\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_encoder = msgspec.json.Encoder()
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def remark(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def on_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def json_lines(records: Iterable[Record]) -> bytes:
+    lines = _encoder.encode_lines(records)
+    if lines.isascii():
+        return lines
+    return _ACTIVE.sub(lambda char: b"\\u%04x" % ord(char[0].decode()), lines)
+
+
+def print_json(records: Iterable[Record]) -> None:
+    records = iter(records)
+    while lines := json_lines(islice(records, _ROWS_AT_ONCE)):
+        click.echo(lines, nl=False)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """For other programs to read, and so unchanged unless they go to a terminal."""
+    lines = map(printable, lines) if on_terminal() else iter(lines)
+    while some := list(islice(lines, _ROWS_AT_ONCE)):
+        click.echo("\n".join(some).encode())
+
+
+def print_payload(payload: bytes, end: bytes = b"") -> None:
+    if on_terminal():
+        print_lines(show_payload(payload).removesuffix("\n").split("\n"))
+    else:
+        click.echo(payload + end, nl=False)
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """One thing, a field to a line. Empty fields are left out."""
+    shown = {
+        name.replace("_", " ").capitalize(): str(value)
+        for name, value in fields.items()
+        if value != ""
+    }
+    width = max(map(len, shown))
+    for name, value in shown.items():
+        click.echo(_styled(name.ljust(width), bold=True) + _GAP + printable(value))
+
+
+def print_table(columns: Mapping[str, Callable[[T], object]], items: Iterable[T]) -> int:
+    """Streams `items`, and returns how many there were."""
+    table, items, count = Table(list(columns)), iter(items), 0
+    cells = list(columns.values())
+    while rows := [[cell(item) for cell in cells] for item in islice(items, _ROWS_AT_ONCE)]:
+        table.print(rows)
+        count += len(rows)
+    return count
+
+
+class Table:
+    """Columns widen as rows come. Only the last is ever cut, to fit a terminal: put no id there."""
+
+    def __init__(self, titles: Sequence[str], *, cut: bool = True) -> None:
+        self._titles = list(titles)
+        self._widths = [0] * len(titles)
+        self._started = False
+        self._screen = shutil.get_terminal_size().columns if cut and on_terminal() else None
+
+    def print(self, rows: Iterable[Sequence[object]]) -> None:
+        texts = [[printable(str(cell)) or "-" for cell in row] for row in rows]
+        if not self._started:
+            texts.insert(0, self._titles)
+        columns = []
+        for place, column in enumerate(zip(*texts, strict=True)):
+            if place < len(self._titles) - 1:
+                cells = self._padded(place, column)
+            else:
+                cells = self._cut(column)
+            if self._screen and self._titles[place] in ("STATE", "OUTCOME"):
+                cells = [_styled(cell, colour=_COLOURS.get(cell.strip())) for cell in cells]
+            columns.append(cells)
+        lines = list(map(_GAP.join, zip(*columns, strict=True)))
+        if not self._started:
+            lines[0] = _styled(click.unstyle(lines[0]), bold=True)
+            self._started = True
+        click.echo("\n".join(lines))
+
+    def _padded(self, place: int, cells: Sequence[str]) -> list[str]:
+        sizes = list(map(len if all(map(str.isascii, cells)) else _screen_width, cells))
+        width = self._widths[place] = max(self._widths[place], *sizes)
+        return [cell + " " * (width - size) for cell, size in zip(cells, sizes, strict=True)]
+
+    def _cut(self, cells: Sequence[str]) -> list[str]:
+        if self._screen is None:
+            return list(cells)
+        room = max(self._screen - sum(self._widths) - len(_GAP) * (len(self._widths) - 1), 16)
+        return [_cut(cell, room) for cell in cells]
+
+
+def _screen_width(text: str) -> int:
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _cut(text: str, room: int) -> str:
+    if text.isascii():
+        return text if len(text) <= room else text[: room - 1] + "…"
+    from rich.cells import set_cell_size
+
+    return text if _screen_width(text) <= room else set_cell_size(text, room - 1) + "…"
+
+
+def _styled(text: str, *, colour: str | None = None, bold: bool | None = None) -> str:
+    plain = not on_terminal() or os.environ.get("NO_COLOR") or not (colour or bold)
+    return text if plain else click.style(text, fg=colour, bold=bold)
+
+
+def show_time(instant: datetime | None, zone: tzinfo | None = None) -> str:
+    """To the second, in the local zone unless another is given."""
+    if instant is None:
+        return ""
+    local = instant.astimezone(zone)
+    return f"{local.isoformat(' ')[:19]} {local.tzname()}"
+
+
+def show_local_zone() -> str:
+    now = datetime.now(UTC).astimezone()
+    return os.environ.get("TZ", "").lstrip(":") or f"now {now.tzname()}"
+
+
+def show_duration(length: timedelta, parts: int = 6) -> str:
+    """As "1h30m", which can be typed back in. Keeps the largest `parts` units."""
+    rest_us, words = abs(length) // timedelta(microseconds=1), list[str]()
+    units = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND, "us": 1}
+    for name, size_us in units.items():
+        count, rest_us = divmod(rest_us, size_us)
+        if count or words:
+            words.append(f"{count}{name}" if count else "")
+            if len(words) == parts:
+                break
+    return "".join(words) or "0s"
+
+
+def show_distance(instant: datetime | None, now: datetime) -> str:
+    if instant is None:
+        return ""
+    seconds = round((instant - now).total_seconds())
+    length = show_duration(timedelta(seconds=seconds), parts=2)
+    return "now" if not seconds else f"in {length}" if seconds > 0 else f"{length} ago"
+
+
+def show_size(size_bytes: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if size_bytes < KIB:
+            return f"{size_bytes:.4g} {unit}"
+        size_bytes /= KIB
+    return f"{size_bytes:.1f} GiB"
+
+
+def show_payload(payload: bytes) -> str:
+    return payload.decode(errors="backslashreplace")
+
+
+def show_target(record: Record) -> str:
+    return str(record["callback"] or record["webhook_origin"])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
