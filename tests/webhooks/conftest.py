@@ -3,6 +3,7 @@ import socket
 import pytest
 import trustme
 
+from tests.webhooks.caller import Caller
 from tests.webhooks.receiver import Receiver
 
 
@@ -42,3 +43,12 @@ def ca_file(ca, tmp_path_factory):
     path = tmp_path_factory.mktemp("ca") / "ca.pem"
     ca.cert_pem.write_to_path(path)
     return path
+
+
+@pytest.fixture
+def timers(manual_daemon, namespace, start_receiver):
+    """A namespace on the manual clock. It is emptied while the receivers still hold their ports."""
+    caller = Caller(manual_daemon.stub(), namespace)
+    yield caller
+    while left := caller.List(page_size=1000, omit_payloads=True).timers:
+        caller.Batch(operations=[{"cancel": {"id": timer.id}} for timer in left])

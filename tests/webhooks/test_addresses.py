@@ -79,7 +79,7 @@ def test_a_bad_url_is_refused_by_cause_and_not_repeated(url, cause):
 
 
 @given(st.text(st.sampled_from("a1.:@[]/\\%#?-x0é\u3002\uff11\uff0f"), max_size=14))
-def test_any_url_is_refused_or_gives_an_origin_that_the_client_reads_alike(rest):
+def test_any_url_is_refused_or_gives_an_origin_that_others_read_alike(rest):
     policy = AddressPolicy([])
     try:
         origin = policy.check("default", "http://" + rest)

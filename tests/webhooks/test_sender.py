@@ -15,10 +15,12 @@ import trustme
 import uvloop
 
 from tests.harness import PATIENCE
+from tests.webhooks.caller import until
 from tests.webhooks.receiver import hold
 from timerd.core.errors import StartupError
 from timerd.core.reply import Contact, Reply
 from timerd.core.units import SECOND
+from timerd.delivery import connections, exchange
 from timerd.delivery import sender as sending
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.sender import Post, Sender
@@ -26,6 +28,7 @@ from timerd.delivery.signing import new_secret
 
 SECRET = new_secret()
 DELIVERED = Reply(Contact.ANSWERED, 200)
+CHUNKED = b"HTTP/1.1 500 Oops\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
 def post(url, **fields):
@@ -59,16 +62,21 @@ class Running:
 
         self.sender = self.run(build())
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.run(self.sender.close())
+        self.runner.close()
+
     def __call__(self, url, **fields):
         return self.run(self.sender.send(post(url, **fields)))
 
 
 @pytest.fixture(scope="module")
 def send(ca_file):
-    running = Running(ca_file)
-    with running.runner:
+    with Running(ca_file) as running:
         yield running
-        running.run(running.sender.close())
 
 
 @pytest.fixture
@@ -76,7 +84,11 @@ def dns(monkeypatch):
     """Names under .test are loopback; "slow" ones wait for the event, and others are unknown."""
     answer = threading.Event()
 
-    def getaddrinfo(host, port, *_):
+    real = socket.getaddrinfo
+
+    def getaddrinfo(host, port, family, kind, protocol=0, flags=0):
+        if flags & socket.AI_NUMERICHOST:
+            return real(host, port, family, kind, protocol, flags)
         if host.startswith("slow"):
             answer.wait(PATIENCE)
         if not host.endswith(".test"):
@@ -148,10 +160,8 @@ def test_proxies_in_the_environment_are_ignored(ca_file, receiver, start_receive
     proxy = start_receiver()
     monkeypatch.setenv("http_proxy", proxy.url)
     monkeypatch.setenv("no_proxy", "")
-    send = Running(ca_file)
-    with send.runner:
+    with Running(ca_file) as send:
         send(receiver.url)
-        send.run(send.sender.close())
     assert (len(receiver.requests), len(proxy.requests)) == (1, 0)
 
 
@@ -191,7 +201,7 @@ def test_a_receiver_that_hangs_is_given_up_on(send, start_receiver):
 
 @pytest.mark.parametrize("status", [200, 500])
 def test_the_status_counts_however_slow_the_body(send, receiver, status, monkeypatch):
-    monkeypatch.setattr(sending, "BODY_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(exchange, "BODY_WAIT_SECONDS", 0.05)
     receiver.respond = lambda request: request.answer(status, b"slow", {"Content-Length": 99})
     for _ in range(2):
         reply = send(receiver.url)
@@ -212,6 +222,64 @@ def test_a_reply_that_is_not_http_fails(send, receiver, junk):
     assert send(receiver.url + "/hush").error == (
         f"{receiver.url} sent a reply that is not valid HTTP"
     )
+
+
+@pytest.mark.parametrize(
+    ("raw", "status", "text", "connections"),
+    [
+        (b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 204 None\r\n\r\n", 204, "", 1),
+        (b"HTTP/1.1 200 OK\nContent-Length: 0\n\n", 200, "", 1),
+        (CHUNKED + b"2\r\nno\r\n2\r\npe\r\n0\r\n\r\n", 500, "nope", 1),
+        (CHUNKED + b"2\r\nno\r\nbroken", 500, "no", 2),
+        (b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n", 200, "", 2),
+        (b"HTTP/1.1 204 None\r\nConnection: close\r\n\r\n", 204, "", 2),
+        (b"HTTP/1.1 304 Same\r\n\r\nHTTP/1.1 204 Unasked\r\n\r\n", 304, "", 2),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\ntoo long", 200, "", 2),
+        (b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n", 0, "", 2),
+    ],
+)
+def test_a_connection_is_reused_only_after_a_clean_reply(
+    send, receiver, raw, status, text, connections
+):
+    receiver.respond = lambda request: request.write(raw)
+    for _ in range(2):
+        reply = send(receiver.url)
+        assert (reply.status, reply.excerpt) == (status, text)
+    assert len(receiver.connections) == connections
+
+
+def test_a_reply_that_no_request_asked_for_is_not_taken_for_the_next(send, receiver):
+    send(receiver.url)
+    idle = receiver.next()
+    idle.answer(408)
+    send.run(asyncio.to_thread(until, lambda: idle.connection.fileno() == -1))
+    assert send(receiver.url) == DELIVERED
+
+
+def test_a_late_reply_is_not_taken_for_the_next(send, receiver):
+    send(receiver.url)
+    used = receiver.next().connection
+    receiver.respond = lambda r: hold(r) if r.connection is used else r.answer()
+    assert send(receiver.url, timeout_us=10_000).contact == Contact.SILENT
+    assert send(receiver.url) == DELIVERED
+
+
+def test_users_text_cannot_add_a_header(send, receiver):
+    assert send(receiver.url, headers=(("x", "a\r\nadded: 1"),)).error
+    assert send(receiver.url, event_id="a\r\nadded: 1") == DELIVERED
+    (request,) = receiver.requests
+    assert "added" not in request.headers
+    assert request.is_signed_with(SECRET)
+
+
+@pytest.mark.parametrize("limit", ["IDLE_SECONDS", "MAX_IDLE_CONNECTIONS"])
+def test_idle_connections_are_bounded_in_time_and_number(receiver, monkeypatch, limit):
+    monkeypatch.setattr(connections, limit, 0.01)
+    with Running(None) as send:
+        send(receiver.url)
+        used = receiver.next().connection
+        send.run(asyncio.to_thread(until, lambda: used.fileno() == -1))
+        assert send(receiver.url) == DELIVERED
 
 
 def test_one_connection_serves_many_requests_whatever_their_status(send, receiver):
@@ -283,7 +351,7 @@ def test_an_unknown_host_and_a_closed_port_are_unreachable(send, closed_port, dn
 
 
 def test_running_out_of_descriptors_is_no_fault_of_the_event(send, receiver, monkeypatch):
-    def no_socket(*_):
+    def no_socket(*_, **__):
         raise OSError(errno.EMFILE, "Too many open files")
 
     async def without_descriptors():
@@ -330,10 +398,8 @@ def test_a_private_ca_adds_to_those_of_the_system(ca_file, start_receiver, tmp_p
     system = trustme.CA()
     system.cert_pem.write_to_path(tmp_path / "system.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
-    send = Running(ca_file)
-    with send.runner:
+    with Running(ca_file) as send:
         assert send(start_receiver(certificate=system.issue_cert("127.0.0.1")).url) == DELIVERED
-        send.run(send.sender.close())
 
 
 @pytest.mark.parametrize(("name", "cause"), [("missing", "No such file"), ("junk", "PEM")])

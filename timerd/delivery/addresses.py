@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
+import idna
 import psutil
-from yarl import URL
 
 from timerd.core.errors import Code, Invalid, Refusal, StartupError
 
@@ -16,11 +16,7 @@ Network = IPv4Network | IPv6Network
 
 MAX_URL_BYTES = 2048
 
-# The one place where a URL is taken apart. The sender reuses it, so the two cannot disagree.
-URL_PARTS = re.compile(
-    r"(?P<scheme>https?)://(?:(?P<userinfo>[^/?#\\]*)@)?(?P<authority>[^/?#]*)(?P<target>[^#]*)",
-    re.IGNORECASE | re.ASCII,
-)
+_URL = re.compile(r"(https?)://(?:([^/?#\\]*)@)?([^/?#]*)([^#]*)", re.IGNORECASE | re.ASCII)
 _AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:]*)(?::(.*))?")
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 # Resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and not all in the same way.
@@ -82,10 +78,8 @@ class AddressPolicy:
             raise Invalid("webhook.url must have no control characters or spaces (write %20)")
         if len(url.encode()) > MAX_URL_BYTES:
             raise Invalid(f"webhook.url is longer than {MAX_URL_BYTES:,} bytes")
-        parts = URL_PARTS.match(url)
-        if parts is None:
-            raise Invalid("webhook.url must start with http:// or https://")
-        return self._checked_origin(namespace, parts["scheme"], parts["authority"])
+        scheme, _, authority, _ = split_url(url)
+        return self._checked_origin(namespace, scheme, authority)
 
     def reach(self, namespace: str, host: str) -> Reach:
         """What a request from this namespace to this host may connect to."""
@@ -142,6 +136,22 @@ class AddressPolicy:
         )
 
 
+def split_url(url: str) -> tuple[str, ...]:
+    """Scheme, user and password, host and port, and path and query, each as it is written.
+
+    Checking and sending both use this, so they cannot read a URL in two ways.
+    """
+    parts = _URL.match(url)
+    if parts is None:
+        raise Invalid("webhook.url must start with http:// or https://")
+    return parts.groups("")
+
+
+def split_origin(origin: str) -> tuple[str, str, int]:
+    scheme, _, authority, _ = split_url(origin)
+    return scheme, *_host_and_port(authority, _DEFAULT_PORTS[scheme])
+
+
 def _host_and_port(authority: str, default_port: int) -> tuple[str, int]:
     # No message repeats its input: a password with a "/" in it ends up here as host and port.
     parts = _AUTHORITY.fullmatch(authority)
@@ -164,8 +174,8 @@ def _host_and_port(authority: str, default_port: int) -> tuple[str, int]:
 
 def _host_name(text: str) -> str:
     """The name in lower-case ASCII, as DNS knows it."""
-    name = text.lower() if text.isascii() else URL.build(scheme="http", host=text).raw_host
-    if name is None or len(name) > 254 or not _NAME.fullmatch(name):
+    name = text.lower() if text.isascii() else idna.encode(text, uts46=True).decode()
+    if len(name) > 254 or not _NAME.fullmatch(name):
         raise ValueError(text)
     return name
 

@@ -1,114 +1,181 @@
-"""Connections for webhooks: each address is checked at the moment it is dialled."""
+"""Connections for webhooks: opened only to addresses that the policy allows, and kept for reuse."""
 
 import asyncio
+import errno
 import socket
 import ssl
 import threading
 from concurrent.futures import Future
-from contextvars import ContextVar
-from typing import Any
-from weakref import WeakSet
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
 
-import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
-from aiohttp.connector import Connection
+from aiohappyeyeballs import start_connection
 
 from timerd.delivery.addresses import AddressPolicy, Reach
+from timerd.delivery.exchange import Ending, Exchange
+
+IDLE_SECONDS = 15.0
+MAX_IDLE_CONNECTIONS = 1024
+DNS_CACHE_SECONDS = 10.0
+
+_OUT_OF_RESOURCES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 
 
-class Progress:
-    """How far one request has got, which aiohttp's exceptions do not tell."""
-
-    objection: str | None = None  # to an address that the host resolved to
-    families: tuple[int, ...] = ()  # of the addresses that were dialled
-    connected = False
-    reused = False
+class NotAllowed(Exception):
+    """The policy's objection to all the addresses of a host."""
 
 
-progress: ContextVar[Progress] = ContextVar("progress")
+class OutOfResources(OSError):
+    """This machine has no descriptor or port to spare."""
 
 
-def open_session(
-    policy: AddressPolicy, reach: Reach, tls: ssl.SSLContext, *, reuse: bool
-) -> aiohttp.ClientSession:
-    """A client that connects only within `reach`, and reports to the current `progress`."""
+@dataclass(frozen=True)
+class Route:
+    """Requests share a connection only if all of this is equal, as it is not checked again."""
 
-    # Unlike a resolver, a socket factory also sees the addresses that a URL gives literally.
-    def checked_socket(info: aiohttp.AddrInfoType) -> socket.socket:
-        family, kind, protocol, _, address = info
-        so_far = progress.get()
-        if objection := policy.objection(reach, address[0], address[1]):
-            so_far.objection = objection
-            raise PermissionError(objection)
-        so_far.families += (family,)
-        return socket.socket(family, kind, protocol)
+    host: str
+    port: int
+    secure: bool
+    reach: Reach
 
-    return aiohttp.ClientSession(
-        connector=_Connector(
-            socket_factory=checked_socket,
-            resolver=_Resolver(),
-            ssl=tls,
-            limit=0,
-            force_close=not reuse,
-        ),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(),
-        auto_decompress=False,
-        trust_env=False,
-        # Real sites send policies and cookies longer than the default of 8 KiB.
-        max_field_size=32 * 1024,
-    )
+    def __hash__(self) -> int:
+        return hash(self.host) ^ self.port  # hashing networks would slow every request
 
 
-class _Connector(aiohttp.TCPConnector):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._used: WeakSet[Any] = WeakSet()
+class Connection(asyncio.Protocol):
+    transport: asyncio.Transport
 
-    async def connect(self, *args: Any, **options: Any) -> Connection:
-        so_far = progress.get()
-        if so_far.connected:
-            # aiohttp resends GET, PUT and DELETE by itself. The sender decides that, for all.
-            raise aiohttp.ServerDisconnectedError
-        connection = await super().connect(*args, **options)
-        so_far.connected = True
-        so_far.reused = connection.protocol in self._used
-        if not so_far.reused:
-            self._used.add(connection.protocol)
+    def __init__(self, route: Route, exchange: Exchange) -> None:
+        self.route = route
+        self.exchange: Exchange | None = exchange
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if self.exchange is not None:
+            self.exchange.start(self.transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self.exchange is None or self.exchange.ended.done():
+            self.transport.abort()  # these bytes answer no request
+        else:
+            self.exchange.feed(data)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self.exchange is not None:
+            self.exchange.end(Ending.CLOSED)
+
+
+class Pool:
+    """Sets no limit on connections in use: the core does that for each origin."""
+
+    def __init__(self, policy: AddressPolicy, tls: ssl.SSLContext) -> None:
+        self._policy = policy
+        self._tls = tls
+        self._loop = asyncio.get_running_loop()
+        self._idle: dict[Route, list[Connection]] = {}
+        self._idle_since: dict[Connection, float] = {}  # oldest first
+        self._lookups: dict[str, asyncio.Future[list[Any]]] = {}
+        self._sweep()
+
+    def reuse(self, route: Route, exchange: Exchange) -> Connection | None:
+        """Starts the exchange on an idle connection, if there is one."""
+        idle = self._idle.get(route)
+        while idle:
+            connection = idle.pop()
+            del self._idle_since[connection]
+            if not connection.transport.is_closing():
+                connection.exchange = exchange
+                exchange.start(connection.transport)
+                return connection
+        return None
+
+    async def open(self, route: Route, exchange: Exchange) -> Connection:
+        """Starts the exchange on a new connection."""
+        addresses = []
+        try:
+            addresses = await self._allowed_addresses(route)
+            opened = await start_connection(addresses, happy_eyeballs_delay=0.25)
+        except OSError as error:
+            # With IPv6 this code also means that the machine has no such address at all.
+            no_port = error.errno == errno.EADDRNOTAVAIL and all(
+                family == socket.AF_INET for family, *_ in addresses
+            )
+            if no_port or error.errno in _OUT_OF_RESOURCES:
+                raise OutOfResources(error.errno, error.strerror) from None
+            raise
+        _, connection = await self._loop.create_connection(
+            lambda: Connection(route, exchange),
+            sock=opened,
+            ssl=self._tls if route.secure else None,
+            server_hostname=route.host.removesuffix(".") if route.secure else None,
+        )
         return connection
 
+    def release(self, connection: Connection, ending: Ending | None) -> None:
+        connection.exchange = None
+        # A server can answer before it has read the whole request.
+        if ending is not Ending.REUSABLE or connection.transport.get_write_buffer_size():
+            connection.transport.abort()
+            return
+        self._idle.setdefault(connection.route, []).append(connection)
+        self._idle_since[connection] = self._loop.time()
+        if len(self._idle_since) > MAX_IDLE_CONNECTIONS:
+            self._discard(next(iter(self._idle_since)))
 
-class _Resolver(AbstractResolver):
-    """Gives each look-up a thread. In the loop's small pool, a few slow names would block all.
+    def close(self) -> None:
+        self._sweeper.cancel()
+        for connection in list(self._idle_since):
+            self._discard(connection)
 
-    aiohttp asks once at a time for each host, and keeps the answer for ten seconds.
-    """
+    def _sweep(self) -> None:
+        too_old = self._loop.time() - IDLE_SECONDS
+        for connection, since in list(self._idle_since.items()):
+            if since <= too_old:
+                self._discard(connection)
+        self._idle = {route: idle for route, idle in self._idle.items() if idle}
+        self._sweeper: asyncio.TimerHandle = self._loop.call_later(IDLE_SECONDS / 10, self._sweep)
 
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        answer: Future[list[Any]] = Future()
-        answer.set_running_or_notify_cancel()
+    def _discard(self, connection: Connection) -> None:
+        del self._idle_since[connection]
+        self._idle[connection.route].remove(connection)
+        connection.transport.close()
 
-        def look_up() -> None:
-            try:
-                answer.set_result(socket.getaddrinfo(host, port, family, socket.SOCK_STREAM))
-            except Exception as error:
-                answer.set_exception(error)
+    async def _allowed_addresses(self, route: Route) -> list[Any]:
+        """These very addresses are dialled, so a second DNS answer cannot slip another in."""
+        allowed, objection = [], None
+        for family, kind, protocol, name, (ip, _, *scope) in await self._resolve(route.host):
+            objection = self._policy.objection(route.reach, ip, route.port)
+            if objection is None:
+                allowed.append((family, kind, protocol, name, (ip, route.port, *scope)))
+        if not allowed:
+            raise NotAllowed(objection)
+        return allowed
 
-        # As a daemon thread, a look-up that hangs does not hold up the exit.
-        threading.Thread(target=look_up, name="dns", daemon=True).start()
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address[0],
-                port=port,
-                family=found_family,
-                proto=protocol,
-                flags=socket.AI_NUMERICHOST | socket.AI_NUMERICSERV,
-            )
-            for found_family, _, protocol, _, address in await asyncio.wrap_future(answer)
-        ]
+    async def _resolve(self, host: str) -> list[Any]:
+        with suppress(socket.gaierror):
+            return socket.getaddrinfo(host, 0, 0, socket.SOCK_STREAM, 0, socket.AI_NUMERICHOST)
+        if host not in self._lookups:
 
-    async def close(self) -> None:
-        """There is nothing to release."""
+            def expire(lookup: asyncio.Future[list[Any]]) -> None:
+                keep = 0 if lookup.exception() else DNS_CACHE_SECONDS
+                self._loop.call_later(keep, self._lookups.pop, host)
+
+            self._lookups[host] = _look_up(host)
+            self._lookups[host].add_done_callback(expire)
+        return await asyncio.shield(self._lookups[host])
+
+
+def _look_up(host: str) -> asyncio.Future[list[Any]]:
+    """Asks DNS in a thread of its own. In the loop's small pool, a few slow names block all."""
+    answer: Future[list[Any]] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(socket.getaddrinfo(host, 0, 0, socket.SOCK_STREAM))
+        except Exception as error:
+            answer.set_exception(error)
+
+    # As a daemon thread, a look-up that hangs does not hold up the exit.
+    threading.Thread(target=ask, name="dns", daemon=True).start()
+    return asyncio.wrap_future(answer)

@@ -1,14 +1,12 @@
 """One webhook attempt: sign it, send it, and say what came of it."""
 
 import asyncio
-import errno
 import os
+import re
 import socket
 import ssl
-import string
 import time
 from base64 import b64encode
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
@@ -16,32 +14,26 @@ from http.client import responses
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
-import aiohttp
 import msgspec
-from multidict import CIMultiDict
-from yarl import URL
 
 from timerd.core.errors import StartupError
 from timerd.core.reply import Contact, Reply
-from timerd.core.units import DAY, KIB, SECOND
-from timerd.delivery.addresses import URL_PARTS, AddressPolicy, Reach
-from timerd.delivery.connections import Progress, open_session, progress
+from timerd.core.units import DAY, SECOND
+from timerd.delivery.addresses import AddressPolicy, split_origin, split_url
+from timerd.delivery.connections import Connection, NotAllowed, OutOfResources, Pool, Route
 from timerd.delivery.excerpts import excerpt
+from timerd.delivery.exchange import Ending, Exchange
 from timerd.delivery.signing import sign
 
-MAX_REPLY_BYTES = 64 * KIB
-# The status decides an attempt, so a slow body is not worth a receiver's slot for long.
-BODY_WAIT_SECONDS = 1.0
 # A connection that the server had already closed fails within a round trip. A later failure
 # is more likely the handler's, and counts as an attempt.
 STALE_WITHIN_SECONDS = 0.5
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_RETRY_AFTER_US = 36_500 * DAY
-_DEFAULT_HEADERS = CIMultiDict({"User-Agent": "timerd", "Accept-Encoding": "identity"})
-_SAFE_IN_ID = string.punctuation.replace("%", "")
-_OUT_OF_RESOURCES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
-_DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError)
+_UNSAFE_IN_TARGET = re.compile(r"[^!-~]+")
+_UNSAFE_IN_ID = re.compile(r"[^!-$&-~]+")
+_LINE_BREAK = re.compile(r"[\r\n\0]")
 
 
 class Post(msgspec.Struct, gc=False):
@@ -65,72 +57,50 @@ class Post(msgspec.Struct, gc=False):
 class Sender:
     def __init__(self, policy: AddressPolicy, ca_file: Path | None) -> None:
         self._policy = policy
-        self._tls = _trust(ca_file)
+        self._pool = Pool(policy, _trust(ca_file))
         self._loop = asyncio.get_running_loop()
-        self._sessions: dict[tuple[Reach, bool], aiohttp.ClientSession] = {}
-        self._session = lru_cache(maxsize=16_384)(self._find_session)
+        self._route = lru_cache(maxsize=16_384)(self._find_route)
 
     async def send(self, post: Post) -> Reply:
         """Raises nothing but cancellation."""
         started = self._loop.time()
         ends = started + post.timeout_us / SECOND
-        reuse = True
-        while True:
-            progress.set(so_far := Progress())
-            try:
-                return await self._exchange(post, ends, reuse)
-            except Exception as error:
-                stale = so_far.reused and isinstance(error, _DROPPED)
+        try:
+            route, request = self._route(post.namespace, post.origin), _request(post)
+            exchange = Exchange(request, self._loop, ends)
+            if connection := self._pool.reuse(route, exchange):
+                ending = await self._finish(connection, exchange)
+                stale = ending is Ending.CLOSED and not exchange.received
                 if not stale or self._loop.time() - started > STALE_WITHIN_SECONDS:
-                    return _failure(post, so_far, error)
-            # Not on another pooled connection: a request that crashes its handler would be
-            # sent on every one of them.
-            reuse = False
+                    return _reply(post, exchange, ending)
+                # Not on another idle connection: a request that crashes its handler would be
+                # sent on every one of them.
+                exchange = Exchange(request, self._loop, ends)
+            async with asyncio.timeout_at(ends):
+                connection = await self._pool.open(route, exchange)
+            return _reply(post, exchange, await self._finish(connection, exchange))
+        except OutOfResources as error:
+            return Reply(Contact.NOT_TRIED, error=f"{post.origin} was not tried{_reason(error)}")
+        except Exception as error:
+            return Reply(Contact.UNREACHABLE, error=f"{post.origin} {_unreachable(post, error)}")
 
     async def close(self) -> None:
-        for session in list(self._sessions.values()):
-            await session.close()
+        self._pool.close()
+        await asyncio.sleep(0)  # the loop closes a transport on its next turn
 
-    async def _exchange(self, post: Post, ends: float, reuse: bool) -> Reply:
-        url, credentials = _target(post.origin, post.url)
-        headers = _headers(post, credentials)
-        session = self._session(post.namespace, post.origin, reuse)
-        async with asyncio.timeout_at(ends):
-            response = await session.request(
-                post.method, url, headers=headers, data=post.body, allow_redirects=False
-            )
-        status = response.status
+    async def _finish(self, connection: Connection, exchange: Exchange) -> Ending:
+        ending = None
         try:
-            if not 200 <= status < 300:
-                body = await self._read_body(response, ends)
-                return Reply(
-                    Contact.ANSWERED,
-                    status,
-                    f"{post.origin} answered {status} {responses.get(status, '')}".rstrip(),
-                    excerpt(body, _private_parts(post, headers), post.body),
-                    _retry_after_us(response.headers.get("Retry-After", "")),
-                )
-            if not response.content.is_eof():
-                await self._read_body(response, ends)  # so that the connection can be reused
-            return Reply(Contact.ANSWERED, status)
+            ending = await exchange.ended
+            return ending
         finally:
-            response.release()
+            if ending is None:
+                exchange.end(Ending.CLOSED)
+            self._pool.release(connection, ending)
 
-    async def _read_body(self, response: aiohttp.ClientResponse, ends: float) -> bytes:
-        """As much of the body as comes within the limits of time and size."""
-        body = bytearray()
-        with suppress(Exception):  # a broken body does not change the status
-            async with asyncio.timeout_at(min(ends, self._loop.time() + BODY_WAIT_SECONDS)):
-                while len(body) < MAX_REPLY_BYTES and (part := await response.content.readany()):
-                    body += part
-        return bytes(body)
-
-    def _find_session(self, namespace: str, origin: str, reuse: bool) -> aiohttp.ClientSession:
-        # A pooled connection is not checked again, so each reach has a pool of its own.
-        reach = self._policy.reach(namespace, URL(origin).raw_host or "")
-        if (reach, reuse) not in self._sessions:
-            self._sessions[reach, reuse] = open_session(self._policy, reach, self._tls, reuse=reuse)
-        return self._sessions[reach, reuse]
+    def _find_route(self, namespace: str, origin: str) -> Route:
+        scheme, host, port = split_origin(origin)
+        return Route(host.strip("[]"), port, scheme == "https", self._policy.reach(namespace, host))
 
 
 def _trust(ca_file: Path | None) -> ssl.SSLContext:
@@ -146,48 +116,76 @@ def _trust(ca_file: Path | None) -> ssl.SSLContext:
     return context
 
 
-@lru_cache(maxsize=1024)
-def _target(origin: str, url: str) -> tuple[URL, str]:
-    """Where to send, and the Authorization that the URL's user and password stand for."""
-    parts = URL_PARTS.match(url)
-    assert parts is not None
+def _request(post: Post) -> bytes:
+    _, userinfo, _, target = split_url(post.url)
     # What is already escaped stays as it is, or a presigned URL would lose its signature.
-    target = URL(origin + quote(parts["target"], safe=string.punctuation), encoded=True)
-    if not parts["userinfo"]:
-        return target, ""
-    user, _, password = parts["userinfo"].partition(":")
-    return target, "Basic " + b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
-
-
-def _headers(post: Post, credentials: str) -> CIMultiDict[str]:
-    headers = _DEFAULT_HEADERS.copy()
-    if credentials:
-        headers["Authorization"] = credentials
-    headers.update(post.headers)
+    target = _UNSAFE_IN_TARGET.sub(_escape, target if target.startswith("/") else "/" + target)
+    event_id = _UNSAFE_IN_ID.sub(_escape, post.event_id)  # an imported one is the user's text
     timestamp = str(int(time.time()))
-    deadline = _EPOCH + timedelta(microseconds=post.deadline_us)
-    headers["webhook-id"] = post.event_id
-    headers["webhook-timestamp"] = timestamp
-    headers["webhook-signature"] = sign(post.secrets, post.event_id, timestamp, post.body)
-    headers["timerd-timer-id"] = quote(post.timer_id, safe=_SAFE_IN_ID)
-    headers["timerd-deadline"] = msgspec.to_builtins(deadline)
-    headers["timerd-attempt"] = str(post.attempt)
-    if post.missed:
-        headers["timerd-missed"] = str(post.missed)
-    return headers
+    deadline = msgspec.to_builtins(_EPOCH + timedelta(0, 0, post.deadline_us))
+    missed = f"timerd-missed: {post.missed}\r\n" if post.missed else ""
+    return (
+        f"{post.method} {target} HTTP/1.1\r\n"
+        f"{_header_lines(post.origin, userinfo, post.headers)}"
+        f"Content-Length: {len(post.body)}\r\n"
+        f"webhook-id: {event_id}\r\n"
+        f"webhook-timestamp: {timestamp}\r\n"
+        f"webhook-signature: {sign(post.secrets, event_id, timestamp, post.body)}\r\n"
+        f"timerd-timer-id: {_UNSAFE_IN_ID.sub(_escape, post.timer_id)}\r\n"
+        f"timerd-deadline: {deadline}\r\n"
+        f"timerd-attempt: {post.attempt}\r\n"
+        f"{missed}\r\n"
+    ).encode() + post.body
 
 
-def _private_parts(post: Post, headers: CIMultiDict[str]) -> list[str]:
-    parts = URL_PARTS.match(post.url)
-    assert parts is not None
-    return [
-        parts["userinfo"] or "",
-        parts["target"],
-        headers.get("Authorization", ""),
-        headers["webhook-signature"],
-        *(value for _, value in post.headers),
-        *post.secrets,
-    ]
+def _escape(unsafe: re.Match[str]) -> str:
+    return quote(unsafe[0])
+
+
+@lru_cache(maxsize=256)
+def _header_lines(origin: str, userinfo: str, headers: tuple[tuple[str, str], ...]) -> str:
+    defaults = {
+        "Host": origin.partition("://")[2],
+        "User-Agent": "timerd",
+        "Accept": "*/*",
+        "Accept-Encoding": "identity",
+        "Content-Type": "application/octet-stream",
+    }
+    if userinfo:
+        defaults["Authorization"] = _basic(userinfo)
+    lines = {name.lower(): f"{name}: {value}" for name, value in (*defaults.items(), *headers)}
+    if any(map(_LINE_BREAK.search, lines.values())):
+        raise ValueError("a line break would let a header add a request of its own")
+    return "\r\n".join(lines.values()) + "\r\n"
+
+
+def _basic(userinfo: str) -> str:
+    user, _, password = userinfo.partition(":")
+    return "Basic " + b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
+
+
+def _reply(post: Post, exchange: Exchange, ending: Ending) -> Reply:
+    status = exchange.status
+    if 200 <= status < 300:
+        return Reply(Contact.ANSWERED, status)
+    if status:
+        _, userinfo, _, target = split_url(post.url)
+        credentials = [userinfo, _basic(userinfo)] if userinfo else []
+        private = [target, *credentials, *post.secrets, *(value for _, value in post.headers)]
+        return Reply(
+            Contact.ANSWERED,
+            status,
+            f"{post.origin} answered {status} {responses.get(status, '')}".rstrip(),
+            excerpt(exchange.body, private, post.body),
+            _retry_after_us(exchange.retry_after.decode("latin-1")),
+        )
+    if ending is Ending.TIMED_OUT:
+        what = f"did not answer within {post.timeout_us / SECOND:g} s"
+    elif ending is Ending.CLOSED:
+        what = "closed the connection without an answer"
+    else:
+        what = "sent a reply that is not valid HTTP"
+    return Reply(Contact.SILENT, error=f"{post.origin} {what}")
 
 
 def _retry_after_us(value: str) -> int | None:
@@ -199,31 +197,22 @@ def _retry_after_us(value: str) -> int | None:
         return None
 
 
-def _failure(post: Post, so_far: Progress, error: Exception) -> Reply:
-    """Puts a failure in words of our own, since an exception's text can hold the URL."""
-    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
-    code = getattr(cause, "errno", None)
-    contact = Contact.SILENT if so_far.connected else Contact.UNREACHABLE
-    # With IPv6 the same code also means that this machine has no such address at all.
-    out_of_ports = code == errno.EADDRNOTAVAIL and socket.AF_INET6 not in so_far.families
+def _unreachable(post: Post, error: Exception) -> str:
+    """In words of our own, since an exception's text can hold addresses and more."""
+    match error:
+        case NotAllowed():
+            return str(error)
+        case TimeoutError(errno=None):
+            return f"did not accept a connection within {post.timeout_us / SECOND:g} s"
+        case ssl.SSLCertVerificationError(verify_message=why):
+            return f"has a certificate that is not trusted ({why}); see --webhook-ca"
+        case ssl.SSLError():
+            return f"failed the TLS handshake ({getattr(error, 'reason', 'no reason given')})"
+        case socket.gaierror(strerror=why):
+            return f"was not found in DNS ({why})"
+    return f"could not be reached{_reason(error)}"
 
-    if isinstance(error, TimeoutError):
-        step = "answer" if so_far.connected else "accept a connection"
-        what = f"did not {step} within {post.timeout_us / SECOND:g} s"
-    elif isinstance(error, aiohttp.ClientResponseError):
-        what = "sent a reply that is not valid HTTP"
-    elif so_far.connected:
-        what = "closed the connection without an answer"
-    elif so_far.objection and not so_far.families:
-        what = so_far.objection
-    elif isinstance(cause, ssl.SSLCertVerificationError):
-        what = f"has a certificate that is not trusted ({cause.verify_message}); see --webhook-ca"
-    elif isinstance(cause, ssl.SSLError):
-        what = f"failed the TLS handshake ({cause.reason})"
-    elif isinstance(cause, socket.gaierror):
-        what = f"was not found in DNS ({cause.strerror})"
-    elif code and (code in _OUT_OF_RESOURCES or out_of_ports):
-        contact, what = Contact.NOT_TRIED, f"was not tried ({os.strerror(code)})"
-    else:
-        what = f"could not be reached ({os.strerror(code) if code else type(cause).__name__})"
-    return Reply(contact, error=f"{post.origin} {what}")
+
+def _reason(error: Exception) -> str:
+    code = getattr(error, "errno", None)
+    return f" ({os.strerror(code) if code else type(error).__name__})"

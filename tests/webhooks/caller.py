@@ -1,0 +1,73 @@
+"""Raw stubs with their metadata, and the few steps that most webhook tests take."""
+
+import time
+
+import grpc
+import pytest
+
+from tests.harness import PATIENCE, seconds
+from timerd_client.v1 import timers_pb2 as pb
+
+
+class Caller:
+    """`caller.Get(id="a")` makes the request message and the call."""
+
+    def __init__(self, stub, namespace="default", token=None):
+        self.stub = stub
+        self.metadata = [("timerd-namespace", namespace)]
+        if token is not None:
+            self.metadata.append(("authorization", f"Bearer {token}"))
+
+    def __getattr__(self, rpc):
+        def call(**fields):
+            request = getattr(pb, f"{rpc}Request")(**fields)
+            argument = iter([request]) if rpc == "Pipeline" else request
+            return getattr(self.stub, rpc)(argument, metadata=self.metadata, timeout=PATIENCE)
+
+        return call
+
+    def schedule(self, target, id="", after=0, **fields):
+        return self.Schedule(id=id, delay=seconds(after), **_aim(target), **fields)
+
+    def schedule_many(self, target, count, prefix="t", after=0, **fields):
+        shared = pb.ScheduleRequest(delay=seconds(after), **_aim(target), **fields)
+        columns = pb.Columns(ids=[f"{prefix}{n}" for n in range(count)], shared=shared)
+        (result,) = self.Batch(operations=[pb.Operation(schedule_columns=columns)]).results
+        assert len(result.columns.outcomes) == count and not result.columns.errors, result
+
+    def register(self, name, url, **fields):
+        return self.RegisterCallback(name=name, webhook=pb.Webhook(url=url), **fields).callback
+
+    def advance(self, by):
+        """Moves the manual clock, and returns the number of attempts sent so far."""
+        self.AdvanceClock(by=seconds(by))
+        return self.Stats().sent
+
+    def wait_for(self, **outcomes):
+        """Waits until the namespace has seen this many of each outcome."""
+        until(lambda: all(self.Stats().outcomes[name] >= n for name, n in outcomes.items()))
+
+    def settle(self):
+        """Waits until no attempt is out."""
+        until(lambda: self.Stats().in_flight == 0)
+
+
+def _aim(target):
+    return {"webhook": pb.Webhook(url=target)} if "://" in target else {"callback": target}
+
+
+def until(condition):
+    """Polls, for the states that the daemon gives no signal of."""
+    give_up = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.005)
+    return result
+
+
+def refusal(code, call, *args, **fields):
+    """The message of a call that must fail with this status code."""
+    with pytest.raises(grpc.RpcError) as failed:
+        call(*args, **fields)
+    assert failed.value.code().name == code, failed.value
+    return failed.value.details()
