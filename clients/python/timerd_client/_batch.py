@@ -3,10 +3,9 @@
 import os
 from collections.abc import Sequence
 from itertools import compress, groupby
-from operator import itemgetter
 from typing import Any, Protocol
 
-from timerd_client._rows import CANCEL, Row, Shape
+from timerd_client._rows import CANCEL, Layout, Row
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
 from timerd_client.errors import TimerdError, from_status
 from timerd_client.v1 import timers_pb2 as pb
@@ -64,7 +63,7 @@ class Batch:
         self.data: bytes | None = None  # once set, the batch is sealed
         self.response: pb.PipelineResponse | None = None
         self.error: TimerdError | None = None
-        self._columns: list[tuple[Shape, Sequence[str], Sequence[int]]] = []
+        self._columns: list[tuple[Layout, Sequence[str], Sequence[int]]] = []
 
     @property
     def full(self) -> bool:
@@ -102,17 +101,20 @@ class Batch:
             operations.add().ack.receipts.extend(self.receipts)
         for ack in self.acks:
             operations.add(ack=ack)
-        for shape, rows in groupby(self.rows, itemgetter(0)):
-            _, ids, times_us, payloads = zip(*rows, strict=True)
-            operation = operations.add()
-            operation.CopyFrom(shape.operation)
-            columns = getattr(operation, shape.kind)
+        for layout, rows in groupby(self.rows, lambda row: row[0].layout):
+            shapes, ids, times_us, payloads = zip(*rows, strict=True)
+            columns = getattr(operations.add(), layout.operation)
             columns.ids.extend(ids)
-            if shape.column:
-                getattr(columns, shape.column).extend(times_us)
+            if layout.column:
+                getattr(columns, layout.column).extend(times_us)
             if any(payloads):
                 columns.payloads.extend(payloads)
-            self._columns.append((shape, ids, times_us))
+            if shapes[0].shared is not None:
+                places = {shape: place for place, shape in enumerate(dict.fromkeys(shapes))}
+                columns.shared.extend([shape.shared for shape in places])
+                if len(places) > 1:
+                    columns.shared_indexes.extend(list(map(places.__getitem__, shapes)))
+            self._columns.append((layout, ids, times_us))
         if self.rows or self.acks:
             request.request_id = new_request_id()
         self.data = request.SerializeToString()
@@ -137,7 +139,7 @@ class Batch:
         outcomes: list[bytes] = []
         errors: dict[int, TimerdError] = {}
         results = self.response.results[len(self.response.results) - len(self._columns) :]
-        for (shape, ids, times_us), result in zip(self._columns, results, strict=True):
+        for (layout, ids, times_us), result in zip(self._columns, results, strict=True):
             first = len(all_ids)
             columns = result.columns
             if not (numbers := columns.outcomes):  # the whole operation failed
@@ -152,7 +154,7 @@ class Batch:
                 prefix = columns.id_prefix
                 ids = [id or (f"{prefix}{n}" if numbers[n] else "") for n, id in enumerate(ids)]
             all_ids += ids
-            if shape.column == "delays_us":
+            if layout.column == "delays_us":
                 now_us = columns.now_us
                 deadlines_us += [now_us + delay_us for delay_us in times_us]
             else:

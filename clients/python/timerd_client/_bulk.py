@@ -1,5 +1,6 @@
 """The work of `schedule_many`: cuts timers into batches, and sums up the replies. No I/O."""
 
+import marshal
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,6 @@ from timerd_client.errors import Failure, InvalidArgument, ScheduleManyError, Ti
 from timerd_client.values import Scheduled
 
 _NAMED_FAILURES = 10
-_SEPARATOR = "\n"  # the id of a stored timer has no control character
 
 
 class ScheduledMany(Sequence[Scheduled]):
@@ -20,14 +20,14 @@ class ScheduledMany(Sequence[Scheduled]):
 
     def __init__(self) -> None:
         self._starts: list[int] = []
-        self._ids: list[str] = []
+        self._ids: list[bytes] = []
         self._deadlines_us = array("q")
         self._outcomes = bytearray()
         self._unpacked: tuple[int, list[str]] = (-1, [])
 
     def _extend(self, ids: list[str], deadlines_us: list[int], outcomes: bytes) -> None:
         self._starts.append(len(self))
-        self._ids.append(_SEPARATOR.join(ids))
+        self._ids.append(marshal.dumps(ids))
         self._deadlines_us.fromlist(deadlines_us)
         self._outcomes += outcomes
 
@@ -45,7 +45,7 @@ class ScheduledMany(Sequence[Scheduled]):
         part = bisect_right(self._starts, place) - 1
         unpacked = self._unpacked
         if unpacked[0] != part:
-            unpacked = self._unpacked = part, self._ids[part].split(_SEPARATOR)
+            unpacked = self._unpacked = part, marshal.loads(self._ids[part])
         id = unpacked[1][place - self._starts[part]]
         return Scheduled(id, self._deadlines_us[place], SCHEDULE_OUTCOMES[self._outcomes[place]])
 

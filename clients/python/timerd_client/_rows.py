@@ -7,7 +7,7 @@ once, as their Shape.
 import functools
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from timerd_client._units import Duration, duration_us, instant_us, payload_bytes, to_datetime
 from timerd_client._wire import MAX_MESSAGE_BYTES, build
@@ -63,24 +63,29 @@ class NewTimer:
         return f"<NewTimer {self.id!r} for {self.target!r}>"
 
 
+class Layout(NamedTuple):
+    """Consecutive rows with the same layout make one Columns operation."""
+
+    operation: str
+    column: str  # that of the rows' times, or "" if they have none
+
+
 class Shape:
-    """What the rows of one Columns operation share."""
+    """All of a row but its id, time and payload."""
 
-    __slots__ = ("column", "kind", "operation", "size")
+    __slots__ = ("layout", "shared", "size")
 
-    def __init__(self, kind: str, column: str, shared: pb.ScheduleRequest | None = None) -> None:
-        self.kind = kind
-        self.column = column  # "delays_us", "deadlines_us", or "" for rows with no time
-        self.operation = pb.Operation()
-        getattr(self.operation, kind).CopyFrom(pb.Columns(shared=shared))
-        self.size = self.operation.ByteSize() + 32
+    def __init__(self, layout: Layout, shared: pb.ScheduleRequest | None = None) -> None:
+        self.layout = layout
+        self.shared = shared
+        self.size = 32 + (0 if shared is None else shared.ByteSize())
 
 
 Row = tuple[Shape, str, int, bytes]  # with its id, delay or deadline, and payload
 
-CANCEL = Shape("cancel_columns", "")
-_RESCHEDULE_AFTER = Shape("reschedule_columns", "delays_us")
-_RESCHEDULE_AT = Shape("reschedule_columns", "deadlines_us")
+CANCEL = Shape(Layout("cancel_columns", ""))
+_RESCHEDULE_AFTER = Shape(Layout("reschedule_columns", "delays_us"))
+_RESCHEDULE_AT = Shape(Layout("reschedule_columns", "deadlines_us"))
 _MAX_ID_BYTES = 255
 _MAX_PART_BYTES = MAX_MESSAGE_BYTES // 4  # so that any row fits into any message that is not full
 
@@ -176,7 +181,7 @@ def _shape(target: Target, column: str, is_json: bool, /, **options: Any) -> Sha
         shared = build(pb.ScheduleRequest, callback=target, **options)
     if is_json and "content-type" not in map(str.lower, shared.headers):
         shared.headers["content-type"] = "application/json"
-    shape = Shape("schedule_columns", column, shared)
+    shape = Shape(Layout("schedule_columns", column), shared)
     if shape.size > _MAX_PART_BYTES:
         raise InvalidArgument(
             f"the target, headers and options have {shape.size:,} bytes; headers may have 8 KiB"
