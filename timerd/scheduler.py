@@ -24,6 +24,7 @@ Task = Callable[[], object]
 _log = logging.getLogger(__name__)
 _MAX_MS = MAX_INTERVAL_US // MILLISECOND
 _NOBODY = -NEVER
+_TIMER_SLACK_US = 50  # Linux lets each timed wait run over by this much
 
 
 class Clock:
@@ -32,8 +33,8 @@ class Clock:
     now_ns: Callable[[], int] = staticmethod(time.monotonic_ns)
 
     def wait(self, condition: threading.Condition, until_us: int) -> None:
-        """Waits on `condition`, which is held, until `until_us` at the latest."""
-        condition.wait(min(until_us - self.now_ns() // 1000, DAY) / SECOND)
+        """Waits on `condition`, which is held, until `until_us`. May return sooner."""
+        condition.wait(min(until_us - _TIMER_SLACK_US - self.now_ns() // 1000, DAY) / SECOND)
 
 
 class _Job(Entry, gc=False):
@@ -203,10 +204,16 @@ class JobScheduler:
 
     def _run_next(self) -> bool:
         """A call of its own, so that an idle worker holds on to no task."""
-        with self._lock:
+        # A thread that blocks on the lock gets it before it gets the GIL, which makes the next
+        # one block too. That convoy would make a burst take three times as long.
+        while not self._lock.acquire(blocking=False):
+            time.sleep(0)
+        try:
             job = self._take()
             if job is None or (task := job.task) is None:
                 return False
+        finally:
+            self._lock.release()
         try:
             task()
         except BaseException:  # sys.exit() in a task must not end its worker either

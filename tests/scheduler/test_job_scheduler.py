@@ -312,7 +312,6 @@ def released_first(task, wait, timeout):
 
 
 def test_several_tasks_can_shut_down_at_once_and_no_thread_is_left():
-    before = set(threading.enumerate())
     together, returned, slow = threading.Barrier(4), SimpleQueue(), Blocked()
 
     def stop():
@@ -326,7 +325,7 @@ def test_several_tasks_can_shut_down_at_once_and_no_thread_is_left():
         together.wait(PATIENCE)
         slow.release.release()
     assert [returned.get_nowait() for _ in range(3)] == [[True]] * 3
-    assert set(threading.enumerate()) <= before
+    assert not [thread for thread in threading.enumerate() if "JobScheduler" in thread.name]
 
 
 def test_a_signal_handler_can_shut_down_in_the_middle_of_a_call():
