@@ -1,0 +1,56 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.client.proxy import Proxy
+from tests.client.support import Blocking
+from tests.harness import PATIENCE
+from timerd_client import Client
+
+
+@pytest.fixture
+def background():
+    pool = ThreadPoolExecutor(32)
+    yield pool
+    pool.shutdown(wait=False)
+
+
+@pytest.fixture(params=["sync", "async"])
+def connect(request, namespace):
+    """Makes clients of each kind in turn. Both are called without `await`."""
+    clients = []
+
+    def connect(address, **options):
+        make = Client if request.param == "sync" else Blocking.client
+        clients.append(make(address, **{"namespace": namespace, "timeout": PATIENCE} | options))
+        return clients[-1]
+
+    yield connect
+    for client in clients:
+        client.close()
+        if isinstance(client, Blocking):
+            client.stop_loop()
+
+
+@pytest.fixture
+def timers(daemon, connect):
+    return connect(daemon.address)
+
+
+@pytest.fixture
+def manual(manual_daemon, connect):
+    return connect(manual_daemon.address)
+
+
+@pytest.fixture
+def direct(daemon, namespace):
+    """A blocking client, to look at what another has done."""
+    with Client(daemon.address, namespace=namespace, timeout=PATIENCE) as client:
+        yield client
+
+
+@pytest.fixture
+def proxy(daemon):
+    proxy = Proxy(daemon.address)
+    yield proxy
+    proxy.close()
