@@ -106,6 +106,12 @@ def test_an_empty_filter_is_refused_and_does_not_match_everything(cli):
     assert ids(cli) == ["t0"]
 
 
+def test_an_id_with_a_line_break_is_not_listed_as_two(cli):
+    cli("schedule jobs --in 1h --id", "a\nb")
+    assert "--json" in cli.fails("list --ids")
+    assert cli("list").splitlines()[1].split()[0] == r"a\nb"
+
+
 def test_list_pages_filters_and_limits(cli):
     cli.fill(1200)
     cli("schedule other --id soon --in 10m")

@@ -132,11 +132,18 @@ def list_timers(
     if daemon.as_json:
         output.print_json(map(to_record, timers))
     elif ids:
-        output.print_lines(timer.id for timer in timers)
+        output.print_lines(map(_id_on_one_line, timers))
     elif not _print_timers(timers, daemon.now()):
         remark("No timers found.")
     elif screenful and next(found, None):
         remark(f"These are the soonest {_SCREENFUL}. --limit or --all shows more.")
+
+
+def _id_on_one_line(timer: pb.Timer) -> str:
+    # Its parts would read as the ids of other timers.
+    if "\n" in timer.id or "\r" in timer.id:
+        raise click.ClickException(f"the id {timer.id!r} has a line break: use --json, not --ids")
+    return timer.id
 
 
 def _print_timers(timers: Iterator[pb.Timer], now: datetime) -> int:

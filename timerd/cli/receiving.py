@@ -70,11 +70,11 @@ def subscribe(
         for event in events:
             try:
                 show(event)
+                if not no_ack:
+                    event.ack()
             except BaseException:
                 event.hand_back()
                 raise
-            if not no_ack:
-                event.ack()
             if (printed := printed + 1) == count:
                 return
     if count:
