@@ -90,7 +90,9 @@ async def start_http(
     )
     await runner.setup()
     try:
-        await web.TCPSite(runner, host, port, ssl_context=tls and tls.ssl_context()).start()
+        await web.TCPSite(
+            runner, host, port, ssl_context=tls.ssl_context() if tls else None
+        ).start()
     except OSError:
         await runner.cleanup()
         raise

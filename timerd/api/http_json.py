@@ -9,6 +9,7 @@ import base64
 import codecs
 import re
 import time
+from collections.abc import MutableSequence
 from typing import Any
 
 import msgspec
@@ -97,12 +98,12 @@ async def _fill_field(
             part = {key: value[key] for key in keys[start : start + VALUES_AT_ONCE]}
             _merge(message, field, part, path)
             await pace.keep()
-    elif hasattr(target, "extend"):
+    elif isinstance(target, MutableSequence):
         if not isinstance(value, list):
             raise Invalid(f"{path} must be a list")
         if _is_object(field):
             for index, item in enumerate(value):
-                await _fill(target.add(), item, f"{path}[{index}]", pace)
+                await _fill(getattr(message, field.name).add(), item, f"{path}[{index}]", pace)
         else:
             for start in range(0, len(value), VALUES_AT_ONCE):
                 _merge(message, field, value[start : start + VALUES_AT_ONCE], f"each of {path}")

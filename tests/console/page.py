@@ -1,0 +1,81 @@
+"""Drives the console in a browser, by the words that a user sees."""
+
+import os
+
+from selenium import webdriver
+from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
+
+from tests.harness import PATIENCE, program
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-dev-shm-usage",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--window-size=1280,900",
+]
+
+
+def start_browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = program("chromium")
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+        options.add_argument(flag)
+    return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+
+    def open(self, daemon, route=""):
+        self.browser.get("about:blank")
+        self.browser.get(f"http://{daemon.http_address}/#/{route}")
+
+    def until(self, condition):
+        passing = [NoSuchElementException, StaleElementReferenceException]
+        return WebDriverWait(self.browser, PATIENCE, 0.05, passing).until(lambda _: condition())
+
+    def run(self, script, *arguments):
+        return self.browser.execute_script(script, *arguments)
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent)"
+        return self.run(script, selector)
+
+    def shows(self, selector, texts):
+        """Waits until the elements have exactly these texts."""
+        self.until(lambda: self.texts(selector) == texts)
+
+    def says(self, selector, words):
+        self.until(lambda: any(words in text for text in self.texts(selector)))
+
+    def click(self, label, within="main"):
+        """`within` is a tag, or any other step of an XPath."""
+        path = f"//{within}//*[self::button or self::a or self::option][text()='{label}']"
+        self.until(lambda: self.browser.find_element(By.XPATH, path).click() or True)
+
+    def click_in_row(self, name, label):
+        self.click(label, f"tr[td[1]='{name}']")
+
+    def press(self, *keys):
+        webdriver.ActionChains(self.browser, duration=0).send_keys(*keys).perform()
+
+    @property
+    def focused(self):
+        return self.run("return document.activeElement.textContent")
+
+    def faults(self):
+        """Script errors and blocked content since the last call. Refused RPCs are not faults."""
+        return [
+            entry for entry in self.browser.get_log("browser") if "/v1/" not in entry["message"]
+        ]
