@@ -5,7 +5,6 @@ import stat
 import tomllib
 from pathlib import PurePath
 
-import durationpy
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -26,7 +25,7 @@ def setting(name, text):
 
 
 def in_seconds(duration):
-    return durationpy.from_str(duration).total_seconds()
+    return int(duration.removesuffix("s"))
 
 
 @pytest.mark.parametrize(
