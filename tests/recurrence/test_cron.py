@@ -1,7 +1,9 @@
 """Cron expressions: what they mean, how they may be spelled, and what is refused."""
 
 import random
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -214,3 +216,11 @@ def test_any_text_is_refused_or_works():
         assert rule.first(us("2027-06-01"), None) > us("2027-06-01")
         assert rule.describe()
     assert accepted > 200
+
+
+def test_the_table_in_the_docs_says_what_preview_would():
+    page = (Path(__file__).parents[2] / "docs/recurrence.md").read_text()
+    rows = re.findall(r"^\| `([\d*]\S* [^`]+)` \| (.+) \|$", page, re.MULTILINE)
+    assert rows
+    for expression, words in rows:
+        assert cron(expression).describe() == f"{words} (UTC)"

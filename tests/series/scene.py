@@ -1,0 +1,112 @@
+"""Drives one namespace of a daemon on the manual clock, through the raw stubs.
+
+Times are seconds from the start of the scene.
+"""
+
+from datetime import UTC, datetime
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from tests.harness import PATIENCE, seconds
+from timerd_client.v1 import timers_pb2 as pb
+
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+DURATIONS = {"every", "gap", "delay", "jitter", "max_lateness"}
+INSTANTS = {"deadline", "until"}
+
+
+class Scene:
+    """Its series is "job" and its callback "work", unless a call says otherwise."""
+
+    def __init__(self, daemon, namespace="default"):
+        self.daemon = daemon
+        self.metadata = [("timerd-namespace", namespace)]
+        self.stub = daemon.stub()
+        self.stream = None
+        self.received = 0
+        # Starting on the hour lets one test serve both every and cron.
+        now_us = self.call("AdvanceClock").now.ToMicroseconds()
+        to_the_hour = seconds(-now_us % (HOUR * 10**6) / 1e6)
+        self.start_us = self.call("AdvanceClock", by=to_the_hour).now.ToMicroseconds()
+        self.now = 0
+
+    def call(self, rpc, **fields):
+        request = getattr(pb, f"{rpc}Request")(**fields)
+        return getattr(self.stub, rpc)(request, metadata=self.metadata, timeout=PATIENCE)
+
+    def instant(self, time):
+        stamp = Timestamp()
+        stamp.FromMicroseconds(self.start_us + round(time * 1e6))
+        return stamp
+
+    def time(self, stamp):
+        return (stamp.ToMicroseconds() - self.start_us) / 1e6
+
+    def time_of(self, text):
+        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp() - self.start_us / 1e6
+
+    def schedule(self, **fields):
+        for name in fields.keys() & DURATIONS:
+            fields[name] = seconds(fields[name])
+        for name in fields.keys() & INSTANTS:
+            fields[name] = self.instant(fields[name])
+        return self.call("Schedule", **{"id": "job", "callback": "work", **fields})
+
+    def declare(self, **fields):
+        return self.schedule(if_exists=pb.IF_EXISTS_REPLACE, **fields)
+
+    def get(self):
+        return self.call("Get", id="job").timer
+
+    def subscribe(self, ack_timeout=DAY):
+        request = pb.SubscribeRequest(callbacks=["work"], ack_timeout=seconds(ack_timeout))
+        self.stream = self.stub.Subscribe(request, metadata=self.metadata, timeout=2 * PATIENCE)
+        next(self.stream)
+
+    def at(self, time):
+        """Moves the clock to `time`, and returns every event sent since the last call."""
+        now = self.call("AdvanceClock", by=seconds(round(time - self.now, 6))).now
+        self.now = self.time(now)
+        sent, events = self.call("Stats").sent, []
+        while self.received + len(events) < sent:
+            events += next(self.stream).events
+        self.received += len(events)
+        return events
+
+    def runs_at(self, time):
+        """Like `at`, but acks events until no more come. Returns each `(deadline, missed)`."""
+        runs = []
+        while events := self.at(time):
+            runs += self.runs(events)
+            assert not self.ack(*events)
+        return runs
+
+    def runs(self, events):
+        return [(self.time(event.deadline), event.missed) for event in events]
+
+    def ack(self, *events, **action):
+        """Returns the receipts that no longer count."""
+        return self.call("Ack", receipts=[e.receipt for e in events], **action).stale_receipts
+
+    def fail(self, *events, **failure):
+        return self.ack(*events, fail=pb.Failure(reason="broken", **failure))
+
+    def dead_letters(self):
+        return self.call("ListDeadLetters", page_size=1000).dead_letters
+
+    def is_empty(self):
+        stats = self.call("Stats")
+        return not (stats.timers or stats.series or stats.in_flight or self.call("List").timers)
+
+    def crash(self, back_at):
+        """`kill -9`, and a start with the clock at `back_at`."""
+        self.daemon.flags[-1] = self.instant(back_at).ToJsonString()  # of --clock-start
+        self.daemon.restart()
+        self.stub = self.daemon.stub()
+        self.now, self.received = back_at, 0
+        self.subscribe()
+
+    def close(self):
+        self.call("CancelMany", callback="work")
+        if self.stream is not None:
+            self.stream.cancel()
