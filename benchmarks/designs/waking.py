@@ -14,6 +14,7 @@ from statistics import quantiles
 import uvloop
 
 from benchmarks.designs.queues import TICK_US
+from timerd.alarm import Alarm, Clock
 from timerd.core.units import MILLISECOND, NEVER, SECOND
 
 Ring = Callable[[], None]
@@ -62,11 +63,19 @@ def interval_timer(ring: Ring) -> Iterator[Arm]:
     loop.remove_signal_handler(signal.SIGALRM)
 
 
+@contextmanager
+def timerd_alarm(ring: Ring) -> Iterator[Arm]:
+    alarm = Alarm(Clock())
+    yield lambda at_us: alarm.set(None, at_us - alarm.clock.read().wall_us, ring)
+    alarm.close()
+
+
 WAYS = {
     "1 ms polling tick": (polling_tick, uvloop.run),
     "asyncio's timer": (loop_timer, asyncio.run),
     "uvloop's timer": (loop_timer, uvloop.run),
     "POSIX interval timer": (interval_timer, uvloop.run),
+    "timerd (timerfd on Linux)": (timerd_alarm, uvloop.run),
 }
 
 
