@@ -398,18 +398,20 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Columns(_message.Message):
-    __slots__ = ("ids", "delays_us", "deadlines_us", "payloads", "shared")
+    __slots__ = ("ids", "delays_us", "deadlines_us", "payloads", "shared", "shared_indexes")
     IDS_FIELD_NUMBER: _ClassVar[int]
     DELAYS_US_FIELD_NUMBER: _ClassVar[int]
     DEADLINES_US_FIELD_NUMBER: _ClassVar[int]
     PAYLOADS_FIELD_NUMBER: _ClassVar[int]
     SHARED_FIELD_NUMBER: _ClassVar[int]
+    SHARED_INDEXES_FIELD_NUMBER: _ClassVar[int]
     ids: _containers.RepeatedScalarFieldContainer[str]
     delays_us: _containers.RepeatedScalarFieldContainer[int]
     deadlines_us: _containers.RepeatedScalarFieldContainer[int]
     payloads: _containers.RepeatedScalarFieldContainer[bytes]
-    shared: ScheduleRequest
-    def __init__(self, ids: _Optional[_Iterable[str]] = ..., delays_us: _Optional[_Iterable[int]] = ..., deadlines_us: _Optional[_Iterable[int]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., shared: _Optional[_Union[ScheduleRequest, _Mapping]] = ...) -> None: ...
+    shared: _containers.RepeatedCompositeFieldContainer[ScheduleRequest]
+    shared_indexes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., delays_us: _Optional[_Iterable[int]] = ..., deadlines_us: _Optional[_Iterable[int]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., shared: _Optional[_Iterable[_Union[ScheduleRequest, _Mapping]]] = ..., shared_indexes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ColumnsResult(_message.Message):
     __slots__ = ("outcomes", "errors", "now_us", "deadlines_us", "id_prefix")
