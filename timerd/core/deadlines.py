@@ -25,6 +25,7 @@ _SMALL_HEAP = 128
 # This many entries fill a dict just before it would.
 _BUCKET_SIZE = 1365
 
+_ANY_SEQ = 1 << 128
 _IN_HEAP: dict[int, Any] = {}
 
 
@@ -98,7 +99,7 @@ class Deadlines(Generic[E]):
             self._swept, self._heap = self._heap, []
 
     def pop_due(
-        self, now_us: int, limit: int, before: tuple[int, int] = (NEVER, 0), max_seq: int = NEVER
+        self, now_us: int, limit: int, before: tuple[int, int] = (NEVER, 0), max_seq: int = _ANY_SEQ
     ) -> list[E]:
         """Up to `limit` due entries, in order. Fewer does not mean that no more are due.
 

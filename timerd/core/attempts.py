@@ -1,0 +1,203 @@
+"""The attempts that are out, and each way that one can end."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from timerd.core import limits
+from timerd.core.context import Context
+from timerd.core.history import Note, Outcome, Report
+from timerd.core.lanes import Lanes
+from timerd.core.outcomes import Again, Failure, Outcomes
+from timerd.core.receivers import Origin, Receiver, Shipment, Subscriber
+from timerd.core.reply import Contact, Reply
+from timerd.core.run import Run
+from timerd.core.timer import Timer
+from timerd.core.timers import Timers
+
+_FAILURE_WORK = 4  # of a slice, for each event that fails
+
+
+class _Released(Struct, gc=False):
+    shipment: Shipment
+    receipts: list[str]
+    timers: list[Timer]
+
+
+class Attempts:
+    """Each method that takes receipts returns those that no longer count."""
+
+    def __init__(self, context: Context, lanes: Lanes, timers: Timers, outcomes: Outcomes) -> None:
+        self._context = context
+        self._lanes = lanes
+        self._timers = timers
+        self._outcomes = outcomes
+        self._shipments: dict[str, Shipment] = {}  # by receipt
+
+    def __len__(self) -> int:
+        return len(self._shipments)
+
+    def begin(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> None:
+        shipment = self._track(receiver, sent_us, timers)
+        if isinstance(receiver, Subscriber):
+            self._time_out_after(shipment, receiver.ack_timeout_us)
+
+    def finish(
+        self, receipts: Sequence[str], again: Again | None = None, status: int = 0
+    ) -> list[str]:
+        context = self._context
+        late: list[str] = []
+        for released in self._release(receipts, late):
+            timers = released.timers
+            report = context.report(Outcome.DELIVERED, released.shipment.sent_us)
+            report.status = status
+            context.commons.history.notes.extend(_notes(report, released))
+            context.tally.count_outcome(Outcome.DELIVERED, len(timers))
+            for timer in timers if again else self._timers.end_plain(timers):
+                self._outcomes.finish(timer.id, self._timers.run_of(timer).event_id, again)
+        return [receipt for receipt in late if not self._finish_late(receipt, again)]
+
+    def fail(self, receipts: Sequence[str], failure: Failure) -> list[str]:
+        stale: list[str] = []
+        failure = replace(failure, error=failure.error[: limits.ERROR_CHARACTERS])
+        for released in self._release(receipts, stale):
+            for timer in released.timers:
+                self._outcomes.fail(timer, released.shipment.sent_us, failure)
+        return stale
+
+    def hand_back(self, receipts: Sequence[str]) -> list[str]:
+        stale: list[str] = []
+        for released in self._release(receipts, stale):
+            report = self._context.report(Outcome.HANDED_BACK, released.shipment.sent_us)
+            self._context.commons.history.notes.extend(_notes(report, released))
+            self._context.tally.count_outcome(Outcome.HANDED_BACK, len(released.timers))
+            for timer in released.timers:
+                self._outcomes.put_back(timer)
+        return stale
+
+    def extend(self, receipts: Sequence[str], duration_us: int) -> list[str]:
+        stale: list[str] = []
+        for shipment, held in self._by_shipment(receipts, stale):
+            receiver = shipment.receiver
+            if isinstance(receiver, Subscriber) and receiver.lanes:
+                timers = dict(zip(held, self._take_from(shipment, held), strict=True))
+                self._time_out_after(self._track(receiver, shipment.sent_us, timers), duration_us)
+            else:
+                stale += held
+        return stale
+
+    def replied(self, receipt: str, reply: Reply) -> None:
+        """Ends a webhook attempt."""
+        origin = self._shipments[receipt].receiver
+        assert isinstance(origin, Origin)
+        if rest_us := origin.learn(reply):
+            self._lanes.rest(origin, rest_us)
+        elif origin.rest and not origin.down:
+            self._lanes.end_rest(origin)
+        if reply.contact is Contact.NOT_TRIED:
+            self.hand_back([receipt])
+        elif not reply.error:
+            self.finish([receipt], status=reply.status)
+        else:
+            self.fail([receipt], Failure.of(reply))
+
+    def disconnect(self, subscriber: Subscriber, *, by_daemon: bool) -> None:
+        """Its events go back to their lanes, a shipment at a time."""
+        held = [timer for shipment in subscriber.shipments for timer in shipment.timers.values()]
+        repeaters = [t for t in held if type(t.progress) is Run and t.progress.disconnects]
+        # Only an event that alone was there each time can be what kills its workers.
+        candidates = held if len(held) == 1 else repeaters
+        culprit = candidates[0] if len(candidates) == 1 else None
+        for shipment in subscriber.shipments:
+            self._context.steady_chores.cancel(shipment.timeout)
+            chore = partial(self._lose, shipment, culprit, by_daemon)
+            shipment.timeout = self._context.after(0, chore)
+
+    def keep_suspects_apart(self, subscriber: Subscriber, timers: list[Timer]) -> list[Timer]:
+        """Of events that a lost stream could make dead letters, it may hold one at a time."""
+        kept = []
+        for timer in timers:
+            if self._outcomes.is_suspect(timer):
+                if subscriber.suspect:
+                    self._free(subscriber, [timer])
+                    self._outcomes.put_back(timer, later=True)
+                    continue
+                subscriber.suspect = timer
+            kept.append(timer)
+        return kept
+
+    def _finish_late(self, receipt: str, again: Again | None) -> bool:
+        event_id, _, rest = receipt.partition(".")
+        return self._outcomes.finish_late(rest.partition(".")[2], event_id, again)
+
+    def _time_out_after(self, shipment: Shipment, duration_us: int) -> None:
+        shipment.timeout = self._context.after(duration_us, partial(self._time_out, shipment))
+
+    def _time_out(self, shipment: Shipment) -> int:
+        receipts = list(shipment.timers)
+        self.fail(receipts, Failure("no ack within ack_timeout", Outcome.TIMED_OUT))
+        # Having nothing out, a frozen subscriber would be the least loaded and get them again.
+        receiver = shipment.receiver
+        receiver.silent = all(len(lane.subscribers) > 1 for lane in receiver.lanes)
+        return _FAILURE_WORK * len(receipts)
+
+    def _lose(self, shipment: Shipment, culprit: Timer | None, by_daemon: bool) -> int:
+        count = len(shipment.timers)
+        for released in self._release(list(shipment.timers), []):
+            for timer in released.timers:
+                self._outcomes.lose(timer, shipment.sent_us, timer is culprit, by_daemon)
+        return _FAILURE_WORK * count
+
+    def _track(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> Shipment:
+        shipment = Shipment(receiver, sent_us, timers)
+        receiver.shipments[shipment] = None
+        self._shipments.update(dict.fromkeys(timers, shipment))
+        return shipment
+
+    def _by_shipment(
+        self, receipts: Sequence[str], unknown: list[str]
+    ) -> list[tuple[Shipment, list[str]]]:
+        groups = []
+        for shipment, group in groupby(dict.fromkeys(receipts), self._shipments.get):
+            if shipment is None:
+                unknown += group
+            else:
+                groups.append((shipment, list(group)))
+        return groups
+
+    def _release(self, receipts: Sequence[str], unknown: list[str]) -> Iterator[_Released]:
+        for shipment, held in self._by_shipment(receipts, unknown):
+            timers = self._take_from(shipment, held)
+            self._free(shipment.receiver, timers)
+            yield _Released(shipment, held, timers)
+
+    def _take_from(self, shipment: Shipment, receipts: list[str]) -> list[Timer]:
+        shipments = self._shipments
+        shipment.receiver.silent = False
+        for receipt in receipts:
+            del shipments[receipt]
+        timers = list(map(shipment.timers.pop, receipts))
+        if not shipment.timers:
+            self._context.steady_chores.cancel(shipment.timeout)
+            del shipment.receiver.shipments[shipment]
+        return timers
+
+    def _free(self, receiver: Receiver, timers: list[Timer]) -> None:
+        receiver.out -= len(timers)
+        self._lanes.touch(receiver)
+        for name, alike in groupby([timer.spec.lane for timer in timers]):
+            self._lanes.get(name).out -= len(list(alike))
+        if receiver.suspect and any(timer is receiver.suspect for timer in timers):
+            receiver.suspect = None
+
+
+def _notes(report: Report, released: _Released) -> Iterable[Note]:
+    return [
+        Note.of(report, t.id, t.spec.lane, t.progress, t.progress.attempts + 1)
+        if type(t.progress) is Run
+        else Note(report, receipt, t.id, t.spec.lane, t.due_us, 1)
+        for receipt, t in zip(released.receipts, released.timers, strict=True)
+    ]

@@ -1,0 +1,132 @@
+"""The timers of one namespace. Commands and the time go in; records and due events come out.
+
+The engine only puts the parts together. A timer passes through them in this order:
+
+    scheduling -> timers -> lanes -> dispatch -> sending -> attempts -> outcomes -> dead_letters
+"""
+
+from collections.abc import Iterator, Sequence
+
+from timerd.core import limits
+from timerd.core.answers import ANSWER_BYTES, Answers
+from timerd.core.attempts import Attempts
+from timerd.core.callbacks import Callbacks
+from timerd.core.chores import Now
+from timerd.core.context import Commons, Context
+from timerd.core.dead_letters import DeadLetters
+from timerd.core.errors import Code, Refusal
+from timerd.core.lanes import LANE_BYTES, Lanes
+from timerd.core.outcomes import Outcomes
+from timerd.core.receivers import Subscriber
+from timerd.core.scheduling import Scheduling
+from timerd.core.sending import Events, Sending
+from timerd.core.timer import SERIES_BYTES, TIMER_BYTES
+from timerd.core.timers import Timers
+from timerd.core.units import NEVER
+
+# Numbers start from the clock, so that none comes round again even on a store put back from a
+# copy. No daemon uses this many in a microsecond.
+_SEQS_PER_US = 256
+_RECORD_BYTES = 40  # of a timer or an answer in the journal, beside its texts
+
+
+class Engine:
+    def __init__(self, namespace: str, commons: Commons, now: Now) -> None:
+        self.context = context = Context(namespace, commons, now)
+        self.lanes = lanes = Lanes(context)
+        self.timers = timers = Timers(context, lanes)
+        self.callbacks = Callbacks(context, lanes)
+        self.answers = Answers(context)
+        self.scheduling = Scheduling(context, lanes, timers, self.callbacks)
+        self.dead_letters = DeadLetters(context, lanes, timers)
+        outcomes = Outcomes(context, lanes, timers, self.scheduling, self.dead_letters)
+        self.attempts = Attempts(context, lanes, timers, outcomes)
+        self._sending = Sending(context, lanes, timers, self.attempts)
+        self.subscribers: dict[str, Subscriber] = {}
+        self._subscriptions = 0
+
+    def start(self) -> None:
+        """Call once the journal has been replayed, and before any command."""
+        context, log = self.context, self.context.log
+        context.started_us = context.now.wall_us
+        context.loaded_seq = log.seq
+        log.seq = log.stored_seq = max(log.seq, context.now.wall_us * _SEQS_PER_US)
+
+    def fire(self, *, sending: bool = True) -> list[Events]:
+        """One short pass over what is due. Call it after each command, and at `wait_us`."""
+        context = self.context
+        context.steady_chores.run(context.now.steady_us)
+        if not sending:
+            self.lanes.settle()
+            return []
+        if context.log.clean:
+            context.log.stored_seq = context.log.seq
+        self.lanes.settle()
+        context.wall_chores.run(context.now.wall_us)
+        events = self._sending.send_due()
+        self.lanes.settle()
+        return events
+
+    def wait_us(self, *, sending: bool = True) -> int:
+        """How long after the last `fire` the next has work."""
+        context = self.context
+        self.lanes.settle()
+        wall_us = min(context.wall_chores.wake_us, self.lanes.wake_us) if sending else NEVER
+        steady_us = context.steady_chores.wake_us
+        return max(0, min(wall_us - context.now.wall_us, steady_us - context.now.steady_us))
+
+    def subscribe(self, names: Sequence[str], max_in_flight: int, timeout_us: int) -> Subscriber:
+        names = list(dict.fromkeys(names))
+        if len(self.subscribers) >= limits.SUBSCRIBERS:
+            message = f"a namespace takes {limits.SUBSCRIBERS:,} subscribers"
+            raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+        for name in names:
+            if self.callbacks.get(name).webhook:
+                message = f"callback {name!r} is registered to a webhook, which gets its events"
+                raise Refusal(Code.FAILED_PRECONDITION, message)
+            self.lanes.require_room(name)
+            self.lanes.get(name)
+        self._subscriptions += 1
+        subscriber_id = f"{self.context.startup}-{self._subscriptions}"
+        subscriber = Subscriber(subscriber_id, max_in_flight, timeout_us)
+        self.subscribers[subscriber_id] = subscriber
+        for name in names:
+            self.lanes.attach(subscriber, name)
+        return subscriber
+
+    def unsubscribe(self, subscriber: Subscriber, *, by_daemon: bool = False) -> None:
+        del self.subscribers[subscriber.name]
+        self.lanes.detach(subscriber)
+        self.attempts.disconnect(subscriber, by_daemon=by_daemon)
+
+    def drain(self, subscriber_id: str) -> Subscriber:
+        subscriber = self.subscribers.get(subscriber_id)
+        if subscriber is None:
+            raise Refusal(Code.NOT_FOUND, "subscription_id names no open subscription")
+        subscriber.limit = 0
+        return subscriber
+
+    @property
+    def empty(self) -> bool:
+        """Whether nothing would be lost with it."""
+        return self.context.log.clean and not (self.context.weight or self.callbacks.secret)
+
+    @property
+    def snapshot_bytes(self) -> int:
+        """About how large a snapshot would be: the weight, less what only memory needs."""
+        timers = self.timers.count + self.dead_letters.count
+        return (
+            self.context.weight
+            - timers * (TIMER_BYTES - _RECORD_BYTES)
+            - self.timers.series * (SERIES_BYTES - 2 * _RECORD_BYTES)
+            - len(self.answers) * (ANSWER_BYTES - _RECORD_BYTES)
+            - len(self.lanes.by_name) * LANE_BYTES
+        )
+
+    def clear(self) -> Iterator[None]:
+        """Frees the memory, a slice at a time. The engine is of no use afterwards."""
+        self.context.charge(-self.context.weight)
+        for part in (self.context.wall_chores, self.context.steady_chores, self.lanes):
+            yield from part.clear()
+        for table in (self.timers.table, self.dead_letters.table, self.answers.table):
+            yield from table.clear()

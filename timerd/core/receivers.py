@@ -1,0 +1,106 @@
+"""Those who take events: subscribers, and the origins of webhooks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from timerd.core.chores import Wake
+from timerd.core.reply import Contact, Reply
+from timerd.core.timer import Timer
+from timerd.core.units import SECOND
+
+if TYPE_CHECKING:
+    from timerd.core.lanes import Lane
+
+# The most that one receiver is handed at a time, which keeps each step of the loop short.
+SHIPMENT_SIZE = 1024
+
+Key = tuple[int, int]  # a timer's (due_us, seq)
+
+
+class Receiver:
+    kind: ClassVar[str]
+
+    def __init__(self, name: str, limit: int) -> None:
+        self.name = name
+        self.limit = limit
+        self.out = 0
+        self.served_seq = 0  # the number of its latest shipment
+        self.busy = False  # it cannot take more just now, whatever its limit
+        # It let events time out while others could have taken them, and has not answered since.
+        self.silent = False
+        self.rest: Wake | None = None  # until this has come, it takes no more
+        self.lanes: dict[Lane, None] = {}
+        self.outbox: list[Timer] = []  # taken for it in this pass
+        self.shipments: dict[Shipment, None] = {}
+        # Lanes with due timers that it had no room for, earliest first.
+        self.parked: list[tuple[Key, str, int, Lane]] = []
+        self.parked_keys: dict[Lane, Key] = {}
+        self.wake: Wake | None = None
+        # An event that it holds on its last chance. One at a time, so that blame is clear.
+        self.suspect: Timer | None = None
+
+    def room(self) -> int:
+        if self.busy or self.rest:
+            return 0
+        limit = min(self.limit, 1) if self.silent else self.limit
+        return max(0, min(limit - self.out, SHIPMENT_SIZE - len(self.outbox)))
+
+
+class Subscriber(Receiver):
+    kind = "subscriber"
+
+    def __init__(self, name: str, max_in_flight: int, ack_timeout_us: int) -> None:
+        super().__init__(name, max_in_flight)
+        self.ack_timeout_us = ack_timeout_us
+
+
+class Origin(Receiver):
+    """One that stops answering gets single probes, and then its backlog a little at a time."""
+
+    kind = "webhook"
+
+    # Silence can be one slow path's doing, so it takes much more of it than of refusals.
+    _DOWN_AT_STRIKES = 32
+    _STRIKES_FOR_UNREACHABLE = 8
+    _OVERLOADED = frozenset({429, 502, 503, 504})
+    _LONGEST_REST_US = 30 * SECOND
+
+    def __init__(self, name: str, concurrency: int) -> None:
+        super().__init__(name, concurrency)
+        self._concurrency = concurrency
+        self._strikes = 0
+        self._rest_us = SECOND
+
+    @property
+    def down(self) -> bool:
+        return self._strikes >= self._DOWN_AT_STRIKES
+
+    def learn(self, reply: Reply) -> int:
+        """Adjusts the limit to a reply. Returns how long to leave the origin alone."""
+        if reply.contact is Contact.NOT_TRIED:
+            return SECOND
+        if reply.contact is Contact.ANSWERED and reply.status not in self._OVERLOADED:
+            self._strikes = 0
+            self._rest_us = SECOND
+            self.limit = min(self.limit + 1, self._concurrency)
+            return 0
+        unreachable = reply.contact is Contact.UNREACHABLE
+        self._strikes += self._STRIKES_FOR_UNREACHABLE if unreachable else 1
+        if not self.down or self.rest:
+            return 0
+        self.limit = 1
+        rest_us, self._rest_us = self._rest_us, min(2 * self._rest_us, self._LONGEST_REST_US)
+        return rest_us
+
+
+class Shipment:
+    """Attempts that left for one receiver together, and run out of time together."""
+
+    __slots__ = ("receiver", "sent_us", "timeout", "timers")
+
+    def __init__(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> None:
+        self.receiver = receiver
+        self.sent_us = sent_us
+        self.timers = timers  # those still out, by receipt
+        self.timeout: Wake | None = None

@@ -1,0 +1,271 @@
+"""What callers can do to timers. The common commands take columns; one timer is one row."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import repeat
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from timerd.core import limits
+from timerd.core.callbacks import Callbacks
+from timerd.core.context import Context
+from timerd.core.errors import Code, Invalid, Refusal
+from timerd.core.history import Outcome
+from timerd.core.lanes import Lanes
+from timerd.core.records import Ended, Moved, Stored
+from timerd.core.run import Run
+from timerd.core.series import Series
+from timerd.core.timer import Spec, Timer
+from timerd.core.timers import Timers
+
+
+class IfExists(IntEnum):
+    FAIL = 1
+    REPLACE = 2
+    KEEP = 3
+
+
+class Scheduled(IntEnum):
+    CREATED = 1
+    REPLACED = 2
+    KEPT = 3
+
+
+class Cancelled(IntEnum):
+    CANCELLED = 1
+    TOO_LATE = 2
+    NOT_FOUND = 3
+
+
+class Order(Struct, frozen=True, gc=False):
+    """All that a call asks for but the id, the time and the payload."""
+
+    spec: Spec
+    if_exists: IfExists = IfExists.FAIL
+
+
+class Results(Struct, gc=False):
+    """Says only what differs from what was asked, so that it is small enough to remember."""
+
+    outcomes: bytearray  # for each row; 0 if it is in `errors`
+    errors: dict[int, Refusal]
+    deadlines_us: dict[int, int]
+    id_prefix: str = ""  # with the row, gives an id that was left empty
+
+    @classmethod
+    def all(cls, outcome: int, rows: int, errors: dict[int, Refusal]) -> "Results":
+        results = cls(bytearray((outcome,)) * rows, errors, {})
+        for row in errors:
+            results.outcomes[row] = 0
+        return results
+
+    def fail(self, row: int, error: Refusal) -> None:
+        self.outcomes[row] = 0
+        self.errors[row] = error.with_traceback(None)
+
+
+class Scheduling:
+    def __init__(
+        self, context: Context, lanes: Lanes, timers: Timers, callbacks: Callbacks
+    ) -> None:
+        self._callbacks = callbacks
+        self._context = context
+        self._lanes = lanes
+        self._timers = timers
+
+    def schedule(
+        self,
+        orders: Sequence[Order | Refusal],
+        ids: Sequence[str],
+        deadlines_us: Sequence[int],
+        payloads: Sequence[bytes],
+    ) -> Results:
+        """A row's order may be the refusal that reading it gave.
+
+        `deadlines_us` may be empty if all the rows are series, and `payloads` may be too.
+        """
+        context = self._context
+        now_us = context.now.wall_us
+        first_seq = context.log.next_seq(len(ids))
+        prefix = ""
+        if not all(ids):
+            prefix = f"{context.log.event_id(first_seq)}_"
+            ids = [timer_id or f"{prefix}{row}" for row, timer_id in enumerate(ids)]
+        errors = limits.check_rows(ids, deadlines_us, payloads, now_us)
+        specs = [order.spec if isinstance(order, Order) else None for order in orders]
+        if not (deadlines_us and all(specs)):
+            for row, order in enumerate(orders):
+                if isinstance(order, Refusal):
+                    errors[row] = order
+                elif not (deadlines_us or order.spec.recurrence):
+                    errors[row] = Invalid(limits.UNTIMED)
+        results = Results.all(Scheduled.CREATED, len(ids), errors)
+        results.id_prefix = prefix
+        columns = (
+            deadlines_us or repeat(now_us),
+            range(first_seq, first_seq + len(ids)),
+            repeat(None),
+            ids,
+            payloads or repeat(b""),
+            specs,
+            repeat(now_us),
+            repeat(None),
+        )
+        timers: list[Timer] = list(map(Timer, *columns))
+        if errors:
+            timers = [timer for timer in timers if timer.seq - first_seq not in errors]
+        all_fresh = True
+        for index in self._timers.add_fresh(timers, context.commons.budget.room):
+            all_fresh = False
+            timer = timers[index]
+            row = timer.seq - first_seq
+            start_us = deadlines_us[row] if deadlines_us else None
+            order = orders[row]
+            assert isinstance(order, Order)
+            try:
+                outcome, deadline_us = self._place(timer, order.if_exists, start_us)
+            except Refusal as error:
+                results.fail(row, error)
+                continue
+            results.outcomes[row] = outcome
+            if deadline_us != start_us:
+                results.deadlines_us[row] = deadline_us
+        if not all_fresh:
+            timers = [timer for timer in timers if self._timers.get(timer.id) is timer]
+        if timers:
+            record = Stored.of(timers)
+            if any(spec.webhook for spec in record.specs):
+                self._callbacks.secret_for("")  # stored before it first signs
+            context.log.write(record)
+            context.tally.count_scheduled(len(timers))
+        return results
+
+    def reschedule(self, ids: Sequence[str], deadlines_us: Sequence[int]) -> Results:
+        errors = limits.check_rows(ids, deadlines_us, (), self._context.now.wall_us)
+        results = Results.all(Scheduled.REPLACED, len(ids), errors)
+        moved = []
+        for row, timer_id in enumerate(ids):
+            if errors and row in errors:
+                continue
+            try:
+                timer = self.moved(self.find(timer_id), deadlines_us[row])
+            except Refusal as error:
+                results.fail(row, error)
+                continue
+            self._timers.add(timer)
+            moved.append(timer)
+            if timer.spec.max_wait_us and timer.deadline_us != deadlines_us[row]:
+                results.deadlines_us[row] = timer.deadline_us
+        if moved:
+            self._context.log.write(Moved.of(moved))
+        return results
+
+    def cancel(self, ids: Sequence[str]) -> Results:
+        context, timers = self._context, self._timers
+        errors = limits.check_rows(ids, (), (), context.now.wall_us)
+        results = Results.all(Cancelled.NOT_FOUND, len(ids), errors)
+        report = context.report(Outcome.CANCELLED)
+        ended = []
+        for row, timer_id in enumerate(ids):
+            if timer := timers.get(timer_id):
+                sent = timers.may_have_been_sent(timer)
+                results.outcomes[row] = Cancelled.TOO_LATE if sent else Cancelled.CANCELLED
+                run = timer.run or Run("", timer.deadline_us, 0)
+                context.note(report, timer_id, timer.spec.lane, run, run.attempts)
+                timers.remove(timer)
+                ended.append(timer_id)
+        if ended:
+            context.log.write(Ended(ended))
+        return results
+
+    def set_paused(self, timer_id: str, paused: bool) -> None:
+        self._timers.set_paused(self.find(limits.check_id(timer_id)), paused)
+
+    def run_now(self, timer_id: str) -> None:
+        timer = self.find(limits.check_id(timer_id))
+        log, now_us = self._context.log, self._context.now.wall_us
+        if isinstance(timer.progress, Series):
+            timer.progress.add_extra_run(log.next_seq(), now_us)
+            self._timers.update(timer, timer.progress)
+            return
+        run = self._timers.run_of(timer)
+        if run.out:
+            raise Refusal(Code.FAILED_PRECONDITION, f"timer {timer_id!r} is running already")
+        deadline_us = min(run.deadline_us, now_us)
+        due_us = min(run.due_us, now_us)
+        if run.paused or timer.spec.max_lateness_us:
+            due_us = now_us
+        self._timers.update(
+            timer, replace(run, deadline_us=deadline_us, due_us=due_us, paused=False)
+        )
+
+    def find(self, timer_id: str) -> Timer:
+        timer = self._timers.get(timer_id)
+        if timer is None:
+            message = f"no timer has the id {timer_id!r}: it may have fired or been cancelled"
+            raise Refusal(Code.NOT_FOUND, message)
+        return timer
+
+    def moved(self, old: Timer, deadline_us: int) -> Timer:
+        """The timer to `add` so that `old` gets this deadline."""
+        log, progress = self._context.log, old.progress
+        seq = log.next_seq()
+        now_us = self._context.now.wall_us
+        timer = Timer(deadline_us, seq, None, old.id, old.payload, old.spec, now_us, None)
+        if isinstance(progress, Series):
+            rule = old.spec.recurrence
+            assert rule
+            if deadline_us > rule.until_us:
+                raise Invalid("delay or deadline is later than the series' until")
+            progress.move(deadline_us, seq, rule)
+            timer.progress = progress
+            return timer
+        if old.spec.max_wait_us:
+            self._hold_to_max_wait(timer, old)
+        if progress and progress.paused:
+            timer.progress = Run(log.event_id(seq), timer.due_us, timer.due_us, paused=True)
+        return timer
+
+    def _place(self, timer: Timer, if_exists: IfExists, start_us: int | None) -> tuple[int, int]:
+        """Returns the outcome and the deadline."""
+        old = self._timers.get(timer.id)
+        if old and if_exists is IfExists.FAIL:
+            message = (
+                f"a timer with the id {timer.id!r} exists; "
+                "set if_exists to REPLACE to take over, or to KEEP to leave it"
+            )
+            raise Refusal(Code.ALREADY_EXISTS, message)
+        if old and if_exists is IfExists.KEEP and self._stays(old):
+            return Scheduled.KEPT, old.deadline_us
+        self._lanes.require_room(timer.spec.lane)
+        self._context.commons.budget.require(timer.weight - (old.weight if old else 0))
+        if timer.spec.recurrence:
+            timer.progress = series = self._series(timer, old, start_us)
+            if old and series.ended:
+                self._timers.end(old)
+                return Scheduled.REPLACED, self._context.now.wall_us
+        elif timer.spec.max_wait_us:
+            self._hold_to_max_wait(timer, old)
+        self._timers.add(timer)
+        return Scheduled.REPLACED if old else Scheduled.CREATED, timer.deadline_us
+
+    def _stays(self, timer: Timer) -> bool:
+        return bool(timer.spec.recurrence) or not self._timers.may_have_been_sent(timer)
+
+    def _series(self, timer: Timer, old: Timer | None, start_us: int | None) -> Series:
+        rule = timer.spec.recurrence
+        assert rule
+        if old and old.spec.recurrence and old.spec.recurrence.same_rule(rule):
+            assert isinstance(old.progress, Series)
+            timer.stored_us = old.stored_us
+            old.progress.redeclare(rule)
+            return old.progress
+        prefix = self._context.log.event_id(timer.seq)
+        return Series.new(prefix, timer.seq, rule, self._context.now.wall_us, start_us)
+
+    def _hold_to_max_wait(self, timer: Timer, old: Timer | None) -> None:
+        """A burst lasts until its timer is sent."""
+        if old and not old.spec.recurrence and not self._timers.may_have_been_sent(old):
+            timer.stored_us = old.stored_us
+        timer.due_us = min(timer.due_us, timer.stored_us + timer.spec.max_wait_us)

@@ -1,0 +1,117 @@
+"""Turns due timers into attempts. Writes nothing, unless a run is dropped."""
+
+from msgspec import Struct
+
+from timerd.core.attempts import Attempts
+from timerd.core.context import Context
+from timerd.core.dispatch import dispatch
+from timerd.core.history import Outcome
+from timerd.core.lanes import Lane, Lanes
+from timerd.core.receivers import SHIPMENT_SIZE, Receiver, Subscriber
+from timerd.core.run import Run
+from timerd.core.series import Series
+from timerd.core.timer import Timer
+from timerd.core.timers import Timers
+from timerd.core.units import NEVER
+
+
+class Events(Struct, gc=False):
+    """What to send to one receiver, by column. A timer's `progress` is its run, or None."""
+
+    receiver: Receiver
+    timers: list[Timer]
+    ids: list[str]
+    receipts: list[str]
+
+    @property
+    def full(self) -> bool:
+        return len(self.timers) == SHIPMENT_SIZE
+
+
+class Sending:
+    def __init__(self, context: Context, lanes: Lanes, timers: Timers, attempts: Attempts) -> None:
+        self._context = context
+        self._lanes = lanes
+        self._timers = timers
+        self._attempts = attempts
+        self._shipments = 0
+
+    def send_due(self) -> list[Events]:
+        receivers = dispatch(self._context, self._lanes, self._admit)
+        return [events for receiver in receivers if (events := self._ship(receiver))]
+
+    def _admit(self, lane: Lane, due: list[Timer]) -> list[Timer]:
+        if not [timer for timer in due if timer.progress or timer.spec.max_lateness_us]:
+            return due
+        admitted = []
+        again_us = NEVER
+        for timer in due:
+            if timer.due_us > again_us:
+                # A series just before it has another run that comes first.
+                lane.queue.add(timer, self._context.now.wall_us)
+            elif isinstance(timer.progress, Series):
+                if attempt := self._start_run(timer, timer.progress):
+                    admitted.append(attempt)
+                if timer.place is not None:
+                    again_us = min(again_us, timer.due_us)
+            elif self._start_once(timer):
+                admitted.append(timer)
+        return admitted
+
+    def _start_once(self, timer: Timer) -> bool:
+        run = timer.run
+        if limit_us := timer.spec.max_lateness_us:
+            self._timers.stop_expiry(timer)
+            if not (run and run.attempts) and self._context.now.wall_us - timer.due_us > limit_us:
+                self._timers.drop(timer)
+                return False
+        if run:
+            run.out = True
+        return True
+
+    def _start_run(self, timer: Timer, series: Series) -> Timer | None:
+        context, spec = self._context, timer.spec
+        assert spec.recurrence
+        start = series.start(spec.recurrence, spec.max_lateness_us, context.now.wall_us)
+        run = start.run
+        if start.too_late:
+            self._timers.note_dropped(timer, run)
+            self._timers.update(timer, series)
+            return None
+        for folded in start.folded:
+            context.note(context.report(Outcome.FOLDED), timer.id, spec.lane, folded, 0)
+        run.out = True
+        self._timers.requeue_series(timer)
+        return Timer(
+            run.due_us, timer.seq, None, timer.id, timer.payload, spec, timer.stored_us, run
+        )
+
+    def _ship(self, receiver: Receiver) -> Events | None:
+        context = self._context
+        timers, receiver.outbox = receiver.outbox, []
+        runs = [timer.progress for timer in timers if type(timer.progress) is Run]
+        first = timers
+        if runs:
+            if isinstance(receiver, Subscriber):
+                timers = self._attempts.keep_suspects_apart(receiver, timers)
+            first = [timer for timer in timers if not (timer.run and timer.run.sent)]
+            for run in runs:
+                run.sent = True
+            if not timers:
+                return None
+        now_us = context.now.wall_us
+        lateness_us = [
+            now_us - (timer.due_us if timer.due_us > timer.stored_us else timer.stored_us)
+            for timer in first
+        ]
+        lateness_us.sort()
+        context.tally.count_attempts(receiver.kind, len(timers), lateness_us)
+
+        self._shipments += 1
+        receiver.served_seq = self._shipments
+        ids = self._timers.event_ids(timers)
+        # With the timer's id in it, a late receipt can find its event with no index of the past.
+        mark = f".{context.startup}{self._shipments:x}."
+        receipts = [f"{event_id}{mark}{t.id}" for event_id, t in zip(ids, timers, strict=True)]
+        self._attempts.begin(receiver, now_us, dict(zip(receipts, timers, strict=True)))
+        return Events(receiver, timers, ids, receipts)

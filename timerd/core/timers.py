@@ -1,0 +1,220 @@
+"""The live timers of a namespace. Keeps each one's id, place in its lane and weight in step."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from timerd.core.chores import Wake
+from timerd.core.context import Context
+from timerd.core.history import Outcome
+from timerd.core.lanes import Lanes
+from timerd.core.records import Ended, Moved, Stored
+from timerd.core.run import Run
+from timerd.core.series import Series
+from timerd.core.table import SHARD_MASK, Table
+from timerd.core.timer import Timer
+from timerd.core.units import NEVER
+
+
+class Timers:
+    """`add` and `remove` only change memory. The other changes also write their record."""
+
+    def __init__(self, context: Context, lanes: Lanes) -> None:
+        self.table: Table[Timer] = Table()
+        self.get = self.table.get
+        self.count = 0
+        self.series = 0
+        self.paused = 0
+        self.faulty = 0
+        self._context = context
+        self._lanes = lanes
+        self._expiries: Table[Wake] = Table()
+
+    def add(self, timer: Timer) -> None:
+        """Takes over from any timer with its id."""
+        if old := self.get(timer.id):
+            self.remove(old)
+        self.table.put(timer.id, timer)
+        self._count(timer, 1)
+        self._queue(timer)
+
+    def add_fresh(self, timers: list[Timer], room: Callable[[], int]) -> Iterator[int]:
+        """A quicker `add` for one-shot timers with new ids that fit into `room()`.
+
+        Yields the index of each other timer, for the caller to deal with before this goes on.
+        """
+        shards, lanes, context = self.table.shards, self._lanes, self._context
+        now_us = context.now.wall_us
+        spec, queue, base = None, None, 0
+        start, weight, limit = 0, 0, room()
+        for index, timer in enumerate(timers):
+            if timer.spec is not spec:
+                spec = timer.spec
+                base = spec.weight
+                plain = not (spec.recurrence or spec.max_lateness_us or spec.max_wait_us)
+                plain = plain and lanes.has_room(spec.lane)
+                queue = lanes.get(spec.lane).queue.add if plain else None
+            timer_id = timer.id
+            shard = shards[hash(timer_id) & SHARD_MASK]
+            more = weight + base + len(timer_id) + len(timer.payload)
+            if queue and more <= limit and timer_id not in shard and timer.progress is None:
+                shard[timer_id] = timer
+                queue(timer, now_us)
+                weight = more
+            else:
+                self.count += index - start
+                context.charge(weight)
+                yield index
+                start, weight, limit = index + 1, 0, room()
+        self.count += len(timers) - start
+        context.charge(weight)
+
+    def remove(self, timer: Timer) -> None:
+        del self.table.shards[hash(timer.id) & SHARD_MASK][timer.id]
+        self._count(timer, -1)
+        if timer.spec.max_lateness_us:
+            self.stop_expiry(timer)
+        if timer.place is not None:
+            self._lanes.get(timer.spec.lane).queue.remove(timer)
+            timer.payload = b""  # it can linger in the heap
+
+    def store(self, timer: Timer) -> None:
+        self.add(timer)
+        self._context.log.write(Stored.of([timer]))
+
+    def end(self, timer: Timer) -> None:
+        self.remove(timer)
+        self._context.log.write(Ended([timer.id]))
+
+    def end_plain(self, timers: list[Timer]) -> list[Timer]:
+        """A quicker `end` for timers that were out. Returns those that it leaves to the caller."""
+        shards = self.table.shards
+        ids, others = [], []
+        weight = 0
+        for timer in timers:
+            timer_id = timer.id
+            shard = shards[hash(timer_id) & SHARD_MASK]
+            if timer.progress is None and shard.get(timer_id) is timer:
+                del shard[timer_id]
+                ids.append(timer_id)
+                weight += timer.spec.weight + len(timer_id) + len(timer.payload)
+            else:
+                others.append(timer)
+        if ids:
+            self.count -= len(ids)
+            self._context.charge(-weight)
+            self._context.log.write(Ended(ids))
+        return others
+
+    def successor(self, timer: Timer, progress: Run | Series | None, *, keep_turn: bool) -> Timer:
+        """A copy to `add` in place of `timer`, which may linger in the heap and cannot change."""
+        seq = timer.seq if keep_turn and timer.place is None else self._context.log.next_seq()
+        due_us = progress.due_us if isinstance(progress, Run) else timer.due_us
+        return Timer(
+            due_us, seq, None, timer.id, timer.payload, timer.spec, timer.stored_us, progress
+        )
+
+    def update(self, timer: Timer, progress: Run | Series, *, keep_turn: bool = False) -> None:
+        """Stores new progress. `keep_turn` keeps the timer's place among equal deadlines."""
+        if isinstance(progress, Series) and progress.ended:
+            self.end(timer)
+            return
+        timer = self.successor(timer, progress, keep_turn=keep_turn)
+        self.add(timer)
+        self._context.log.write(Moved.of([timer]))
+
+    def set_paused(self, timer: Timer, paused: bool) -> None:
+        progress = timer.progress if isinstance(timer.progress, Series) else self.run_of(timer)
+        if progress.paused != paused:
+            # A copy, because the timer's old state is still to be taken off the counts.
+            self.update(timer, replace(progress, paused=paused))
+
+    def run_of(self, timer: Timer) -> Run:
+        """The run of a one-shot timer or an attempt, made up if nothing has happened to it yet."""
+        assert not isinstance(timer.progress, Series)
+        if run := timer.progress:
+            return replace(run, sent=True) if not run.sent and self.due_at_startup(timer) else run
+        out = timer.place is None
+        sent = out or self.due_at_startup(timer)
+        return Run(self._context.log.event_id(timer.seq), timer.due_us, timer.due_us, 0, sent, out)
+
+    def event_ids(self, attempts: list[Timer]) -> list[str]:
+        """A quicker `run_of(attempt).event_id` for many."""
+        prefix = self._context.log.event_prefix
+        return [
+            t.progress.event_id if type(t.progress) is Run else f"{prefix}{t.seq}" for t in attempts
+        ]
+
+    def may_have_been_sent(self, timer: Timer) -> bool:
+        progress = timer.progress
+        if progress is None:
+            return timer.place is None or self.due_at_startup(timer)
+        if isinstance(progress, Run):
+            return progress.sent or self.due_at_startup(timer)
+        context = self._context
+        return any(run.sent for run in progress.unfinished.values()) or (
+            progress.phase_seq <= context.loaded_seq and timer.deadline_us <= context.started_us
+        )
+
+    def due_at_startup(self, timer: Timer) -> bool:
+        """Sending writes nothing, so such a timer may have been sent before the start-up."""
+        return timer.seq <= self._context.loaded_seq and timer.due_us <= self._context.started_us
+
+    def owner(self, timer_id: str, event_id: str) -> tuple[Timer, Run] | None:
+        """The live timer and the unfinished run that this event is, if it still is one."""
+        timer = self.get(timer_id)
+        if timer is None:
+            return None
+        if isinstance(timer.progress, Series):
+            run = timer.progress.unfinished.get(event_id)
+        else:
+            run = self.run_of(timer)
+        return (timer, run) if run and run.event_id == event_id else None
+
+    def requeue_series(self, timer: Timer) -> None:
+        """Puts a series back in its lane after it had its turn. Like sending, writes nothing."""
+        self._queue(timer)
+
+    def drop(self, timer: Timer) -> None:
+        """Ends a one-shot timer that could not start within its `max_lateness`."""
+        self.note_dropped(timer, self.run_of(timer))
+        self.end(timer)
+
+    def note_dropped(self, timer: Timer, run: Run) -> None:
+        report = self._context.report(Outcome.DROPPED, error="not started within max_lateness")
+        self._context.note(report, timer.id, timer.spec.lane, run, 0)
+
+    def stop_expiry(self, timer: Timer) -> None:
+        self._context.wall_chores.cancel(self._expiries.pop(timer.id))
+
+    def _queue(self, timer: Timer) -> None:
+        context, progress = self._context, timer.progress
+        if isinstance(progress, Series):
+            assert timer.spec.recurrence
+            timer.due_us = progress.due_us(timer.spec.recurrence)
+            if timer.due_us == NEVER:
+                return
+        elif progress and (progress.paused or progress.out):
+            return
+        elif timer.spec.max_lateness_us and not (progress and progress.attempts):
+            expires_us = timer.due_us + timer.spec.max_lateness_us + 1
+            chore = partial(self._expire, timer.id)
+            expiry = context.wall_chores.add(expires_us, chore, context.now.wall_us)
+            self._expiries.put(timer.id, expiry)
+        self._lanes.get(timer.spec.lane).queue.add(timer, context.now.wall_us)
+
+    def _expire(self, timer_id: str) -> int:
+        timer = self.get(timer_id)
+        assert timer is not None
+        self.drop(timer)
+        return 4
+
+    def _count(self, timer: Timer, sign: int) -> None:
+        self.count += sign
+        self._context.charge(sign * timer.weight)
+        if progress := timer.progress:
+            self.paused += sign * progress.paused
+            if isinstance(progress, Series):
+                self.series += sign
+                self.faulty += sign * bool(progress.fault)
