@@ -1,0 +1,142 @@
+"""Group commit: all that every namespace has written since the last sync goes into the next."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from timerd.core.errors import Code, Refusal
+from timerd.core.history import Histogram
+from timerd.core.records import Log
+from timerd.store.base import Damaged, Row, Store, StoreError
+
+_FIRST_RETRY_S = 0.02
+_LAST_RETRY_S = 1.0
+
+log = structlog.get_logger()
+
+# Ends with None, or with why the commit failed.
+Waiter = asyncio.Future[Refusal | None]
+
+
+def unconfirmed() -> Refusal:
+    return Refusal(
+        Code.UNAVAILABLE,
+        "the store cannot be written just now. A change may still take effect: "
+        "send it again with the same request_id",
+    )
+
+
+class Journal:
+    """One namespace's rows in the store, and those who wait for the next."""
+
+    def __init__(self, namespace: str, records: Log) -> None:
+        self.namespace = namespace
+        self.records = records
+        self.position = 0  # of the last row that is stored
+        self.size = 0  # of the rows that are stored, in bytes
+        self.forgotten = False  # nothing more of it is stored
+        self.on_commit: Callable[[], None] = lambda: None
+        self.on_lost: Callable[[], None] = lambda: None  # another daemon has taken it over
+        self.in_commit: list[Waiter] = []
+        self.in_next: list[Waiter] = []
+
+    def fail_waiters(self, refusal: Refusal) -> None:
+        _release(self.in_commit, refusal)
+        _release(self.in_next, refusal)
+
+
+class Committer:
+    """A commit that fails is tried again until it succeeds, so memory never has to be undone.
+
+    Its callers are told at once that it is unconfirmed, and nothing is sent meanwhile.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.failing = False
+        self.errors = 0
+        self.durations = Histogram()
+        self.on_recovery: Callable[[], None] = lambda: None
+        self._loop = asyncio.get_running_loop()
+        self._dirty: dict[Journal, None] = {}
+        self._work = asyncio.Event()
+
+    def request(self, journal: Journal) -> None:
+        if journal.records.pending_bytes and not journal.forgotten:
+            self._dirty[journal] = None
+            self._work.set()
+
+    def forget(self, journal: Journal) -> None:
+        journal.forgotten = True
+        self._dirty.pop(journal, None)
+        journal.fail_waiters(unconfirmed())
+
+    def stored(self, journal: Journal) -> Waiter:
+        """Ends once all that the journal's engine has written so far is synced."""
+        waiter: Waiter = self._loop.create_future()
+        if journal.records.clean:
+            waiter.set_result(None)
+        elif self.failing or journal.forgotten:
+            waiter.set_result(unconfirmed())
+        else:
+            pending = journal.records.pending_bytes
+            (journal.in_next if pending else journal.in_commit).append(waiter)
+        self.request(journal)
+        return waiter
+
+    async def run(self) -> None:
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            journals, self._dirty = list(self._dirty), {}
+            if journals:
+                await self._commit(journals)
+
+    async def _commit(self, journals: list[Journal]) -> None:
+        rows, seqs = [], []
+        for journal in journals:
+            data, seq = journal.records.take_row()
+            rows.append(Row(journal.namespace, journal.position + 1, data))
+            seqs.append(seq)
+            journal.in_commit, journal.in_next = journal.in_next, []
+        retry_s = _FIRST_RETRY_S
+        while True:
+            started_ns = time.perf_counter_ns()
+            try:
+                lost = await self.store.append(rows)
+                break
+            except (StoreError, Damaged) as error:
+                self._fail([*journals, *self._dirty], error)
+            await asyncio.sleep(retry_s)
+            retry_s = min(2 * retry_s, _LAST_RETRY_S)
+        self.durations.observe((time.perf_counter_ns() - started_ns) // 1000)
+        for journal, row, seq in zip(journals, rows, seqs, strict=True):
+            if journal.namespace in lost:
+                self.forget(journal)
+                journal.on_lost()
+                continue
+            journal.position = row.position
+            journal.size += len(row.data)
+            journal.records.stored(seq)
+            _release(journal.in_commit, None)
+            journal.on_commit()
+        if self.failing:
+            self.failing = False
+            log.info("store_recovered")
+            self.on_recovery()
+
+    def _fail(self, journals: list[Journal], error: Exception) -> None:
+        self.failing = True
+        self.errors += 1
+        log.error("store_failing", error=str(error))
+        for journal in journals:
+            journal.fail_waiters(unconfirmed())
+
+
+def _release(waiters: list[Waiter], outcome: Refusal | None) -> None:
+    for waiter in waiters:
+        if not waiter.done():
+            waiter.set_result(outcome)
+    waiters.clear()

@@ -1,0 +1,57 @@
+"""Keeps a journal in proportion to what is live: write it all again, then drop the older rows."""
+
+import asyncio
+from collections.abc import Callable
+
+from timerd.core import recovery
+from timerd.core.engine import Engine
+from timerd.core.units import KIB, MIB
+from timerd.store.base import Store
+from timerd.store.committer import Committer, Journal
+
+# A journal may be this much larger than a snapshot. That bounds the disk and the restart time.
+_SLACK = 1.5
+_SMALL_BYTES = 256 * KIB
+# Replies wait for the commit that they share with the snapshot, so its rows stay small.
+_ROW_BYTES = MIB // 4
+
+
+class Compactor:
+    def __init__(self, engine: Engine, journal: Journal, committer: Committer) -> None:
+        self._engine = engine
+        self._journal = journal
+        self._committer = committer
+        self._underestimate = 1.0  # of the last snapshot; without it one could follow another
+
+    @property
+    def wanted(self) -> bool:
+        return self._journal.size > _SLACK * self._underestimate * self._estimate()
+
+    async def compact(self, check_open: Callable[[], None]) -> None:
+        """Safe to give up at any point, which it does if a commit fails or `check_open` raises."""
+        journal = self._journal
+        through, old_size = journal.position, journal.size
+        snapshot_size = 0
+        slices = recovery.snapshot(self._engine)
+        done = False
+        while not done:
+            check_open()
+            before = journal.records.pending_bytes
+            done = next(slices, True) is True
+            snapshot_size += journal.records.pending_bytes - before
+            if done or journal.records.pending_bytes >= _ROW_BYTES:
+                if refusal := await self._committer.stored(journal):
+                    raise refusal
+            else:
+                await asyncio.sleep(0)
+        self._underestimate = max(1.0, snapshot_size / self._estimate())
+        await trim(self._committer.store, journal.namespace, through)
+        journal.size -= old_size
+
+    def _estimate(self) -> int:
+        return self._engine.snapshot_bytes + _SMALL_BYTES
+
+
+async def trim(store: Store, namespace: str, through: int) -> None:
+    while await store.trim(namespace, through):
+        pass
