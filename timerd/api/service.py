@@ -1,0 +1,151 @@
+"""Carries out a call, whichever way it came: access, namespace, handler, commit, reply."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import structlog
+
+from timerd.api import operations
+from timerd.api.access import Gate, Grant
+from timerd.api.call import Call, Caller, Once, Site, apply_once
+from timerd.api.rpcs import Kind, Rpc
+from timerd.core.errors import Code, Refusal
+from timerd.core.units import MIB
+from timerd.store.committer import Waiter, unconfirmed
+
+__all__ = ["Caller", "Service"]
+
+# Callers are turned away once this much waits for a disk that is slow.
+_UNSTORED_BYTES = 64 * MIB
+
+log = structlog.get_logger()
+
+Write = Callable[[bytes], Awaitable[None]]
+
+
+class Service:
+    """Its methods raise nothing but `Refusal`."""
+
+    def __init__(self, site: Site, gate: Gate) -> None:
+        self.site = site
+        self.loaded = False
+        self._gate = gate
+        self._long_changes: dict[tuple[str, str], asyncio.Task[bytes]] = {}
+        self._streams: dict[int, tuple[Rpc, Caller, Call]] = {}
+
+    @property
+    def ready(self) -> bool:
+        return self.loaded and not self.site.stopping
+
+    def authorize(self, rpc: Rpc, caller: Caller) -> Grant:
+        grant = self._gate.authenticate(caller.authorization)
+        grant.require(rpc.role, None if rpc.kind is Kind.DAEMON else caller.namespace)
+        return grant
+
+    async def call(self, rpc: Rpc, caller: Caller, request: Any) -> bytes:
+        """A unary call. Returns the response, serialized."""
+        outcome, stored = await self.begin(rpc, caller, request)
+        if stored and (refusal := await stored):
+            raise self.refuse(refusal)
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
+
+    async def begin(
+        self, rpc: Rpc, caller: Caller, request: Any
+    ) -> tuple[bytes | Refusal, Waiter | None]:
+        """Applies a call. Even a refusal may rest on a change, so both wait for the commit."""
+        call = None
+        outcome: bytes | Refusal
+        try:
+            if rpc.kind is Kind.DAEMON:
+                grant = self._admit(rpc, caller)
+                return (await rpc.handler(self.site, grant)).SerializeToString(), None
+            call = await self._enter(rpc, caller)
+            if rpc.kind is Kind.READ:
+                response = rpc.handler(call, request)
+                response = await response if inspect.isawaitable(response) else response
+                outcome = response.SerializeToString()
+            elif inspect.iscoroutinefunction(rpc.handler):
+                self._require_store(call, request)
+                outcome = await self._long_change(rpc, call, request)
+            else:
+                self._require_store(call, request)
+                outcome = apply_once(call, rpc.handler, request)
+        except Exception as error:
+            outcome = self.refuse(error)
+        if call is None or (rpc.kind is Kind.READ and self.site.namespaces.committer.failing):
+            return outcome, None
+        return outcome, call.namespace.stored()
+
+    async def stream(self, rpc: Rpc, caller: Caller, request: Any, write: Write) -> None:
+        """A call with a stream of responses."""
+        try:
+            call = await self._enter(rpc, caller)
+            self._streams[id(call)] = rpc, caller, call
+            try:
+                await rpc.handler(call, request, write)
+            finally:
+                del self._streams[id(call)]
+        except Exception as error:
+            raise self.refuse(error) from None
+
+    def recheck_streams(self) -> None:
+        """Ends those whose tokens are no longer good for them."""
+        for rpc, caller, call in self._streams.values():
+            try:
+                self.authorize(rpc, caller)
+            except Refusal as refusal:
+                call.interrupt(refusal)
+
+    def refuse(self, error: Exception) -> Refusal:
+        """What to tell the caller, which is never the text of a fault of the daemon's own."""
+        if not isinstance(error, Refusal):
+            log.error("call_failed", exc_info=error)
+            error = Refusal(Code.INTERNAL, "the daemon failed; its log says more")
+        self.site.refusals[error.code] += 1
+        return error.with_traceback(None)
+
+    def _admit(self, rpc: Rpc, caller: Caller) -> Grant:
+        grant = self.authorize(rpc, caller)
+        if not self.loaded:
+            raise Refusal(Code.UNAVAILABLE, "timerd is loading its timers; try again shortly")
+        return grant
+
+    async def _enter(self, rpc: Rpc, caller: Caller) -> Call:
+        grant, namespaces = self._admit(rpc, caller), self.site.namespaces
+        namespace = namespaces.served.get(caller.namespace) or await namespaces.get(
+            caller.namespace
+        )
+        return Call(self.site, grant, namespace, namespace.enter())
+
+    def _require_store(self, call: Call, request: Any) -> None:
+        """Acks are always taken, so that a fault of the store costs no event an attempt."""
+        failing = self.site.namespaces.committer.failing
+        behind = call.engine.context.log.pending_bytes > _UNSTORED_BYTES
+        if (failing or behind) and not operations.has_only_acks(request):
+            if failing:
+                raise unconfirmed()
+            raise Refusal(Code.RESOURCE_EXHAUSTED, "the disk cannot keep up; send less at once")
+
+    async def _long_change(self, rpc: Rpc, call: Call, request: Any) -> bytes:
+        """One that works in slices. It goes on if its caller leaves, and a resend waits for it."""
+        key = call.namespace.name, request.request_id or f"\n{id(call)}"
+        while running := self._long_changes.get(key):
+            await asyncio.wait([running])
+        once = Once(call.engine, request) if request.request_id else None
+        if once and (reply := once.recall()) is not None:
+            return reply
+
+        async def change() -> bytes:
+            try:
+                response = await rpc.handler(call, request)
+                call.namespace.enter()
+                return once.answered(response) if once else bytes(response.SerializeToString())
+            finally:
+                del self._long_changes[key]
+
+        self._long_changes[key] = asyncio.create_task(change())
+        return await asyncio.shield(self._long_changes[key])

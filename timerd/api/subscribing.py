@@ -1,0 +1,48 @@
+"""Subscribe."""
+
+from collections.abc import Awaitable, Callable
+
+from timerd.alarm import ManualClock
+from timerd.api.call import Call
+from timerd.api.wire import events as wire
+from timerd.api.wire import times
+from timerd.core import limits
+from timerd.core.errors import Invalid
+from timerd.core.sending import Events
+from timerd.core.units import MILLISECOND, SECOND
+from timerd.delivery.streams import HEARTBEAT_S, PACE_US, Stream
+from timerd_client.v1 import timers_pb2 as pb
+
+_DEFAULT_IN_FLIGHT = 256
+_DEFAULT_TIMEOUT_US = 60 * SECOND
+
+
+async def subscribe(
+    call: Call, request: pb.SubscribeRequest, write: Callable[[bytes], Awaitable[None]]
+) -> None:
+    call.site.require_running()
+    if not 1 <= len(request.callbacks) <= limits.CALLBACKS_PER_SUBSCRIBER:
+        raise Invalid(f"callbacks must have 1 to {limits.CALLBACKS_PER_SUBSCRIBER:,} names")
+    if request.max_in_flight > limits.IN_FLIGHT:
+        raise Invalid(f"max_in_flight must be at most {limits.IN_FLIGHT:,}")
+    names = [limits.check_callback(name, "each of callbacks") for name in request.callbacks]
+    timeout_us = times.duration_us(request, "ack_timeout", least_us=10 * MILLISECOND)
+    subscriber = call.engine.subscribe(
+        names, request.max_in_flight or _DEFAULT_IN_FLIGHT, timeout_us or _DEFAULT_TIMEOUT_US
+    )
+    heartbeat = pb.SubscribeResponse(
+        subscription_id=subscriber.name, max_in_flight=subscriber.limit
+    )
+    heartbeat.heartbeat.seconds = HEARTBEAT_S
+    times.set_us(heartbeat.ack_timeout, subscriber.ack_timeout_us)
+
+    async def send(events: Events) -> None:
+        for message in wire.messages(events, by_column=request.columns):
+            await write(message)
+
+    manual = isinstance(call.site.namespaces.alarm.clock, ManualClock)
+    stream = Stream(
+        call.namespace, subscriber, auto_ack=request.auto_ack, pace_us=0 if manual else PACE_US
+    )
+    call.interrupt = stream.end
+    await stream.run(send, lambda: write(heartbeat.SerializeToString()))

@@ -1,0 +1,109 @@
+"""Export and Import."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Generator, Iterator
+
+from timerd.api.call import Call
+from timerd.api.operations import write_error
+from timerd.api.wire import items, options
+from timerd.core import importing, limits
+from timerd.core.deadlines import SLICE
+from timerd.core.errors import Invalid, Refusal
+from timerd.core.records import Callback, DeadLetter, Secret
+from timerd.core.timer import Timer
+from timerd.core.units import KIB, MIB
+from timerd_client.v1 import timers_pb2 as pb
+
+_MESSAGE_WEIGHT = MIB // 4
+
+
+async def export(
+    call: Call, request: pb.ExportRequest, write: Callable[[bytes], Awaitable[None]]
+) -> None:
+    """Not one moment's picture, but all that is stored from its start to its end is in it."""
+    engine = call.engine
+    response = pb.ExportResponse(estimated_items=engine.timers.count + engine.dead_letters.count)
+    weight = 0
+    refusals: list[Refusal] = []
+    call.interrupt = refusals.append
+    with engine.dead_letters.watch_retried() as retried:
+        for thing in _walk(call, retried):
+            weight += _write_item(call, response.items.add(), thing)
+            if weight > _MESSAGE_WEIGHT:
+                await write(response.SerializeToString())
+                await asyncio.sleep(0)
+                if refusals:
+                    raise refusals[0]
+                call.namespace.enter()
+                response, weight = pb.ExportResponse(), 0
+    await write(response.SerializeToString())
+
+
+async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportResponse:
+    call.site.require_running()
+    if len(request.items) > limits.BATCH_OPERATIONS:
+        raise Invalid(f"items has more than the limit of {limits.BATCH_OPERATIONS:,}")
+    importer = importing.Importer(call.engine, validate_only=request.validate_only)
+    response = pb.ImportResponse()
+
+    def work() -> Generator[None, None, None]:
+        for place, item in enumerate(request.items):
+            try:
+                if importer.take(_read_item(call, item)):
+                    response.imported += 1
+                else:
+                    response.kept += 1
+            except Refusal as refusal:
+                write_error(response.errors[place], refusal)
+            if place % SLICE == SLICE - 1:
+                importer.flush()
+                yield
+        importer.flush()
+
+    await call.namespace.finish(work())
+    return response
+
+
+def _walk(
+    call: Call, retried: list[tuple[str, str]]
+) -> Iterator[Secret | Callback | Timer | DeadLetter]:
+    """Timers come before dead letters, which they can turn into meanwhile."""
+    engine = call.engine
+    if engine.callbacks.secret:
+        yield engine.callbacks.secret
+    yield from engine.callbacks.walk()
+    yield from engine.timers.table.walk()
+    yield from engine.dead_letters.table.walk()
+    while retried:
+        timer_id, event_id = retried.pop()
+        if thing := engine.dead_letters.table.get(event_id) or engine.timers.get(timer_id):
+            yield thing
+
+
+def _write_item(call: Call, item: pb.Item, thing: Secret | Callback | Timer | DeadLetter) -> int:
+    """Returns about how large it is."""
+    if isinstance(thing, Timer):
+        run = None if thing.spec.recurrence else call.engine.timers.run_of(thing)
+        items.write_timer(item.timer, thing, run)
+        return thing.weight if run else item.ByteSize() + KIB
+    if isinstance(thing, DeadLetter):
+        items.write_dead_letter(item.dead_letter, thing)
+    elif isinstance(thing, Callback):
+        items.write_callback(item.callback, thing, call.now_us)
+    else:
+        options.write_secret(item.secret, thing, call.now_us)
+    return item.ByteSize() + KIB
+
+
+def _read_item(call: Call, item: pb.Item) -> importing.Item:
+    policy, namespace = call.site.policy, call.namespace.name
+    match item.WhichOneof("kind"):
+        case "timer":
+            return items.read_timer(item.timer, policy, namespace, call.now_us)
+        case "dead_letter":
+            return items.read_dead_letter(item.dead_letter, policy, namespace, call.now_us)
+        case "callback":
+            return items.read_callback(item.callback, policy, namespace)
+        case "secret":
+            return items.read_secret(item.secret)
+    raise Invalid("an item needs a kind")

@@ -1,0 +1,167 @@
+"""The items of an export, complete with their secrets, and the same read back for an import."""
+
+import re
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from timerd.api.wire import options
+from timerd.api.wire.options import read_instant
+from timerd.api.wire.times import deadline_us, set_us
+from timerd.core import limits
+from timerd.core.errors import Invalid
+from timerd.core.importing import TimerCopy
+from timerd.core.records import Callback, DeadLetter, Secret
+from timerd.core.run import Run
+from timerd.core.series import Series
+from timerd.core.timer import Spec, Timer
+from timerd.core.units import NEVER
+from timerd.delivery.addresses import AddressPolicy
+from timerd.delivery.signing import check_secret
+from timerd_client.v1 import timers_pb2 as pb
+
+# No dot, which both receipts and webhook signatures use to set an event id apart.
+_EVENT_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+
+
+def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
+    """`run` is that of a one-shot timer."""
+    _write_definition(stored.definition, timer.id, timer.payload, timer.spec)
+    stored.paused = timer.paused
+    if run:
+        set_us(stored.definition.deadline, run.deadline_us)
+        _write_run(stored.runs.add(), run, with_deadline=False)
+    elif isinstance(series := timer.progress, Series):
+        stored.position.runs, stored.position.event_prefix = series.runs, series.prefix
+        if series.next_us is not None:
+            set_us(stored.position.deadline, series.next_us)
+        for unfinished in series.unfinished.values():
+            _write_run(stored.runs.add(), unfinished, with_deadline=True)
+
+
+def write_dead_letter(stored: pb.StoredDeadLetter, letter: DeadLetter) -> None:
+    _write_definition(stored.definition, letter.timer_id, letter.payload, letter.spec)
+    _write_run(stored.run, letter.run, with_deadline=True)
+    set_us(stored.died, letter.died_us)
+
+
+def write_callback(stored: pb.StoredCallback, callback: Callback, now_us: int) -> None:
+    definition = stored.definition
+    definition.name = callback.name
+    stored.registered, stored.paused = callback.registered, callback.paused
+    options.write_settings(definition, callback)
+    _write_request(definition, callback)
+    if callback.secret:
+        options.write_secret(stored.secret, callback.secret, now_us)
+
+
+def read_timer(
+    stored: pb.StoredTimer, policy: AddressPolicy, namespace: str, now_us: int
+) -> TimerCopy:
+    start_us = deadline_us(stored.definition, now_us)
+    timer_id, payload, spec = _read_definition(stored.definition, policy, namespace)
+    if start_us is not None:
+        limits.check_deadline(start_us, now_us, "delay or deadline")
+    runs = [_read_run(run, start_us, now_us) for run in stored.runs]
+    series = None
+    if stored.HasField("position"):
+        position = stored.position
+        planned = position.HasField("deadline")
+        next_us = read_instant(position.deadline, "position.deadline") if planned else None
+        prefix = _event_id(position.event_prefix, "position.event_prefix")
+        series = Series(prefix, 0, next_us, min(position.runs, NEVER))
+    return TimerCopy(timer_id, payload, spec, start_us, stored.paused, runs, series)
+
+
+def read_dead_letter(
+    stored: pb.StoredDeadLetter, policy: AddressPolicy, namespace: str, now_us: int
+) -> DeadLetter:
+    timer_id, payload, spec = _read_definition(stored.definition, policy, namespace)
+    run = _read_run(stored.run, None, now_us)
+    series = Series.prefix_of(run.event_id) if spec.recurrence else ""
+    return DeadLetter(timer_id, payload, spec, run, read_instant(stored.died, "died"), series)
+
+
+def read_callback(stored: pb.StoredCallback, policy: AddressPolicy, namespace: str) -> Callback:
+    callback = options.read_callback(stored.definition, policy, namespace)
+    if not stored.registered and callback == Callback(callback.name, registered=True):
+        return Callback(callback.name, paused=stored.paused)
+    secret = read_secret(stored.secret) if stored.HasField("secret") else callback.secret
+    return replace(callback, paused=stored.paused, secret=secret)
+
+
+def read_secret(stored: pb.Secret) -> Secret:
+    check_secret(stored.current)
+    if not stored.previous:
+        return Secret(stored.current)
+    check_secret(stored.previous)
+    until_us = read_instant(stored.previous_until, "previous_until")
+    return Secret(stored.current, stored.previous, until_us)
+
+
+def _write_definition(
+    request: pb.ScheduleRequest, timer_id: str, payload: bytes, spec: Spec
+) -> None:
+    request.CopyFrom(_definition(spec))
+    request.id, request.payload = timer_id, payload
+
+
+@lru_cache(maxsize=256)
+def _definition(spec: Spec) -> pb.ScheduleRequest:
+    request = pb.ScheduleRequest()
+    options.write_options(request, spec)
+    _write_request(request, spec)
+    return request
+
+
+def _write_request(
+    request: pb.ScheduleRequest | pb.RegisterCallbackRequest, source: Spec | Callback
+) -> None:
+    request.headers.update(dict(source.headers))
+    if source.webhook:
+        request.webhook.url, request.webhook.method = source.webhook.url, source.webhook.method
+
+
+def _write_run(stored: pb.StoredRun, run: Run, *, with_deadline: bool) -> None:
+    stored.event_id = run.event_id
+    if with_deadline:
+        set_us(stored.deadline, run.deadline_us)
+    if run.due_us != run.deadline_us:
+        set_us(stored.next_attempt, run.due_us)
+    if run.sent:
+        stored.attempts, stored.last_error = run.attempts, run.last_error
+        stored.missed, stored.timer_id = run.missed, run.timer_id
+
+
+def _read_definition(
+    request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
+) -> tuple[str, bytes, Spec]:
+    timer_id, payload = limits.check_id(request.id), request.payload
+    limits.check_size("payload", len(payload), limits.PAYLOAD_BYTES)
+    return timer_id, payload, options.take_order(request, policy, namespace).spec
+
+
+def _read_run(stored: pb.StoredRun, deadline_us: int | None, now_us: int) -> Run:
+    if stored.HasField("deadline"):
+        deadline_us = read_instant(stored.deadline, "runs.deadline")
+    if deadline_us is None:
+        raise Invalid(limits.UNTIMED)
+    due_us = deadline_us
+    if stored.HasField("next_attempt"):
+        due_us = max(due_us, read_instant(stored.next_attempt, "runs.next_attempt"))
+    return Run(
+        _event_id(stored.event_id, "runs.event_id"),
+        deadline_us,
+        due_us,
+        missed=min(stored.missed, NEVER),
+        sent=bool(stored.attempts) or deadline_us <= now_us,  # the old daemon may have sent it
+        attempts=min(stored.attempts, 2**31),
+        last_error=stored.last_error[: limits.ERROR_CHARACTERS],
+        timer_id=stored.timer_id and limits.check_id(stored.timer_id),
+    )
+
+
+def _event_id(text: str, field: str) -> str:
+    if not _EVENT_ID.fullmatch(text):
+        raise Invalid(f"{field} must be 1 to 128 letters, digits, _ and -")
+    return text

@@ -1,0 +1,227 @@
+"""Puts a daemon together, runs it, and stops it gracefully."""
+
+import asyncio
+import errno
+import signal
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from importlib.metadata import version
+
+import platformdirs
+import structlog
+
+from timerd import logs, metrics, process
+from timerd.alarm import Alarm, Clock, ManualClock
+from timerd.api.access import Gate
+from timerd.api.call import Site
+from timerd.api.grpc_server import GrpcServer
+from timerd.api.http import start_http
+from timerd.api.service import Service
+from timerd.api.tls import Tls
+from timerd.core.context import Commons
+from timerd.core.errors import Code, Refusal, StartupError
+from timerd.core.history import History
+from timerd.core.limits import Budget
+from timerd.delivery.addresses import AddressPolicy
+from timerd.delivery.sender import Sender
+from timerd.delivery.signing import new_secret
+from timerd.delivery.webhooks import Webhooks
+from timerd.namespaces import Namespaces
+from timerd.settings import Address, Settings
+from timerd.store.base import MemoryStore, Store
+from timerd.store.committer import Committer
+from timerd.store.salvage import salvage
+from timerd.store.sqlite import SqliteStore
+
+_DUTY_PAUSE_S = 1
+_LAST_WORDS_S = 0.25  # for each step after the grace period
+
+log = structlog.get_logger()
+
+
+async def serve(settings: Settings) -> None:
+    """Returns after SIGTERM or Ctrl-C. A second one cuts the grace period short."""
+    logs.configure(settings.log_level)
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    async with AsyncExitStack() as stack:
+        daemon = Daemon(settings, stack)
+        await daemon.listen()
+        process.tune()
+        if await daemon.race(daemon.load(), signals.get()):
+            await daemon.race(signals.get())
+            await daemon.race(daemon.wait_for_attempts(), signals.get())
+            await daemon.finish()
+    log.info("stopped")
+
+
+class Daemon:
+    def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
+        self._settings = settings
+        self._stack = stack
+        self._duties: list[asyncio.Task[None]] = []
+        self._gate = Gate(settings.token, settings.tokens_file)
+        self._tls = None
+        if settings.tls_cert and settings.tls_key:
+            self._tls = Tls(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
+        self._policy = AddressPolicy(settings.webhook_allow)
+        webhooks = Webhooks(Sender(self._policy, settings.webhook_ca))
+        store = _open_store(settings)
+        stack.push_async_callback(_briefly, store.close, 5)
+        stack.push_async_callback(webhooks.close)
+        alarm = Alarm(_clock(settings))
+        stack.callback(alarm.close)
+        commons = Commons(
+            new_secret,
+            budget=Budget(settings.max_memory or process.default_max_memory()),
+            history=History(settings.history),
+            origin_concurrency=settings.webhook_concurrency,
+            on_failure=logs.log_failure,
+        )
+        self._namespaces = Namespaces(commons, alarm, Committer(store), webhooks.post)
+        site = Site(self._namespaces, self._policy, version("timerd"), settings.paused)
+        self._service = Service(site, self._gate)
+        self._grpc = GrpcServer(self._service)
+        self._returner = process.Returner()
+
+    async def listen(self) -> None:
+        """Probes are answered from here on, while the timers load."""
+        settings = self._settings
+        _check_port("--listen", settings.listen)
+        _check_port("--http", settings.http)
+        try:
+            port = self._grpc.bind(str(settings.listen), self._tls)
+        except RuntimeError:
+            raise _port_error("--listen", settings.listen, "it cannot be bound") from None
+        self._grpc_address = settings.listen._replace(port=port)
+        await self._grpc.start()
+        self._stack.push_async_callback(self._grpc.stop, _LAST_WORDS_S)
+        render = partial(metrics.render, self._service)
+        try:
+            runner = await start_http(*settings.http, self._service, self._gate, self._tls, render)
+        except OSError as error:
+            raise _port_error("--http", settings.http, error.strerror) from None
+        self._stack.push_async_callback(runner.cleanup)
+        self._http_address = settings.http._replace(port=runner.addresses[0][1])
+        for address in (self._grpc_address, self._http_address):
+            self._policy.forbid_own(*address)
+
+    async def load(self) -> None:
+        namespaces, started_s = self._namespaces, time.monotonic()
+        self._start_duty(namespaces.committer.run())
+        await namespaces.load_all()
+        await namespaces.watch_disk()
+        for duty in (namespaces.tidy, namespaces.watch_disk, self._reread, self._return_memory):
+            self._start_duty(_repeat(duty))
+        self._service.loaded = True
+        namespaces.set_sending(not self._settings.paused)
+        await self._grpc.show_readiness()
+        log.info(
+            "ready",
+            grpc=str(self._grpc_address),
+            http=str(self._http_address),
+            timers=sum(namespace.engine.timers.count for namespace in namespaces.served.values()),
+            load_seconds=round(time.monotonic() - started_s, 3),
+            version=self._service.site.version,
+            **({"paused": True} if self._settings.paused else {}),
+        )
+
+    async def race(self, work: Awaitable[object], *rivals: Awaitable[object]) -> bool:
+        """Whether `work` ended first. A duty never ends but by a fault, which ends the daemon."""
+        tasks = [asyncio.ensure_future(runner) for runner in (work, *rivals)]
+        done, _ = await asyncio.wait([*tasks, *self._duties], return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+        for task in done:
+            task.result()
+        return tasks[0] in done
+
+    async def wait_for_attempts(self) -> None:
+        self._service.site.stopping = True
+        self._namespaces.set_sending(False)
+        await self._grpc.show_readiness()
+        log.info("stopping", grace_seconds=self._settings.grace_s)
+        namespaces = list(self._namespaces.served.values())
+        for namespace in namespaces:
+            for subscriber in namespace.outlets:
+                namespace.end_when_idle(subscriber, _stopping())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.grace_s):
+                for namespace in namespaces:
+                    await namespace.until(namespace.has_no_attempts)
+
+    async def finish(self) -> None:
+        """What is still out stays stored, and goes out again after the next start."""
+        namespaces = list(self._namespaces.served.values())
+        for namespace in namespaces:
+            for outlet in namespace.outlets.values():
+                outlet.end(_stopping())
+        settled = partial(asyncio.gather, *(namespace.settle() for namespace in namespaces))
+        await _briefly(settled, 2 * _LAST_WORDS_S)
+
+    def _start_duty(self, duty: Awaitable[None]) -> None:
+        self._duties.append(asyncio.ensure_future(duty))
+        self._stack.callback(self._duties[-1].cancel)
+
+    async def _reread(self) -> None:
+        if not self._gate.open and await asyncio.to_thread(self._gate.refresh):
+            self._service.recheck_streams()
+        if self._tls:
+            await asyncio.to_thread(self._tls.refresh)
+
+    async def _return_memory(self) -> None:
+        if self._returner.is_due(self._namespaces.commons.budget.used):
+            await asyncio.to_thread(self._returner.give_back)
+
+
+def _open_store(settings: Settings) -> Store:
+    if settings.memory:
+        return MemoryStore()
+    if settings.store:
+        raise StartupError("--store takes a postgresql:// URL")
+    folder = settings.data or platformdirs.user_state_path("timerd")
+    if settings.salvage:
+        kept, lost, original = salvage(folder)
+        log.warning("salvaged", rows_kept=kept, rows_lost=lost, original=str(original))
+    return SqliteStore(folder)
+
+
+def _clock(settings: Settings) -> Clock:
+    if not settings.manual_clock:
+        return Clock()
+    start_us = settings.clock_start_us
+    return ManualClock(Clock().now.wall_us if start_us is None else start_us)
+
+
+def _check_port(flag: str, address: Address) -> None:
+    """gRPC would only say that it failed, and write its own log lines about it."""
+    try:
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        busy = error.errno == errno.EADDRINUSE
+        cause = "the port is in use, perhaps by another timerd" if busy else error.strerror
+        raise _port_error(flag, address, cause) from None
+
+
+def _port_error(flag: str, address: Address, cause: str | None) -> StartupError:
+    return StartupError(f"cannot serve on {flag} {address}: {cause}. Give {flag} another address")
+
+
+def _stopping() -> Refusal:
+    return Refusal(Code.UNAVAILABLE, "timerd is stopping; subscribe again shortly")
+
+
+async def _repeat(duty: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(_DUTY_PAUSE_S)
+        await duty()
+
+
+async def _briefly(work: Callable[[], Awaitable[object]], limit_s: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(work(), limit_s)

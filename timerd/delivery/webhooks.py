@@ -1,0 +1,67 @@
+"""Posts the events of webhook lanes, and tells the engine what came of each."""
+
+import asyncio
+
+from timerd.core.callbacks import DEFAULT_TIMEOUT_US
+from timerd.core.limits import Headers, is_reserved_header
+from timerd.core.sending import Events
+from timerd.delivery.sender import Post, Sender
+from timerd.namespace import Namespace
+
+
+class Webhooks:
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+        self._loop = asyncio.get_running_loop()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def post(self, namespace: Namespace, events: Events) -> None:
+        callbacks = namespace.engine.callbacks
+        for timer, event_id, receipt in zip(
+            events.timers, events.ids, events.receipts, strict=True
+        ):
+            spec, run = timer.spec, timer.run
+            webhook, headers, timeout_us = spec.webhook, spec.headers, 0
+            if webhook is None:
+                callback = callbacks.get(spec.lane)
+                webhook, timeout_us = callback.webhook, callback.timeout_us
+                headers = _merged(headers, callback.headers) if headers else callback.headers
+            assert webhook
+            post = Post(
+                namespace=namespace.name,
+                url=webhook.url,
+                origin=webhook.origin,
+                method=webhook.method,
+                headers=headers,
+                body=timer.payload,
+                event_id=event_id,
+                timer_id=timer.shown_id,
+                deadline_us=timer.deadline_us,
+                attempt=run.attempts + 1 if run else 1,
+                missed=run.missed if run else 0,
+                secrets=callbacks.signing_secrets(spec.callback),
+                timeout_us=timeout_us or DEFAULT_TIMEOUT_US,
+            )
+            task = self._loop.create_task(self._attempt(namespace, post, receipt))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._sender.close()
+
+    async def _attempt(self, namespace: Namespace, post: Post, receipt: str) -> None:
+        reply = await self._sender.send(post)
+        if not namespace.closed:
+            namespace.enter().attempts.replied(receipt, reply)
+
+
+def _merged(own: Headers, registered: Headers) -> Headers:
+    """The callback's win, so that a producer cannot change how the request is authorised."""
+    taken = {name.lower() for name, _ in registered}
+    kept = (
+        pair for pair in own if pair[0].lower() not in taken and not is_reserved_header(pair[0])
+    )
+    return (*kept, *registered)

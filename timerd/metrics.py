@@ -1,0 +1,158 @@
+"""The daemon's plain counters as Prometheus text."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from heapq import nsmallest
+from itertools import accumulate
+
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from timerd.api.access import Grant
+from timerd.api.service import Service
+from timerd.core.history import BOUNDS_US, Histogram
+from timerd.core.lanes import Lane
+from timerd.core.units import NEVER, SECOND
+from timerd.namespace import Namespace
+
+# The number of series must not depend on the names that clients choose.
+SHOWN_CALLBACKS = 100
+_SLICE = 1024
+
+
+async def render(service: Service, grant: Grant) -> bytes:
+    """Totals are the whole daemon's. Callbacks are named only where the token may look."""
+    namespaces = list(service.site.namespaces.served.values())
+    visible = [namespace for namespace in namespaces if grant.covers(namespace.name)]
+    now_us = service.site.namespaces.alarm.clock.read().wall_us
+    families = [
+        *_of_callbacks(await _most_troubled(visible, now_us), now_us),
+        *_of_timers(service, namespaces),
+        *_of_daemon(service, namespaces),
+    ]
+    return await asyncio.to_thread(generate_latest, _Ready(families))
+
+
+class _Ready(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return [*self._families, *PROCESS_COLLECTOR.collect()]
+
+
+def _of_timers(service: Service, namespaces: list[Namespace]) -> Iterator[Metric]:
+    tally = service.site.namespaces.commons.tally
+    engines = [namespace.engine for namespace in namespaces]
+    in_flight = sum(len(engine.attempts) for engine in engines)
+    paused = sum(engine.timers.paused for engine in engines)
+    states = {
+        "waiting": max(0, sum(engine.timers.count for engine in engines) - in_flight - paused),
+        "in_flight": in_flight,
+        "paused": paused,
+        "dead": sum(engine.dead_letters.count for engine in engines),
+    }
+    yield _gauge("timers", "Timers by state, and dead letters.", states, "state")
+    lateness = "From when an event was due, or stored if later, to its first attempt leaving."
+    yield _histogram("lateness", lateness, tally.lateness, "kind")
+    yield _counter("scheduled", "Timers stored.", tally.scheduled)
+    yield _counter("attempts", "Attempts sent.", tally.attempts, "kind")
+    outcomes = {outcome.name.lower(): count for outcome, count in tally.outcomes.items()}
+    yield _counter("outcomes", "How attempts and events ended.", outcomes, "outcome")
+    yield _gauge("subscribers", "Open subscriptions.", sum(len(e.subscribers) for e in engines))
+
+
+def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric]:
+    site = service.site
+    alarm, committer = site.namespaces.alarm, site.namespaces.committer
+    budget = site.namespaces.commons.budget
+    refusals = {code.name: count for code, count in site.refusals.items()}
+    yield _counter("refusals", "Calls and operations refused.", refusals, "code")
+    yield _histogram("wakeup_lag", "How late the daemon's own alarm woke it.", alarm.lag)
+    yield _counter("clock_steps", "Steps of the system clock of a second or more.", alarm.steps)
+    yield _histogram("commit", "Time to write and sync one commit.", committer.durations)
+    journal_bytes = sum(namespace.journal.size for namespace in namespaces)
+    yield _gauge("journal_bytes", "Size of the records in the store.", journal_bytes)
+    yield _gauge("store_failing", "1 while commits fail.", committer.failing)
+    yield _counter("store_errors", "Commits that failed.", committer.errors)
+    yield _counter("compactions", "Compactions finished.", site.namespaces.compactions)
+    yield _gauge("memory_used_bytes", "What counts towards --max-memory.", budget.used)
+    yield _gauge("memory_limit_bytes", "--max-memory.", budget.limit)
+    yield _gauge("namespaces", "Namespaces served.", len(namespaces))
+    yield _gauge("ready", "1 once timers are loaded, until the daemon stops.", service.ready)
+    yield _gauge("paused", "1 if started with --paused.", site.paused)
+    yield _gauge("build_info", "The version.", {site.version: 1}, "version")
+
+
+async def _most_troubled(namespaces: list[Namespace], now_us: int) -> list[tuple[str, Lane]]:
+    """Overdue lanes first, and among them paused ones last, as they are overdue on purpose."""
+
+    def trouble(pair: tuple[str, Lane]) -> tuple[int, int, str, str]:
+        namespace, lane = pair
+        oldest_us = lane.oldest_due_us(now_us)
+        if oldest_us is not None and not lane.callback.paused:
+            return oldest_us, 0, namespace, lane.name
+        return NEVER, -lane.dead_letters - (oldest_us is not None), namespace, lane.name
+
+    found: list[tuple[str, Lane]] = []
+    for namespace in namespaces:
+        lanes = list(namespace.engine.lanes.by_name.values())
+        for start in range(0, len(lanes), _SLICE):
+            found += [(namespace.name, lane) for lane in lanes[start : start + _SLICE]]
+            if len(found) >= _SLICE:
+                found = nsmallest(SHOWN_CALLBACKS, found, key=trouble)
+                await asyncio.sleep(0)
+    return nsmallest(SHOWN_CALLBACKS, found, key=trouble)
+
+
+def _of_callbacks(lanes: list[tuple[str, Lane]], now_us: int) -> list[Metric]:
+    oldest, subscribers, dead_letters, paused = families = [
+        GaugeMetricFamily(f"timerd_callback_{name}", text, labels=["namespace", "callback"])
+        for name, text in {
+            "oldest_due_timestamp_seconds": "When the oldest event that waits fell due.",
+            "subscribers": "Open subscriptions of the callback.",
+            "dead_letters": "Dead letters of the callback.",
+            "paused": "1 if the callback is paused.",
+        }.items()
+    ]
+    for namespace, lane in lanes:
+        labels = [namespace, lane.name]
+        if (oldest_us := lane.oldest_due_us(now_us)) is not None:
+            oldest.add_metric(labels, oldest_us / SECOND)
+        subscribers.add_metric(labels, len(lane.subscribers))
+        dead_letters.add_metric(labels, lane.dead_letters)
+        paused.add_metric(labels, lane.callback.paused)
+    return list(families)
+
+
+def _gauge(name: str, text: str, values: int | dict[str, int], label: str = "") -> Metric:
+    return _filled(GaugeMetricFamily(f"timerd_{name}", text, labels=label.split()), values)
+
+
+def _counter(name: str, text: str, values: int | dict[str, int], label: str = "") -> Metric:
+    return _filled(CounterMetricFamily(f"timerd_{name}", text, labels=label.split()), values)
+
+
+def _filled(
+    family: GaugeMetricFamily | CounterMetricFamily, values: int | dict[str, int]
+) -> Metric:
+    for label, value in values.items() if isinstance(values, dict) else [("", values)]:
+        family.add_metric([label], value)
+    return family
+
+
+def _histogram(
+    name: str, text: str, histograms: Histogram | dict[str, Histogram], label: str = ""
+) -> Metric:
+    family = HistogramMetricFamily(f"timerd_{name}_seconds", text, labels=label.split())
+    bounds = [*(str(bound_us / SECOND) for bound_us in BOUNDS_US), "+Inf"]
+    for value, one in histograms.items() if isinstance(histograms, dict) else [("", histograms)]:
+        buckets = list(zip(bounds, accumulate(one.counts), strict=True))
+        family.add_metric([value], buckets, one.sum_us / SECOND)
+    return family

@@ -1,0 +1,60 @@
+"""Sets up the Python process for a daemon that holds millions of objects and must not pause."""
+
+import ctypes
+import gc
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from timerd.core.units import MIB
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMORY_SHARE = 0.7
+_DESCRIPTORS = 1 << 20
+_WORTH_RETURNING_BYTES = 16 * MIB
+
+
+def tune() -> None:
+    """Call once everything is imported."""
+    gc.freeze()  # the collector need not visit the modules again
+    gc.set_threshold(20_000)
+    # The store's thread needs the GIL for a moment round each sync, and would wait 5 ms for it.
+    sys.setswitchinterval(0.0005)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else hard
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def default_max_memory() -> int:
+    """A share of what the machine has, or of what its container or service may use."""
+    limits = [psutil.virtual_memory().total]
+    files = [_CGROUPS / "memory/memory.limit_in_bytes", _CGROUPS / "memory.max"]
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        files += [_CGROUPS / group / "memory.max" for group in (own, *own.parents)]
+    for file in files:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(file.read_text()))
+    return int(min(limits) * _MEMORY_SHARE)
+
+
+class Returner:
+    """glibc keeps freed memory for itself until it is asked to give it back."""
+
+    def __init__(self) -> None:
+        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+        self._peak = 0
+
+    def is_due(self, used: int) -> bool:
+        self._peak = max(self._peak, used)
+        return used < self._peak / 2 and self._peak > _WORTH_RETURNING_BYTES
+
+    def give_back(self) -> None:
+        """Call it outside the event loop: it can take a while."""
+        self._peak = 0
+        if self._trim:
+            self._trim(0)
