@@ -5,6 +5,8 @@ import ssl
 import sys
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
+_LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+
 
 def readiness(connection: HTTPConnection) -> int:
     connection.request("GET", "/readyz")
@@ -12,7 +14,8 @@ def readiness(connection: HTTPConnection) -> int:
 
 
 def main() -> str | None:
-    address = os.environ["TIMERD_HTTP"].replace("0.0.0.0:", "127.0.0.1:").replace("[::]", "[::1]")
+    host, _, port = os.environ["TIMERD_HTTP"].strip().rpartition(":")
+    address = f"{_LOOPBACK.get(host, host)}:{port}"
     # The certificate names the service, not this address, and the probe sends no secret.
     unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unverified.check_hostname = False

@@ -8,6 +8,7 @@ import click
 
 from tests.deploy import files
 from tests.docs_examples import ROOT, blocks
+from tests.harness import PATIENCE
 from timerd.cli import main
 from timerd_client import Client
 
@@ -73,3 +74,23 @@ def test_the_examples_for_migrating_run(daemon, namespace):
     assert stored["report"].timezone == "Europe/Berlin"
     assert stored["sync"].every == timedelta(minutes=5)
     assert (stored["bill"].deadline + timedelta(hours=1)).day == 1
+
+
+def test_a_damaged_store_is_saved_as_the_manual_says(start_daemon):
+    first = start_daemon()
+    with Client(first.address) as timers:
+        for name in ("before", "damaged", "after"):
+            timers.schedule("mail", after=3600, id=name, payload=f"payload of {name}")
+    assert first.stop() == 0
+    store = first.data / "timerd.db"
+    store.write_bytes(store.read_bytes().replace(b"payload of damaged", b"payload of DAMAGED"))
+
+    refused = start_daemon(data=first.data, wait=False)
+    assert refused.process.wait(PATIENCE) == 1
+
+    saved = start_daemon("--salvage", "--paused", data=first.data)
+    assert saved.wait_for_log("salvaged")["rows_lost"] == 1
+    with Client(saved.address) as timers:
+        assert {timer.id for timer in timers.list()} == {"before", "after"}
+    (copy,) = first.data.glob("damaged-*/timerd.db")
+    assert b"payload of DAMAGED" in copy.read_bytes()
