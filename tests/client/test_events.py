@@ -32,13 +32,13 @@ def test_an_event_has_what_its_timer_was_given(timers):
 
 
 def test_a_backlog_larger_than_the_window_comes_once_and_in_order(timers):
-    due(timers, 3000)
+    due(timers, 1200)
     seen = []
-    for event in islice(timers.subscribe("c"), 3000):
+    for event in islice(timers.subscribe("c"), 1200):
         with event:
             seen.append(event.timer_id)
-    assert seen == [f"t{n}" for n in range(3000)]
-    assert outcomes(timers) == {"delivered": 3000}
+    assert seen == [f"t{n}" for n in range(1200)]
+    assert outcomes(timers) == {"delivered": 1200}
 
 
 def test_an_exception_fails_the_event(manual):

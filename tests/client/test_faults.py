@@ -148,6 +148,23 @@ def test_subscribers_and_callers_ride_out_a_restart(start_daemon, connect, backg
     assert after[0].id == held.id
 
 
+def test_a_stopping_daemon_gets_its_acks_and_the_next_one_the_timers(start_daemon, background):
+    daemon = start_daemon("--grace", "100s")
+    with Client(daemon.address, timeout=PATIENCE) as timers:
+        events = timers.subscribe("c", idle_timeout=PATIENCE)
+        timers.schedule("c", after=0, id="before")
+        held = next(events)
+        stopping = background.submit(daemon.stop)
+        daemon.wait_for_log("stopping")
+        refused = background.submit(timers.schedule, "c", after=0, id="after")
+        until(lambda: timers._connection._shunned_until)
+        held.ack()
+        assert stopping.result(PATIENCE) == 0
+        daemon.start()
+        assert refused.result(PATIENCE).outcome == "created"
+        assert next(events).timer_id == "after"
+
+
 def test_keepalive_replaces_a_frozen_connection(proxy, namespace):
     with Client(proxy.address, namespace=namespace, timeout=45) as timers:
         timers.cancel("opens the stream")
