@@ -39,7 +39,7 @@ def large_batch():
     columns.ids.extend(map(str, range(500)))
     columns.deadlines_us.extend(range(2**60, 2**60 + 500))
     columns.payloads.extend([b"\xfb\xff"] * 500)
-    columns.shared.headers.update({f"h{row}": "v" for row in range(500)})
+    columns.shared.add(headers={f"h{row}": "v" for row in range(500)})
     batch.operations.add(ack={"again": {"payload": b""}})
     batch.operations.add(ack={"hand_back": False})
     batch.operations.add(cancel={})

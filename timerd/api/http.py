@@ -16,9 +16,9 @@ from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
 from timerd.api.tls import Tls
 from timerd.core.errors import Code, Refusal
+from timerd.core.limits import BATCH_BYTES
 from timerd.core.units import MIB
 
-MAX_MESSAGE_BYTES = 4 * MIB
 # Room for base64 and for the indented field names of 10,000 operations.
 MAX_BODY_BYTES = 12 * MIB
 BODY_TIMEOUT_S = 60
@@ -149,7 +149,7 @@ class _Routes:
             return _error(408, "INVALID_ARGUMENT", f"no whole body came in {BODY_TIMEOUT_S} s")
         message = rpc.request_type()
         await http_json.parse(body, message)
-        if message.ByteSize() > MAX_MESSAGE_BYTES:
+        if message.ByteSize() > BATCH_BYTES:
             return _too_large()
         reply = rpc.response_type.FromString(await self._service.call(rpc, caller, message))
         return web.Response(body=await http_json.render(reply), content_type="application/json")
@@ -221,7 +221,7 @@ def _error(status: int, code: str, message: str) -> web.Response:
 
 
 def _too_large() -> web.Response:
-    limits = f"{MAX_MESSAGE_BYTES // MIB} MiB as protobuf and {MAX_BODY_BYTES // MIB} MiB as JSON"
+    limits = f"{BATCH_BYTES // MIB} MiB as protobuf and {MAX_BODY_BYTES // MIB} MiB as JSON"
     return _error(413, "RESOURCE_EXHAUSTED", f"a request takes up to {limits}")
 
 

@@ -22,7 +22,7 @@ export function chart({ title, lines, format, logarithmic, quiet, signal }) {
       getComputedStyle(element)[property];
   const axis = {
     stroke: colour(note),
-    font: "11px system-ui, sans-serif",
+    font: `11px ${getComputedStyle(document.body).fontFamily}`,
     grid: { stroke: colour(note, "borderTopColor"), width: 1 },
     ticks: { show: false },
   };
