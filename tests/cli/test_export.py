@@ -36,8 +36,8 @@ def make_busy(cli):
 
 
 def all_that_shows(cli):
-    lines = ["list", "dead-letters", "secret", "secret --callback shop"]
-    shown = {line: sorted(cli(f"{line} --json").splitlines()) for line in lines}
+    shown = {it["id"]: it for it in cli.json("list")}
+    shown |= {it: cli.json(it) for it in ("dead-letters", "secret", "secret --callback shop")}
     kept = ("name", "registered", "webhook_origin", "paused", "rate", "timeout", "retry")
     return shown | {"callbacks": [[it[name] for name in kept] for it in cli.json("callbacks")]}
 
@@ -58,7 +58,6 @@ def test_an_export_of_a_busy_daemon_restores_with_nothing_lost(start_daemon, tmp
 
     target = start_daemon("--paused", "--manual-clock", "--webhook-allow", "127.0.0.1")
     new = Shell(target.address)
-    new("advance-clock 10h")
     first, second = new.one("import", backup), new.one("import", backup)
     assert (first["kept"], second["imported"], second["kept"]) == (0, 0, first["imported"])
     new("export", tmp_path / "again.jsonl")
@@ -66,6 +65,7 @@ def test_an_export_of_a_busy_daemon_restores_with_nothing_lost(start_daemon, tmp
 
     target.flags.remove("--paused")
     target.restart()
+    new("advance-clock 10h")  # as far as the source has come
     for cli in (old, new):
         cli("cancel out")  # its attempt was out during the export
     assert in_flight.id in backup.read_text()
