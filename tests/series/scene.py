@@ -58,8 +58,10 @@ class Scene:
     def get(self):
         return self.call("Get", id="job").timer
 
-    def subscribe(self, ack_timeout=DAY):
-        request = pb.SubscribeRequest(callbacks=["work"], ack_timeout=seconds(ack_timeout))
+    def subscribe(self, ack_timeout=DAY, **options):
+        request = pb.SubscribeRequest(
+            callbacks=["work"], ack_timeout=seconds(ack_timeout), **options
+        )
         self.stream = self.stub.Subscribe(request, metadata=self.metadata, timeout=2 * PATIENCE)
         next(self.stream)
 
@@ -91,8 +93,10 @@ class Scene:
     def fail(self, *events, **failure):
         return self.ack(*events, fail=pb.Failure(reason="broken", **failure))
 
-    def dead_letters(self):
-        return self.call("ListDeadLetters", page_size=1000).dead_letters
+    def dead_letters(self, token=""):
+        page = self.call("ListDeadLetters", page_size=1000, page_token=token)
+        rest = self.dead_letters(page.next_page_token) if page.next_page_token else []
+        return [*page.dead_letters, *rest]
 
     def is_empty(self):
         stats = self.call("Stats")

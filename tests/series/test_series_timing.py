@@ -26,12 +26,14 @@ def test_each_run_is_one_event_and_none_is_early(scene, rule):
     assert scene.time(scene.get().deadline) == 240
 
 
-def test_late_wake_ups_do_not_add_up(scene):
-    scene.schedule(every=10)
-    for n in range(1, 1001):
-        [event] = scene.at(n * 10 + 0.3)
-        scene.ack(event)
-    assert scene.runs([event]) == [(10_000, 0)]
+def test_late_wake_ups_do_not_add_up(unwatched):
+    unwatched.subscribe(auto_ack=True)
+    unwatched.schedule(every=10)
+    unwatched.at(0.3)
+    for _ in range(1000):
+        unwatched.call("AdvanceClock", by=seconds(10))
+    runs = unwatched.runs(unwatched.at(unwatched.now))
+    assert runs == [(n * 10, 0) for n in range(1, 1001)]
 
 
 @pytest.mark.parametrize(
