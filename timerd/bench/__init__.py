@@ -1,0 +1,1 @@
+"""`timerd bench`: workloads written against `System`, so that peers can run the same ones."""

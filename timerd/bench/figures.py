@@ -1,0 +1,41 @@
+"""What a workload reports, and the machine that it ran on."""
+
+import os
+import platform
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+
+class Figure(NamedTuple):
+    key: str
+    label: str
+    value: float
+    unit: str
+
+
+def number(value: float, unit: str = "") -> str:
+    """Three significant digits: repeats differ by more than that."""
+    rounded = float(f"{value:.3g}")
+    digits = f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:g}"
+    return f"{digits} {unit}" if unit[:1].isalpha() and unit != "x" else digits + unit
+
+
+def file_system(folder: Path | None) -> str:
+    path = (folder or Path(tempfile.gettempdir())).resolve()
+    mounts = [it for it in psutil.disk_partitions(all=True) if path.is_relative_to(it.mountpoint)]
+    return max(reversed(mounts), key=lambda it: len(it.mountpoint)).fstype if mounts else "unknown"
+
+
+def machine(folder: Path | None) -> dict[str, object]:
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "cores": os.cpu_count(),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30),
+        "file_system": file_system(folder),
+        "python": platform.python_version(),
+        "grpcio": version("grpcio"),
+    }
