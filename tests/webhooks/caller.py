@@ -1,6 +1,7 @@
 """Raw stubs with their metadata, and the few steps that most webhook tests take."""
 
 import time
+import urllib.request
 
 import grpc
 import pytest
@@ -30,10 +31,11 @@ class Caller:
         return self.Schedule(id=id, delay=seconds(after), **_aim(target), **fields)
 
     def schedule_many(self, target, count, prefix="t", after=0, **fields):
-        shared = pb.ScheduleRequest(delay=seconds(after), **_aim(target), **fields)
-        columns = pb.Columns(ids=[f"{prefix}{n}" for n in range(count)], shared=shared)
+        shared = pb.ScheduleRequest(**_aim(target), **fields)
+        ids = [f"{prefix}{n}" for n in range(count)]
+        columns = pb.Columns(ids=ids, delays_us=[after * 1_000_000] * count, shared=[shared])
         (result,) = self.Batch(operations=[pb.Operation(schedule_columns=columns)]).results
-        assert len(result.columns.outcomes) == count and not result.columns.errors, result
+        assert list(result.columns.outcomes) == [pb.SCHEDULE_OUTCOME_CREATED] * count
 
     def register(self, name, url, **fields):
         return self.RegisterCallback(name=name, webhook=pb.Webhook(url=url), **fields).callback
@@ -63,6 +65,14 @@ def until(condition):
         assert time.monotonic() < give_up, "it never happened"
         time.sleep(0.005)
     return result
+
+
+def fetch(daemon, path, token=None, body=None, headers=None):
+    headers = {**(headers or {}), **({"Authorization": f"Bearer {token}"} if token else {})}
+    request = urllib.request.Request(f"http://{daemon.http_address}{path}", body, headers)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(request, timeout=PATIENCE) as response:
+        return response.read().decode()
 
 
 def refusal(code, call, *args, **fields):

@@ -373,15 +373,13 @@ def test_a_namespace_cannot_use_the_connection_that_another_was_allowed(send, re
     assert len(receiver.requests) == len(receiver.connections) == 1
 
 
-def test_an_allowed_name_is_open_but_not_at_the_daemons_own_port(send, start_receiver, dns):
+def test_an_allowed_name_is_open_but_not_at_the_daemons_own_port(start_receiver, dns):
     other, own = start_receiver(), start_receiver()
-    send.policy.forbid_own("0.0.0.0", own.port)
-    try:
+    with Running(None) as send:
+        send.policy.forbid_own("0.0.0.0", own.port)
         assert send(f"http://named.test:{other.port}", namespace="blog") == DELIVERED
         assert "own port" in send(f"http://named.test:{own.port}", namespace="blog").error
         assert not own.connections
-    finally:
-        send.policy._own.clear()  # a later receiver may get the same port
 
 
 def test_https_needs_a_trusted_certificate_for_that_host(send, start_receiver, ca):

@@ -7,10 +7,10 @@ from hashlib import sha256
 from pathlib import Path
 
 from timerd.api.watched import Watched
-from timerd.core.errors import Code, Refusal, StartupError
+from timerd.core.errors import Code, Invalid, Refusal, StartupError
+from timerd.core.limits import check_namespace
 
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]+")
-_NAMESPACE = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _FIELD = re.compile(r"[^\s,;]+")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 
@@ -130,6 +130,9 @@ def _entry(fields: list[str]) -> tuple[bytes, Grant]:
         raise ValueError("the role, after the token, must be metrics, read, write or admin")
     if namespaces == ["*"]:
         return _digest(token), Grant(Role[role.upper()])
-    if not all(map(_NAMESPACE.fullmatch, namespaces)):
-        raise ValueError("give * alone, or namespaces of up to 128 letters, digits and _-.")
+    try:
+        for namespace in namespaces:
+            check_namespace(namespace)
+    except Invalid:
+        raise ValueError("give * alone, or namespaces of letters, digits and _-.") from None
     return _digest(token), Grant(Role[role.upper()], frozenset(namespaces))

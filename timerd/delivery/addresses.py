@@ -10,6 +10,7 @@ import idna
 import psutil
 
 from timerd.core.errors import Code, Invalid, Refusal, StartupError
+from timerd.core.limits import check_namespace
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
@@ -21,7 +22,6 @@ _AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:]*)(?::(.*))?")
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 # Resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and not all in the same way.
 _ENDS_IN_A_NUMBER = re.compile(r"(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$")
-_NAMESPACE = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 _LOCALHOST = (ip_address("127.0.0.1"), ip_address("::1"))
@@ -101,8 +101,8 @@ class AddressPolicy:
     def _allow(self, entry: str) -> None:
         namespace, scoped, place = (part.strip() for part in entry.rpartition("="))
         try:
-            if scoped and not _NAMESPACE.fullmatch(namespace):
-                raise ValueError(namespace)
+            if scoped:
+                check_namespace(namespace)
             scope = namespace or None
             if place.lower() == "localhost":
                 self._networks.setdefault(scope, []).extend(map(ip_network, _LOCALHOST))
