@@ -3,11 +3,12 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf.message import Message
 
 from timerd.api.access import Grant
+from timerd.api.routing import Cluster
 from timerd.core import limits
 from timerd.core.engine import Engine
 from timerd.core.errors import Code, Refusal
@@ -22,11 +23,6 @@ _PLAIN, _ZIPPED = b"\x00", b"\xff"
 _ZIP_FROM_BYTES = 512
 
 
-class Caller(NamedTuple):
-    namespace: str
-    authorization: str | None
-
-
 @dataclass
 class Site:
     """What handlers know of the daemon."""
@@ -36,6 +32,7 @@ class Site:
     version: str
     paused: bool
     stopping: bool = False
+    cluster: Cluster | None = None
     refusals: dict[Code, int] = field(default_factory=lambda: dict.fromkeys(Code, 0))
 
     def require_running(self) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from timerd.core import limits
 from timerd.core.context import Context
+from timerd.core.health import is_unanswered
 from timerd.core.history import Note, Outcome, Report
 from timerd.core.lanes import Lanes
 from timerd.core.outcomes import Again, Failure, Outcomes
@@ -17,6 +18,7 @@ from timerd.core.reply import Contact, Reply
 from timerd.core.run import Run
 from timerd.core.timer import Timer
 from timerd.core.timers import Timers
+from timerd.core.units import SECOND
 
 _FAILURE_WORK = 4  # of a slice, for each event that fails
 
@@ -91,15 +93,21 @@ class Attempts:
 
     def replied(self, receipt: str, reply: Reply) -> None:
         """Ends a webhook attempt."""
-        origin = self._shipments[receipt].receiver
+        shipment = self._shipments.get(receipt)
+        if shipment is None:  # it was put off
+            if not reply.error:
+                self._finish_late(receipt, None)
+            return
+        origin, lane = shipment.receiver, self._lanes.get(shipment.timers[receipt].spec.lane)
         assert isinstance(origin, Origin)
-        if rest_us := origin.learn(reply):
-            self._lanes.rest(origin, rest_us)
-        elif origin.rest and not origin.down:
-            self._lanes.end_rest(origin)
         if reply.contact is Contact.NOT_TRIED:
+            self._lanes.rest(origin, SECOND)
             self.hand_back([receipt])
-        elif not reply.error:
+            return
+        self._lanes.judge(origin, well=reply.contact is not Contact.UNREACHABLE)
+        if lane.origin is origin:
+            self._lanes.judge(lane, well=not is_unanswered(reply))
+        if not reply.error:
             self.finish([receipt], status=reply.status)
         else:
             self.fail([receipt], Failure.of(reply))
@@ -116,6 +124,18 @@ class Attempts:
             chore = partial(self._lose, shipment, culprit, by_daemon)
             shipment.timeout = self._context.after(0, chore)
 
+    def put_off(self, delay_us: int) -> Iterator[None]:
+        """Ends every attempt, for a hand-over. A success within `delay_us` still counts."""
+        for shipment in dict.fromkeys(self._shipments.values()):
+            wait_us = delay_us
+            if shipment.timeout:
+                left_us = shipment.timeout.due_us - self._context.now.steady_us
+                wait_us = max(0, min(delay_us, left_us))
+            for released in self._release(list(shipment.timers), []):
+                for timer in released.timers:
+                    self._outcomes.put_off(timer, wait_us)
+            yield
+
     def keep_suspects_apart(self, subscriber: Subscriber, timers: list[Timer]) -> list[Timer]:
         """Of events that a lost stream could make dead letters, it may hold one at a time."""
         kept = []
@@ -123,6 +143,7 @@ class Attempts:
             if self._outcomes.is_suspect(timer):
                 if subscriber.suspect:
                     self._free(subscriber, [timer])
+                    self._lanes.touch(subscriber)
                     self._outcomes.put_back(timer, later=True)
                     continue
                 subscriber.suspect = timer
@@ -177,6 +198,7 @@ class Attempts:
     def _take_from(self, shipment: Shipment, receipts: list[str]) -> list[Timer]:
         shipments = self._shipments
         shipment.receiver.silent = False
+        self._lanes.touch(shipment.receiver)
         for receipt in receipts:
             del shipments[receipt]
         timers = list(map(shipment.timers.pop, receipts))
@@ -187,7 +209,6 @@ class Attempts:
 
     def _free(self, receiver: Receiver, timers: list[Timer]) -> None:
         receiver.out -= len(timers)
-        self._lanes.touch(receiver)
         for name, alike in groupby([timer.spec.lane for timer in timers]):
             self._lanes.get(name).out -= len(list(alike))
         if receiver.suspect and any(timer is receiver.suspect for timer in timers):

@@ -59,5 +59,8 @@ class Chores:
             else:
                 work += SLICE // 4
 
+    def tidy(self, now_us: int) -> Iterator[None]:
+        return self._queue.tidy_all(now_us)
+
     def clear(self) -> Iterator[None]:
         return self._queue.clear()

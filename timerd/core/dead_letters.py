@@ -69,7 +69,7 @@ class DeadLetters:
                 timer_id += "+"
         spec = letter.spec.for_one_run()
         seq = self._context.log.next_seq()
-        self._timers.store(Timer(now_us, seq, None, timer_id, letter.payload, spec, now_us, run))
+        self._timers.store(Timer(now_us, seq, None, timer_id, letter.payload, spec, run, now_us))
         self.delete(letter)
         for retried in self._watchers.values():
             retried.append((timer_id, dead.event_id))

@@ -26,7 +26,18 @@ _SMALL_HEAP = 128
 _BUCKET_SIZE = 1365
 
 _ANY_SEQ = 1 << 128
-_IN_HEAP: dict[int, Any] = {}
+
+
+class _InHeap(dict[int, Any]):
+    """The place of what is in the heap. It ties with None, as replay can bring a key back."""
+
+    def __lt__(self, other: object) -> bool:
+        return False
+
+    __gt__ = __lt__
+
+
+_IN_HEAP = _InHeap()
 
 
 class Entry(Struct, order=True, gc=False):
@@ -167,6 +178,11 @@ class Deadlines(Generic[E]):
             self._stale -= 1
         if self._opens_us <= now_us:
             self._cascade(now_us)
+
+    def tidy_all(self, now_us: int) -> Iterator[None]:
+        while self.tidy_us <= now_us:
+            self.tidy(now_us)
+            yield
 
     def count_due(self, now_us: int) -> Iterator[int]:
         """Counts the due entries, a slice at a time. Changes in between make it approximate."""

@@ -45,10 +45,25 @@ class Engine:
         self.subscribers: dict[str, Subscriber] = {}
         self._subscriptions = 0
 
-    def start(self) -> None:
-        """Call once the journal has been replayed, and before any command."""
+    def tidy(self) -> Iterator[None]:
+        """The upkeep that `fire` would do, for one that only replays. Writes nothing."""
+        now_us = self.context.now.wall_us
+        for lane in list(self.lanes.by_name.values()):
+            for _ in lane.queue.tidy_all(now_us):
+                self.lanes.touch(lane)
+                yield
+        self.lanes.settle()
+        yield from self.lanes.tidy()
+        yield from self.context.wall_chores.tidy(now_us)
+
+    def start(self, skew_us: int = 0) -> None:
+        """Call once the journal has been replayed, and before any command.
+
+        `skew_us` is how far ahead the clock of the daemon that wrote it may have been.
+        """
         context, log = self.context, self.context.log
         context.started_us = context.now.wall_us
+        context.maybe_sent_us = context.started_us + skew_us
         context.loaded_seq = log.seq
         log.seq = log.stored_seq = max(log.seq, context.now.wall_us * _SEQS_PER_US)
 

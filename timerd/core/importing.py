@@ -67,7 +67,7 @@ class Importer:
     def _timer(self, copy: TimerCopy) -> Timer:
         context = self._engine.context
         now_us, seq, rule = context.now.wall_us, context.log.next_seq(), copy.spec.recurrence
-        timer = Timer(now_us, seq, None, copy.id, copy.payload, copy.spec, now_us, None)
+        timer = Timer(now_us, seq, None, copy.id, copy.payload, copy.spec, None, now_us)
         if rule:
             series = copy.series or Series.new(
                 context.log.event_id(seq), seq, rule, now_us, copy.start_us

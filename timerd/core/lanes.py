@@ -14,6 +14,7 @@ from timerd.core.chores import Wake
 from timerd.core.context import Context
 from timerd.core.deadlines import SLICE, Deadlines
 from timerd.core.errors import Code, Refusal
+from timerd.core.health import UNANSWERED_IN_A_ROW, Health
 from timerd.core.receivers import Key, Origin, Receiver
 from timerd.core.records import Callback
 from timerd.core.timer import Timer
@@ -36,6 +37,7 @@ class Lane:
         self.subscribers: list[Receiver] = []
         self.origin: Origin | None = None
         self.limit = NEVER
+        self.health = Health(UNANSWERED_IN_A_ROW)
         self.out = 0
         self.dead_letters = 0
         self.awaited_seq = 0  # it sends nothing until this is stored
@@ -55,7 +57,8 @@ class Lane:
 
     @property
     def open(self) -> bool:
-        return not (self.callback.paused or self.rest or self.awaited_seq) and self.out < self.limit
+        held = self.callback.paused or self.rest or self.awaited_seq
+        return not held and self.out < self.limit and self.out < self.health.limit
 
     @property
     def unused(self) -> bool:
@@ -68,12 +71,16 @@ class Lane:
             or self.callback.paused
         )
 
+    def start_afresh(self) -> None:
+        self.health = Health(UNANSWERED_IN_A_ROW)
+        self._next_start_us = 0.0
+
     def oldest_due_us(self, now_us: int) -> int | None:
         due_us = self.queue.head()[0]
         return due_us if self.queue and due_us <= now_us else None
 
     def room(self, steady_us: int) -> int:
-        room = self.limit - self.out
+        room = min(self.limit, self.health.limit) - self.out
         if rate := self.callback.rate:
             if steady_us - self._next_start_us > _RATE_SLACK_US:
                 self._next_start_us = steady_us
@@ -125,6 +132,9 @@ class Lanes:
 
     def configure(self, callback: Callback) -> Lane:
         lane = self.get(callback.name)
+        if callback.webhook != lane.callback.webhook or callback.rate != lane.callback.rate:
+            lane.start_afresh()
+            self.end_rest(lane)
         lane.callback = callback
         self._aim(lane, callback.webhook.origin if callback.webhook else None)
         # Half, so that one stuck callback leaves room for the others at its origin.
@@ -151,6 +161,14 @@ class Lanes:
     def rest(self, subject: Lane | Receiver, duration_us: int) -> None:
         self._context.steady_chores.cancel(subject.rest)
         subject.rest = self._context.after(duration_us, partial(self.end_rest, subject))
+
+    def judge(self, subject: Lane | Origin, *, well: bool) -> None:
+        """Takes in how a webhook attempt went."""
+        if well:
+            if subject.health.succeeded():
+                self.end_rest(subject)
+        elif rest_us := subject.health.failed(resting=subject.rest is not None):
+            self.rest(subject, rest_us)
 
     def end_rest(self, subject: Lane | Receiver) -> None:
         self._context.steady_chores.cancel(subject.rest)
@@ -217,6 +235,9 @@ class Lanes:
                 self._settle_lane(subject)
             else:
                 self._settle_receiver(subject)
+
+    def tidy(self) -> Iterator[None]:
+        return self._agenda.tidy_all(self._context.now.wall_us)
 
     def clear(self) -> Iterator[None]:
         yield from self._agenda.clear()
@@ -300,5 +321,6 @@ class Lanes:
             del self.by_name[lane.name]
             self._context.charge(-LANE_BYTES)
             self._context.wall_chores.cancel(lane.upkeep)
+            self._context.steady_chores.cancel(lane.rest)
             self._leave(lane)
             self._aim(lane, None)

@@ -132,6 +132,13 @@ class Outcomes:
             else:
                 self._store(timer, run, keep_turn=True)
 
+    def put_off(self, attempt: Timer, delay_us: int) -> None:
+        """The daemon stops waiting for the answer, which is no fault of the event's."""
+        timer, run = self._ended(attempt, "the namespace moved to another node")
+        if timer:
+            run.forgiven += 1
+            self._retry(timer, run, delay_us)
+
     def is_suspect(self, attempt: Timer) -> bool:
         """Whether one more lost stream could make it a dead letter."""
         run = attempt.run
@@ -174,7 +181,8 @@ class Outcomes:
         return True
 
     def _retry(self, timer: Timer, run: Run, delay_us: int) -> None:
-        run.due_us = self._context.now.wall_us + delay_us
+        # After a backward step of the clock, its deadline can be ahead again.
+        run.due_us = max(self._context.now.wall_us + delay_us, run.deadline_us)
         self._store(timer, run, keep_turn=False)
 
     def _store(self, timer: Timer, run: Run, *, keep_turn: bool) -> None:

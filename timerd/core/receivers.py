@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from timerd.core.chores import Wake
-from timerd.core.reply import Contact, Reply
+from timerd.core.health import UNREACHABLE_IN_A_ROW, Health
 from timerd.core.timer import Timer
-from timerd.core.units import SECOND
 
 if TYPE_CHECKING:
     from timerd.core.lanes import Lane
@@ -56,42 +55,14 @@ class Subscriber(Receiver):
 
 
 class Origin(Receiver):
-    """One that stops answering gets single probes, and then its backlog a little at a time."""
-
     kind = "webhook"
-
-    # Silence can be one slow path's doing, so it takes much more of it than of refusals.
-    _DOWN_AT_STRIKES = 32
-    _STRIKES_FOR_UNREACHABLE = 8
-    _OVERLOADED = frozenset({429, 502, 503, 504})
-    _LONGEST_REST_US = 30 * SECOND
 
     def __init__(self, name: str, concurrency: int) -> None:
         super().__init__(name, concurrency)
-        self._concurrency = concurrency
-        self._strikes = 0
-        self._rest_us = SECOND
+        self.health = Health(UNREACHABLE_IN_A_ROW)
 
-    @property
-    def down(self) -> bool:
-        return self._strikes >= self._DOWN_AT_STRIKES
-
-    def learn(self, reply: Reply) -> int:
-        """Adjusts the limit to a reply. Returns how long to leave the origin alone."""
-        if reply.contact is Contact.NOT_TRIED:
-            return SECOND
-        if reply.contact is Contact.ANSWERED and reply.status not in self._OVERLOADED:
-            self._strikes = 0
-            self._rest_us = SECOND
-            self.limit = min(self.limit + 1, self._concurrency)
-            return 0
-        unreachable = reply.contact is Contact.UNREACHABLE
-        self._strikes += self._STRIKES_FOR_UNREACHABLE if unreachable else 1
-        if not self.down or self.rest:
-            return 0
-        self.limit = 1
-        rest_us, self._rest_us = self._rest_us, min(2 * self._rest_us, self._LONGEST_REST_US)
-        return rest_us
+    def room(self) -> int:
+        return max(0, min(super().room(), self.health.limit - self.out))
 
 
 class Shipment:

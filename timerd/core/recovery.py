@@ -90,8 +90,8 @@ def _replay_stored(engine: Engine, record: records.Stored) -> None:
         columns.ids,
         record.payloads,
         specs,
-        _one_copy_each(columns.stored_us),
         columns.progress or repeat(None),
+        _one_copy_each(columns.stored_us),
     )
     timers: list[Timer] = list(map(Timer, *fields))
     for index in engine.timers.add_fresh(timers, lambda: NEVER):
@@ -106,7 +106,7 @@ def _replay_moved(engine: Engine, record: records.Moved) -> None:
         # One that is not known yet has its whole state further on, in a snapshot.
         if old := engine.timers.get(timer_id):
             _add(
-                engine, Timer(due_us, seq, None, old.id, old.payload, old.spec, stored_us, progress)
+                engine, Timer(due_us, seq, None, old.id, old.payload, old.spec, progress, stored_us)
             )
     engine.context.log.seq = max(engine.context.log.seq, *record.seqs)
 

@@ -109,8 +109,8 @@ class Scheduling:
             ids,
             payloads or repeat(b""),
             specs,
-            repeat(now_us),
             repeat(None),
+            repeat(now_us),
         )
         timers: list[Timer] = list(map(Timer, *columns))
         if errors:
@@ -212,7 +212,7 @@ class Scheduling:
         log, progress = self._context.log, old.progress
         seq = log.next_seq()
         now_us = self._context.now.wall_us
-        timer = Timer(deadline_us, seq, None, old.id, old.payload, old.spec, now_us, None)
+        timer = Timer(deadline_us, seq, None, old.id, old.payload, old.spec, None, now_us)
         if isinstance(progress, Series):
             rule = old.spec.recurrence
             assert rule

@@ -83,7 +83,7 @@ class Sending:
         run.out = True
         self._timers.requeue_series(timer)
         return Timer(
-            run.due_us, timer.seq, None, timer.id, timer.payload, spec, timer.stored_us, run
+            run.due_us, timer.seq, None, timer.id, timer.payload, spec, run, timer.stored_us
         )
 
     def _ship(self, receiver: Receiver) -> Events | None:

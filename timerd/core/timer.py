@@ -86,8 +86,10 @@ class Timer(Entry):
     id: str
     payload: bytes
     spec: Spec
-    stored_us: int  # with `max_wait`, when the first call of the burst came
     progress: Run | Series | None
+    # With `max_wait`, when the first call of the burst came. Last, because msgspec orders two
+    # equal structs by their last field, which must allow it.
+    stored_us: int
 
     @property
     def weight(self) -> int:

@@ -77,7 +77,8 @@ class Timers:
             self.stop_expiry(timer)
         if timer.place is not None:
             self._lanes.get(timer.spec.lane).queue.remove(timer)
-            timer.payload = b""  # it can linger in the heap
+            # It can linger in the heap, where it should be small and equal to its other remains.
+            timer.payload, timer.progress = b"", None
 
     def store(self, timer: Timer) -> None:
         self.add(timer)
@@ -112,7 +113,7 @@ class Timers:
         seq = timer.seq if keep_turn and timer.place is None else self._context.log.next_seq()
         due_us = progress.due_us if isinstance(progress, Run) else timer.due_us
         return Timer(
-            due_us, seq, None, timer.id, timer.payload, timer.spec, timer.stored_us, progress
+            due_us, seq, None, timer.id, timer.payload, timer.spec, progress, timer.stored_us
         )
 
     def update(self, timer: Timer, progress: Run | Series, *, keep_turn: bool = False) -> None:
@@ -154,12 +155,12 @@ class Timers:
             return progress.sent or self.due_at_startup(timer)
         context = self._context
         return any(run.sent for run in progress.unfinished.values()) or (
-            progress.phase_seq <= context.loaded_seq and timer.deadline_us <= context.started_us
+            progress.phase_seq <= context.loaded_seq and timer.deadline_us <= context.maybe_sent_us
         )
 
     def due_at_startup(self, timer: Timer) -> bool:
         """Sending writes nothing, so such a timer may have been sent before the start-up."""
-        return timer.seq <= self._context.loaded_seq and timer.due_us <= self._context.started_us
+        return timer.seq <= self._context.loaded_seq and timer.due_us <= self._context.maybe_sent_us
 
     def owner(self, timer_id: str, event_id: str) -> tuple[Timer, Run] | None:
         """The live timer and the unfinished run that this event is, if it still is one."""

@@ -1,6 +1,7 @@
 """Posts the events of webhook lanes, and tells the engine what came of each."""
 
 import asyncio
+from collections.abc import Callable
 
 from timerd.core.callbacks import DEFAULT_TIMEOUT_US
 from timerd.core.limits import Headers, is_reserved_header
@@ -11,6 +12,8 @@ from timerd.namespace import Namespace
 
 class Webhooks:
     def __init__(self, sender: Sender) -> None:
+        # Given the namespace's name and the receipt, if the namespace has moved meanwhile.
+        self.on_late_success: Callable[[str, str], None] = lambda namespace, receipt: None
         self._sender = sender
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -46,6 +49,10 @@ class Webhooks:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
+    async def idle(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
@@ -56,6 +63,8 @@ class Webhooks:
         reply = await self._sender.send(post)
         if not namespace.closed:
             namespace.enter().attempts.replied(receipt, reply)
+        elif not reply.error:
+            self.on_late_success(namespace.name, receipt)
 
 
 def _merged(own: Headers, registered: Headers) -> Headers:

@@ -48,7 +48,8 @@ def show_lane(view: pb.Callback, lane: Lane, now_us: int) -> None:
     if callback.webhook:
         view.method = callback.webhook.method
     if lane.origin:
-        view.webhook_origin, view.origin_down = lane.origin.name, lane.origin.down
+        view.webhook_origin = lane.origin.name
+        view.origin_down = lane.origin.health.down or lane.health.down
     view.subscribers, view.waiting = len(lane.subscribers), len(lane.queue)
     view.in_flight, view.dead_letters = lane.out, lane.dead_letters
     if (oldest_us := lane.oldest_due_us(now_us)) is not None:
