@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -30,6 +31,13 @@ def wait_for(found: Callable[[], T | None], what: str, pause_s: float = 0.002) -
             raise BenchError(f"gave up waiting for {what} after {PATIENCE_S} s")
         time.sleep(pause_s)
     return result
+
+
+def prepare_process() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        # Unwinding ends the servers and removes their folders.
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
 
 def plain_env() -> dict[str, str]:

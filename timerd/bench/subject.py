@@ -33,14 +33,13 @@ class Timerd(System):
         parent: Path | None = None,
         *,
         flags: Sequence[object] = (),
-        max_in_flight: int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(parent)
         self.options = {"namespace": "default", "token": "", "timeout": 60, **options}
         self.http_address = "127.0.0.1:0"
         self._flags = flags
-        self._max_in_flight = max_in_flight
+        self.max_in_flight: int | None = None
 
     def open(self, cleanup: ExitStack) -> None:
         self.server = Server(self.folder / "log", self.env)
@@ -87,7 +86,7 @@ class Timerd(System):
         return due_us
 
     def consumer(self) -> Consumer:
-        return partial(_consume, self.options, self._max_in_flight)
+        return partial(_consume, self.options, self.max_in_flight)
 
     def pending(self) -> int:
         return self.client.stats().timers

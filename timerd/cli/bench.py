@@ -1,7 +1,6 @@
 """`timerd bench`."""
 
 import json
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,11 @@ import click
 
 from timerd.bench import figures, load
 from timerd.bench.figures import Figure
-from timerd.bench.processes import BenchError
+from timerd.bench.processes import BenchError, prepare_process
 from timerd.bench.subject import RunningTimerd, Timerd
 from timerd.bench.workloads import WORKLOADS
-from timerd.cli.command import _plain_endings
 from timerd.cli.options import NAME
+from timerd_client import TimerdError
 
 _PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
 _NEEDS_OWN_DAEMON = "million"
@@ -72,20 +71,19 @@ def bench(
         raise click.UsageError("Give --dir or --address, not both.")
     if not address and figures.file_system(parent) == "tmpfs":
         click.echo("The data folder is in memory, so syncs cost nothing: see --dir.", err=True)
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    prepare_process()
     names = names or tuple(it for it in WORKLOADS if not (address and it == _NEEDS_OWN_DAEMON))
     system = (
         partial(RunningTimerd, address=address, **access) if address else partial(Timerd, parent)
     )
-    with _plain_endings():
-        for name in names:
-            try:
-                with system() as timerd:
-                    measured = WORKLOADS[name](timerd, load.QUICK if quick else load.FULL)
-            except BenchError as error:
-                raise click.ClickException(f"{name}: {error}") from None
-            for figure in measured:
-                click.echo(json.dumps(figure._asdict()) if as_json else _row(figure))
+    for name in names:
+        try:
+            with system() as timerd:
+                measured = WORKLOADS[name](timerd, load.QUICK if quick else load.FULL)
+        except (BenchError, TimerdError) as error:
+            raise click.ClickException(f"{name}: {error}") from None
+        for figure in measured:
+            click.echo(json.dumps(figure._asdict()) if as_json else _row(figure))
 
 
 def _row(figure: Figure) -> str:

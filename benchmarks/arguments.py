@@ -1,0 +1,17 @@
+"""What the benchmarks' commands share."""
+
+from typing import Any
+
+import click
+
+
+class Names(click.ParamType):
+    """Some of `known`, with commas between."""
+
+    name = "names"
+
+    def __init__(self, *known: str) -> None:
+        self._choice = click.Choice(known)
+
+    def convert(self, value: str, param: Any, ctx: Any) -> list[str]:
+        return [self._choice.convert(name.strip(), param, ctx) for name in value.split(",")]

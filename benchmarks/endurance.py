@@ -1,0 +1,184 @@
+"""timerd alone: under other work, at rest, with keepalives, and as it grows. Needs Linux."""
+
+import asyncio
+import http.client
+import re
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import cycle
+
+import uvloop
+
+from benchmarks.probe import probing
+from timerd.bench import load, workloads
+from timerd.bench.figures import Figure
+from timerd.bench.load import Size
+from timerd.bench.processes import PATIENCE_S, BenchError
+from timerd.bench.receiver import percentile
+from timerd.bench.subject import CALLBACK, Timerd
+from timerd.bench.workloads import MILLION, check_pending
+from timerd_client import AsyncClient, NewTimer, NotFound
+from timerd_client.v1 import timers_pb2 as pb
+
+TICK_S = 0.01
+
+
+def cpu_s(timerd: Timerd) -> float:
+    """By the process's CPU clock, as /proc counts only in hundredths of a second."""
+    return time.clock_gettime(~timerd.server.pid << 3 | 2)
+
+
+def compactions(timerd: Timerd) -> int:
+    with closing(http.client.HTTPConnection(timerd.http_address, timeout=60)) as connection:
+        connection.request("GET", "/metrics")
+        page = connection.getresponse().read().decode()
+    return int(float(re.findall(r"^timerd_compactions_total (.+)", page, re.MULTILINE)[0]))
+
+
+def idle(timerd: Timerd, size: Size) -> list[Figure]:
+    count = size.count(MILLION)
+    workloads.bulk_rate(timerd, load.timers(count))
+    with timerd.client.subscribe(CALLBACK):
+        timerd.settle()
+        seconds, before = size.seconds(5), cpu_s(timerd)
+        time.sleep(seconds)
+        share = (cpu_s(timerd) - before) / seconds
+    return [Figure("idle", f"Idle with {count:,} pending, of a core", 100 * share, "%")]
+
+
+def busy(timerd: Timerd, size: Size) -> list[Figure]:
+    """Replaces pending timers at full speed, lists and scrapes, until a compaction has ended."""
+    timers = load.timers(size.count(MILLION))
+    workloads.bulk_rate(timerd, timers)
+    timerd.settle()
+    done = threading.Event()
+    again, request = cycle(timers), pb.ListRequest(page_size=1000)
+
+    def replace() -> None:
+        timerd.client.schedule_many(
+            NewTimer(CALLBACK, after=delay, id=id, payload=payload, if_exists="replace")
+            for _, (id, delay, payload) in zip(range(size.count(50_000)), again, strict=False)
+        )
+
+    def list_page() -> None:
+        request.page_token = timerd.client.call("List", request).next_page_token
+
+    def repeat(step: Callable[[], None]) -> None:
+        try:
+            while not done.is_set():
+                step()
+        finally:
+            done.set()
+
+    before, began = compactions(timerd), time.monotonic()
+    with probing(timerd) as late, ThreadPoolExecutor() as pool:
+        loops = [pool.submit(repeat, step) for step in (replace, list_page)]
+        try:
+            while not done.wait(size.seconds(1)):
+                elapsed = time.monotonic() - began
+                if compactions(timerd) > before and elapsed > size.seconds(10):
+                    break
+                if elapsed > PATIENCE_S:
+                    raise BenchError(f"no compaction ended within {PATIENCE_S} s")
+        finally:
+            done.set()
+        for loop in loops:
+            loop.result()
+    check_pending(timerd, len(timers))
+    during = f"at 1,000/s with {len(timers):,} pending, under other work"
+    return [
+        Figure("busy_p50", f"p50 lateness {during}", percentile(late, 0.5), "ms"),
+        Figure("busy", f"p99.9 lateness {during}", percentile(late, 0.999), "ms"),
+    ]
+
+
+def keepalive(timerd: Timerd, size: Size) -> list[Figure]:
+    """Single reschedule calls. Each timer would fire half a period after a missed reset."""
+    count, period_s, rounds = size.count(500_000), size.seconds(30), 3
+    timeout_s, lead_s = 1.5 * period_s, 0.25 + count / 150_000
+    timers = [
+        (id, period_s * (n / count + 0.5), payload)
+        for n, (id, _, payload) in enumerate(load.timers(count))
+    ]
+    peaks = [[0, 0] for _ in range(rounds)]  # of memory and disk, in each round
+
+    async def reset_all(start: float) -> None:
+        async with AsyncClient(**timerd.options) as client:
+            done = 0
+            while done < rounds * count:
+                await asyncio.sleep(TICK_S)
+                owed = int((time.time() - start) / period_s * count)
+                some = range(done, min(owed, done + 1000, rounds * count))
+                resets = (client.reschedule(timers[n % count][0], after=timeout_s) for n in some)
+                await asyncio.gather(*resets)
+                disk = sum(it.stat().st_size for it in (timerd.folder / "data").iterdir())
+                peak = peaks[done // count]
+                peak[:] = map(max, peak, (timerd.server.resident_bytes(), disk))
+                done += len(some)
+
+    with timerd.client.subscribe(CALLBACK):
+        start = time.time() + lead_s
+        timerd.place(timers, round(start * 1e6))
+        time.sleep(max(0, start - time.time()))
+        began, before = time.monotonic(), cpu_s(timerd)
+        try:
+            uvloop.run(reset_all(start))
+        except NotFound:
+            raise BenchError("a keepalive timer was gone when it was reset") from None
+        share = (cpu_s(timerd) - before) / (time.monotonic() - began)
+        fired = timerd.client.stats().sent
+    check_pending(timerd, count)
+    name = f"{count:,} keepalives reset every {period_s:g} s"
+    memory, disk = (last / earlier for last, earlier in zip(peaks[-1], peaks[-2], strict=True))
+    return [
+        Figure("keepalive_fired", f"{name}: fired falsely", fired, ""),
+        Figure("keepalive_cpu", f"{name}: of a core", 100 * share, "%"),
+        Figure("keepalive_memory", f"{name}: peak memory, round 3 to round 2", memory, "x"),
+        Figure("keepalive_disk", f"{name}: peak disk, round 3 to round 2", disk, "x"),
+    ]
+
+
+def growth(timerd: Timerd, size: Size) -> list[Figure]:
+    """The same rates with 1,000,000 and with 10,000,000 pending, and the worst pause between."""
+    step, steps = size.count(MILLION), 10
+    timers, empty_bytes = load.timers(step), timerd.server.resident_bytes()
+
+    def renamed(mark: str, count: int) -> list[load.Timer]:
+        return [(mark + id[len(mark) :], delay, payload) for id, delay, payload in timers[:count]]
+
+    def measure(mark: str) -> dict[str, float]:
+        timerd.settle()
+        each = (timerd.server.resident_bytes() - empty_bytes) / timerd.pending()
+        singles = iter(renamed(f"s{mark}", max(step // 5, 4 * workloads.IN_FLIGHT)))
+        caller = timerd.async_caller()
+        return {
+            "memory for each timer": each,
+            "burst rate": workloads.burst_rate(timerd, step // 10),
+            "bulk rate": workloads.bulk_rate(timerd, renamed(f"b{mark}", step // 5)),
+            "rate with 64 in flight": workloads.tasks_rate(
+                timerd, caller, singles, size.seconds(1)
+            ),
+        }
+
+    workloads.bulk_rate(timerd, timers)
+    small = measure("s")
+    with probing(timerd) as late:
+        for n in range(1, steps):
+            timerd.client.schedule_many(
+                NewTimer(CALLBACK, after=delay, id=f"g{n}{id[2:]}", payload=payload)
+                for id, delay, payload in timers
+            )
+    if timerd.pending() < steps * step:
+        raise BenchError("fewer timers are stored than were scheduled")
+    large = measure("l")
+    name = f"From {step:,} to {steps * step:,} pending"
+    return [
+        *(
+            Figure(f"growth_{what.split()[0]}", f"{name}: {what}", large[what] / small[what], "x")
+            for what in small
+        ),
+        Figure("growth_pause", f"{name}: longest pause, as lateness", late[-1], "ms"),
+    ]

@@ -1,0 +1,1 @@
+"""The systems that timerd is compared with, each set to sync before it replies."""

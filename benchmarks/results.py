@@ -1,0 +1,151 @@
+"""Saved figures, their marks, and the tables that show them."""
+
+import json
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.table import Table as RichTable
+
+from timerd.bench.figures import Figure, number
+
+FOLDER = Path("build/results")
+OURS = "timerd"
+
+# By key: {"label", "unit", "values": {system: [one for each repeat]}, "smaller": {system: count}}
+Rows = dict[str, dict[str, Any]]
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Mark(NamedTuple):
+    required: float
+    goal: float | None = None
+    more: bool = False  # whether more is better
+    against: str | None = None  # a peer or "best": then the marks are ratios to its figure
+
+
+MARKS = {
+    "sequence": Mark(0.7, 1, more=True, against="redis"),
+    "of_floor": Mark(80, more=True),
+    "concurrent": Mark(2, 4, more=True, against="best"),
+    "bulk": Mark(2, 3, more=True, against="best"),
+    "lateness_1k": Mark(1 / 2, 1 / 3, against="best"),
+    "lateness_10k": Mark(1 / 2, 1 / 3, against="best"),
+    "burst": Mark(1.2, 2, more=True, against="best"),
+    "burst_1m": Mark(1.2, 2, more=True, against="best"),
+    "memory": Mark(2, 1, against="redis"),
+    "restart": Mark(1.5, 0.5, against="redis"),
+    "busy": Mark(20, 5),
+    "idle": Mark(0.5),
+    "keepalive_fired": Mark(0),
+    "keepalive_cpu": Mark(50, 25),
+    "keepalive_memory": Mark(1.1),
+    "keepalive_disk": Mark(1.1),
+    "growth_memory": Mark(1.25),
+    "growth_burst": Mark(0.75, more=True),
+    "growth_bulk": Mark(0.75, more=True),
+    "growth_rate": Mark(0.75, more=True),
+    "growth_pause": Mark(50, 20),
+    "series": Mark(10),
+    "cron": Mark(5),
+}
+
+
+def add(rows: Rows, system: str, figure: Figure) -> dict[str, Any]:
+    row = rows.setdefault(figure.key, {"label": figure.label, "unit": figure.unit, "values": {}})
+    row["values"].setdefault(system, []).append(figure.value)
+    return row
+
+
+def save(path: Path, machine: dict[str, object], rows: Rows) -> None:
+    """A row that was measured again is replaced whole, so that a ratio never spans two runs."""
+    earlier = json.loads(path.read_text())["rows"] if path.exists() else {}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"machine": machine, "rows": earlier | rows}, indent=1) + "\n")
+
+
+def medians(row: dict[str, Any]) -> dict[str, float]:
+    return {system: median(values) for system, values in row["values"].items()}
+
+
+def peer_ratio(key: str, row: dict[str, Any]) -> tuple[float, str] | None:
+    """timerd's median over that of the peer to beat, and that peer's name."""
+    peers = medians(row)
+    ours = peers.pop(OURS, None)
+    against = MARKS[key].against if key in MARKS else None
+    if against in (None, "best") and peers:
+        against = (max if row["unit"] == "/s" else min)(peers, key=peers.__getitem__)
+    return (ours / peers[against], against) if ours and peers.get(against, 0) > 0 else None
+
+
+def judge(key: str, row: dict[str, Any]) -> list[str]:
+    """The required mark, the goal, and which of them timerd meets."""
+    if (mark := MARKS.get(key)) is None:
+        return ["", "", ""]
+    unit, value = row["unit"], medians(row).get(OURS)
+    if mark.against:
+        unit, (value, _) = "x", peer_ratio(key, row) or (None, None)
+    bounds = mark.required, mark.goal
+    cells = [
+        "" if it is None else f"{'≥' if mark.more else '≤'} {number(it, unit)}" for it in bounds
+    ]
+    if value is None:
+        return [*cells, ""]
+    required, goal = (
+        it is not None and (value >= it if mark.more else value <= it) for it in bounds
+    )
+    return [*cells, "goal met" if goal else "met" if required else "MISSED"]
+
+
+def _cell(row: dict[str, Any], system: str) -> str:
+    if not (values := row["values"].get(system)):
+        return ""
+    return number(median(values), row["unit"]) + ("†" if system in row.get("smaller", ()) else "")
+
+
+def _range(row: dict[str, Any]) -> str:
+    values = row["values"].get(OURS, [])
+    return f"{number(min(values))} to {number(max(values))}" if len(values) > 1 else ""
+
+
+def tables(rows: Rows) -> list[Table]:
+    """Each system's medians; timerd against the peer to beat; and timerd alone."""
+    shared = {key: row for key, row in rows.items() if row["values"].keys() != {OURS}}
+    systems = list(dict.fromkeys(system for row in shared.values() for system in row["values"]))
+    marks = ["Required", "Goal", "Result"]
+    everyone = Table(["Work", *systems], [])
+    ratios = Table(["Work", "Range of timerd", "Against", "Ratio", *marks], [])
+    alone = Table(["Work", OURS, "Range", *marks], [])
+    for key, row in rows.items():
+        if key not in shared:
+            alone.rows.append([row["label"], _cell(row, OURS), _range(row), *judge(key, row)])
+            continue
+        everyone.rows.append([row["label"], *(_cell(row, system) for system in systems)])
+        if found := peer_ratio(key, row):
+            ratio = [found[1], number(found[0], "x")]
+            ratios.rows.append([row["label"], _range(row), *ratio, *judge(key, row)])
+    return [_without_empty_columns(table) for table in (everyone, ratios, alone) if table.rows]
+
+
+def _without_empty_columns(table: Table) -> Table:
+    columns = [it for it in zip(table.header, *table.rows, strict=True) if any(it[1:])]
+    header, *rows = map(list, zip(*columns, strict=True))
+    return Table(header, rows)
+
+
+def show(*shown: Table) -> None:
+    console = Console(markup=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 160
+    for table in shown:
+        drawn = RichTable(*table.header, box=None)
+        for column in drawn.columns[1:]:
+            column.justify = "right"
+        for row in table.rows:
+            drawn.add_row(*row)
+        console.print(drawn, "")

@@ -1,0 +1,84 @@
+"""Many series at once: spread over their interval, and all due in the same second."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from timerd.bench import load
+from timerd.bench.figures import Figure
+from timerd.bench.load import Size
+from timerd.bench.processes import BenchError, wait_for
+from timerd.bench.receiver import percentile, receiver
+from timerd.bench.subject import CALLBACK, Timerd, instant
+from timerd.bench.system import Handler, deadlines_us, now_us
+from timerd.bench.workloads import check_pending
+from timerd_client import Client, NewTimer
+
+SERIES = 100_000
+LOAD_RATE = 25_000  # series a second that can be expected to be stored
+
+
+def _consume(options: dict[str, Any], handle: Handler, ready: Callable[[], None]) -> None:
+    with Client(**options) as client:
+        events = client.subscribe(CALLBACK)
+        ready()
+        for event in events:
+            handle(f"{event.timer_id} {event.deadline_us}", event.payload)
+            event.ack()
+
+
+def _lateness_ms(
+    timerd: Timerd, series: Iterable[NewTimer], runs: list[tuple[str, int, bytes]]
+) -> list[float]:
+    """`runs` has the timer id, deadline and payload of each event that must come."""
+    due_us = {f"{id} {at_us}": at_us for id, at_us, _ in runs}
+    first_us = min(due_us.values())
+    with receiver(partial(_consume, timerd.options)) as handler:
+        stored = timerd.client.schedule_many(series)
+        check_pending(timerd, len(stored))
+        if handler.start(len(runs)) > first_us:
+            raise BenchError("the first run fell due while series were still being stored")
+        handler.wait()
+        wait_for(lambda: timerd.client.stats().outcomes.get("delivered") == len(runs), "the acks")
+        return handler.arrivals().lateness_ms(due_us, sum(len(run[2]) for run in runs))
+
+
+def _lead_s(count: int) -> float:
+    return 2 + count / LOAD_RATE
+
+
+def every(timerd: Timerd, size: Size) -> list[Figure]:
+    count, every_s, rounds = size.count(SERIES), size.seconds(10), 2
+    timers = load.timers(count, 0, every_s)
+    firsts_us = deadlines_us(timers, now_us() + round(_lead_s(count) * 1e6))
+    firsts = [
+        (id, at_us, payload) for (id, _, payload), at_us in zip(timers, firsts_us, strict=True)
+    ]
+    series = (
+        NewTimer(
+            CALLBACK, id=id, at=instant(at_us), payload=payload, every=every_s, max_runs=rounds
+        )
+        for id, at_us, payload in firsts
+    )
+    runs = [
+        (id, at_us + n * round(every_s * 1e6), payload)
+        for n in range(rounds)
+        for id, at_us, payload in firsts
+    ]
+    p99 = percentile(_lateness_ms(timerd, series, runs), 0.99)
+    return [
+        Figure("series", f"{count:,} series, each every {every_s:g} s: p99 lateness", p99, "ms")
+    ]
+
+
+def cron(timerd: Timerd, size: Size) -> list[Figure]:
+    """A seconds field names a moment that is near, and the next run is a minute later."""
+    timers = load.timers(size.count(SERIES))
+    due_s = math.ceil(time.time() + _lead_s(len(timers)))
+    rule = {"cron": f"{due_s % 60} * * * * *", "timezone": "Europe/Berlin"}
+    series = (NewTimer(CALLBACK, id=id, payload=payload, **rule) for id, _, payload in timers)
+    late = _lateness_ms(timerd, series, [(id, due_s * 10**6, payload) for id, _, payload in timers])
+    label = f"{len(timers):,} cron series due at once: all delivered within"
+    return [Figure("cron", label, late[-1] / 1000, "s")]
