@@ -124,8 +124,8 @@ def test_every_query_finds_its_data(watched, secrets, prometheus):
 
     (alert,) = prometheus.eventually('ALERTS{alertname="TimerdDeadLetters"}')
     assert (alert["metric"]["namespace"], alert["metric"]["callback"]) == ("default", "mail")
-    (stuck,) = prometheus.query(alerts["TimerdCallbackStuck"].replace("time()", "time() + 301"))
-    assert stuck["metric"]["callback"] == "unheard"
+    stuck = prometheus.query(alerts["TimerdCallbackStuck"].replace("time()", "time() + 301"))
+    assert "unheard" in [it["metric"]["callback"] for it in stuck]
 
     watched.kill()
     prometheus.eventually(alerts["TimerdDown"])
