@@ -137,7 +137,8 @@ def lateness(timers: Client, origin: str, log: Path, rate: int, seconds: int) ->
     )
     time.sleep(max(0, start + seconds - time.time()))
     wait_until(lambda: log.read_text().count("\n") >= count, "the healthy origin's events")
-    # nginx cuts its times down to a millisecond, so one is added: these are upper bounds.
+    # nginx cuts its times down to a millisecond, so one is added: each figure is an upper
+    # bound, and coarse enough that percentiles can coincide.
     late = sorted(
         (float(arrived) - datetime.fromisoformat(deadline).timestamp()) * 1000 + 1
         for arrived, deadline in map(str.split, log.read_text().splitlines())

@@ -76,5 +76,7 @@ class Tls:
         reason = getattr(error, "reason", None)
         if reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
             return f"{key} is not the key of the first certificate in {cert}: give a matching pair"
+        if reason == "EE_KEY_TOO_SMALL":
+            return f"{key} is too weak: use RSA of 2,048 bits or more, or ECDSA on P-256"
         detail = f" ({reason})" if reason else ""
         return f"{cert} must hold a certificate and {key} its private key, both as PEM{detail}"
