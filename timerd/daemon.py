@@ -5,10 +5,11 @@ import errno
 import signal
 import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import platformdirs
 import structlog
@@ -42,15 +43,17 @@ _LAST_WORDS_S = 0.25  # for each step after the grace period
 log = structlog.get_logger()
 
 
-async def serve(settings: Settings) -> None:
+async def serve(settings: Settings, misspelt: Mapping[str, str]) -> None:
     """Returns after SIGTERM or Ctrl-C. A second one cuts the grace period short."""
     logs.configure(settings.log_level)
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     async with AsyncExitStack() as stack:
-        daemon = Daemon(settings, stack)
+        daemon = Daemon(settings, stack, await _open_store(settings))
         await daemon.listen()
+        for variable, meant in misspelt.items():
+            log.warning("variable_ignored", variable=variable, did_you_mean=meant)
         process.tune()
         if await daemon.race(daemon.load(), signals.get()):
             await daemon.race(signals.get())
@@ -60,18 +63,18 @@ async def serve(settings: Settings) -> None:
 
 
 class Daemon:
-    def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
+    def __init__(self, settings: Settings, stack: AsyncExitStack, store: Store) -> None:
+        stack.push_async_callback(_briefly, store.close, 5)
         self._settings = settings
         self._stack = stack
+        self._readiness_changed = asyncio.Event()
         self._duties: list[asyncio.Task[None]] = []
         self._gate = Gate(settings.token, settings.tokens_file)
         self._tls = None
         if settings.tls_cert and settings.tls_key:
             self._tls = Tls(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
         self._policy = AddressPolicy(settings.webhook_allow)
-        webhooks = Webhooks(Sender(self._policy, settings.webhook_ca))
-        store = _open_store(settings)
-        stack.push_async_callback(_briefly, store.close, 5)
+        self._webhooks = webhooks = Webhooks(Sender(self._policy, settings.webhook_ca))
         stack.push_async_callback(webhooks.close)
         alarm = Alarm(_clock(settings))
         stack.callback(alarm.close)
@@ -87,6 +90,13 @@ class Daemon:
         self._service = Service(site, self._gate)
         self._grpc = GrpcServer(self._service)
         self._returner = process.Returner()
+        self._node = None
+        if settings.store:
+            from timerd.cluster.node import Node
+
+            self._node = site.cluster = node = Node(settings, store, self._namespaces, self._policy)
+            node.on_readiness = self._readiness_changed.set
+            webhooks.on_late_success = node.pass_on_receipt
 
     async def listen(self) -> None:
         """Probes are answered from here on, while the timers load."""
@@ -113,7 +123,13 @@ class Daemon:
     async def load(self) -> None:
         namespaces, started_s = self._namespaces, time.monotonic()
         self._start_duty(namespaces.committer.run())
-        await namespaces.load_all()
+        if self._node:
+            self._start_duty(self._node.watch())
+            self._start_duty(self._show_readiness())
+            self._stack.push_async_callback(self._node.close)
+            await self._node.join(self._grpc_address, self._http_address)
+        else:
+            await namespaces.load_all()
         await namespaces.watch_disk()
         for duty in (namespaces.tidy, namespaces.watch_disk, self._reread, self._return_memory):
             self._start_duty(_repeat(duty))
@@ -141,27 +157,43 @@ class Daemon:
         return tasks[0] in done
 
     async def wait_for_attempts(self) -> None:
-        self._service.site.stopping = True
-        self._namespaces.set_sending(False)
-        await self._grpc.show_readiness()
-        log.info("stopping", grace_seconds=self._settings.grace_s)
-        namespaces = list(self._namespaces.served.values())
-        for namespace in namespaces:
-            for subscriber in namespace.outlets:
-                namespace.end_when_idle(subscriber, _stopping())
+        """In a cluster, only what no other node can take on is left to wait for here."""
+        node, grace_s = self._node, self._settings.grace_s
+        log.info("stopping", grace_seconds=grace_s)
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._settings.grace_s):
-                for namespace in namespaces:
+            async with asyncio.timeout(grace_s):
+                if node:
+                    await node.hand_over()
+                self._stop_sending()
+                await self._grpc.show_readiness()
+                if node:
+                    await asyncio.gather(node.drain(), self._webhooks.idle())
+                    await node.flush()
+                for namespace in list(self._namespaces.served.values()):
                     await namespace.until(namespace.has_no_attempts)
 
     async def finish(self) -> None:
         """What is still out stays stored, and goes out again after the next start."""
+        self._stop_sending()
         namespaces = list(self._namespaces.served.values())
         for namespace in namespaces:
             for outlet in namespace.outlets.values():
                 outlet.end(_stopping())
         settled = partial(asyncio.gather, *(namespace.settle() for namespace in namespaces))
         await _briefly(settled, 2 * _LAST_WORDS_S)
+
+    def _stop_sending(self) -> None:
+        if not self._service.site.stopping:
+            self._service.site.stopping = True
+            self._namespaces.set_sending(False)
+            for namespace in self._namespaces.served.values():
+                for subscriber in namespace.outlets:
+                    namespace.end_when_idle(subscriber, _stopping())
+
+    async def _show_readiness(self) -> None:
+        while await self._readiness_changed.wait():
+            self._readiness_changed.clear()
+            await self._grpc.show_readiness()
 
     def _start_duty(self, duty: Awaitable[None]) -> None:
         self._duties.append(asyncio.ensure_future(duty))
@@ -172,17 +204,27 @@ class Daemon:
             self._service.recheck_streams()
         if self._tls:
             await asyncio.to_thread(self._tls.refresh)
+        if self._node:
+            await self._node.reread()
 
     async def _return_memory(self) -> None:
         if self._returner.is_due(self._namespaces.commons.budget.used):
             await asyncio.to_thread(self._returner.give_back)
 
 
-def _open_store(settings: Settings) -> Store:
+async def _open_store(settings: Settings) -> Store:
     if settings.memory:
         return MemoryStore()
     if settings.store:
-        raise StartupError("--store takes a postgresql:// URL")
+        if not find_spec("asyncpg"):
+            raise StartupError(
+                "--store needs asyncpg: install timerd with its postgres extra, "
+                "as in pip install '.[postgres]'"
+            )
+        from timerd.store.postgres import PostgresStore
+        from timerd.store.postgres_schema import open_database
+
+        return PostgresStore(await open_database(settings.store.strip()))
     folder = settings.data or platformdirs.user_state_path("timerd")
     if settings.salvage:
         kept, lost, original = salvage(folder)

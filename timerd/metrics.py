@@ -35,6 +35,7 @@ async def render(service: Service, grant: Grant) -> bytes:
         *_of_callbacks(await _most_troubled(visible, now_us), now_us),
         *_of_timers(service, namespaces),
         *_of_daemon(service, namespaces),
+        *_of_cluster(service),
     ]
     return await asyncio.to_thread(generate_latest, _Ready(families))
 
@@ -88,6 +89,12 @@ def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric
     yield _gauge("ready", "1 once timers are loaded, until the daemon stops.", service.ready)
     yield _gauge("paused", "1 if started with --paused.", site.paused)
     yield _gauge("build_info", "The version.", {site.version: 1}, "version")
+
+
+def _of_cluster(service: Service) -> Iterator[Metric]:
+    for name, text, value in service.site.cluster.figures() if service.site.cluster else ():
+        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        yield kind(f"timerd_cluster_{name}", text, value)
 
 
 async def _most_troubled(namespaces: list[Namespace], now_us: int) -> list[tuple[str, Lane]]:

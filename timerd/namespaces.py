@@ -1,7 +1,7 @@
 """The namespaces that this daemon serves: loading them, keeping them in order, letting them go."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import structlog
@@ -38,6 +38,7 @@ class Namespaces:
         self.served: dict[str, Namespace] = {}
         self.sending = False
         self.compactions = 0
+        self.erase: Callable[[Namespace], Awaitable[None]] = self._erase
         self._post = post
         self._loading = asyncio.Lock()
         self._empty_since_us: dict[str, tuple[int, int]] = {}  # and how much it had written
@@ -71,14 +72,16 @@ class Namespaces:
 
     def new(self, name: str) -> Namespace:
         """An empty one, to load a journal into."""
-        return Namespace(name, self.commons, self.alarm, self.committer, self._post)
+        namespace = Namespace(name, self.commons, self.alarm, self.committer, self._post)
+        namespace.may_send = lambda: False
+        return namespace
 
-    def serve(self, namespace: Namespace) -> None:
-        """Starts one that is loaded."""
+    def serve(self, namespace: Namespace, skew_us: int = 0) -> None:
+        """Starts one that is loaded, whose last daemon's clock may have been `skew_us` ahead."""
         namespace.may_send = lambda: self.sending
         self.served[namespace.name] = namespace
         engine = namespace.enter()
-        engine.start()
+        engine.start(skew_us)
         if engine.timers.faulty:
             log.error("series_set_aside", namespace=namespace.name, count=engine.timers.faulty)
 
@@ -103,6 +106,8 @@ class Namespaces:
     async def tidy(self) -> None:
         """Compacts the journals that have grown, one at a time, and drops empty namespaces."""
         for count, namespace in enumerate(list(self.served.values()), 1):
+            if namespace.closed:
+                continue
             try:
                 if namespace.compactor.wanted:
                     await namespace.compactor.compact(namespace.check_open)
@@ -118,10 +123,12 @@ class Namespaces:
         """Deletes an empty namespace, so that it no longer counts towards the limit."""
         async with self._loading:
             if namespace.engine.empty:
-                del self.served[namespace.name]
-                await namespace.close()
-                journal = namespace.journal
-                await compactor.trim(self.committer.store, journal.namespace, journal.position)
+                await self.erase(namespace)
+
+    async def _erase(self, namespace: Namespace) -> None:
+        del self.served[namespace.name]
+        await namespace.close()
+        await compactor.trim(self.committer.store, namespace.name, namespace.journal.position)
 
     async def _load(self, name: str) -> None:
         namespace = self.new(name)

@@ -42,6 +42,10 @@ class Settings:
     data: Path | None
     memory: bool
     store: str | None
+    advertise: Address | None
+    lease_s: float
+    peer_ca: Path | None
+    peer_name: str | None
     salvage: bool
     paused: bool
     manual_clock: bool
@@ -78,3 +82,23 @@ class Settings:
             raise StartupError("--tls-client-ca needs --tls-cert and --tls-key")
         if self.clock_start_us is not None and not self.manual_clock:
             raise StartupError("--clock-start needs --manual-clock")
+        if self.store:
+            self._check_cluster()
+        elif self.advertise or self.peer_ca or self.peer_name:
+            raise StartupError(
+                "--advertise, --peer-ca and --peer-name are for a cluster: give --store"
+            )
+
+    def _check_cluster(self) -> None:
+        if self.manual_clock:
+            raise StartupError("--manual-clock cannot be used with --store: nodes share real time")
+        if not 0.5 <= self.lease_s <= 300:
+            raise StartupError("--lease must be from 500ms to 5m")
+        if (self.peer_ca or self.peer_name) and not self.tls_cert:
+            raise StartupError("--peer-ca and --peer-name need --tls-cert and --tls-key")
+        unusable = self.advertise is not None and not self.advertise.port
+        if unusable or (self.advertise or self.listen).host in ("0.0.0.0", "::"):
+            raise StartupError(
+                "give --advertise the HOST:PORT at which other nodes reach this one's --listen, "
+                "such as node-1:50051"
+            )

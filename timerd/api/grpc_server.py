@@ -1,6 +1,7 @@
 """The gRPC port: the table of RPCs, with the standard health and reflection services."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,8 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from timerd.api.call import Caller
 from timerd.api.operations import write_error
+from timerd.api.routing import HOPS_KEY, OWNER_KEY, REFUSED_KEY, Caller, NotHere
 from timerd.api.rpcs import RPCS, SERVICE, Kind, Rpc
 from timerd.api.service import Service
 from timerd.api.tls import Tls
@@ -91,15 +92,27 @@ class GrpcServer:
             return b""
 
     async def _stream(self, rpc: Rpc, data: bytes, context: Context) -> None:
-        async def write(message: bytes) -> None:
-            await _write(context, message)
-
         try:
-            await self._service.stream(rpc, _caller(context), _parse(rpc, data), write)
+            if not await self._relay(rpc, data, context):
+                write = partial(_write, context)
+                await self._service.stream(rpc, _caller(context), _parse(rpc, data), write)
         except Refusal as refusal:
             _set_status(context, refusal)
 
-    async def _pipeline(self, rpc: Rpc, requests: object, context: Context) -> None:
+    async def _relay(
+        self, rpc: Rpc, requests: bytes | AsyncIterator[bytes], context: Context
+    ) -> bool:
+        write, name_owner = partial(_write, context), partial(_name_owner, context)
+        return await self._service.relay(rpc, _caller(context), requests, write, name_owner)
+
+    async def _pipeline(self, rpc: Rpc, requests: AsyncIterator[bytes], context: Context) -> None:
+        try:
+            if not await self._relay(rpc, requests, context):
+                await self._answer_pipeline(rpc, context)
+        except Refusal as refusal:
+            _set_status(context, refusal)
+
+    async def _answer_pipeline(self, rpc: Rpc, context: Context) -> None:
         """Reads on while earlier messages wait for their commit, so that they share it."""
         answers: asyncio.Queue[_Answer | None] = asyncio.Queue(_PIPELINE_DEPTH)
         reader = asyncio.create_task(self._read_pipeline(rpc, context, answers))
@@ -109,9 +122,8 @@ class GrpcServer:
                 if stored and (refusal := await stored):
                     outcome = self._service.refuse(refusal)
                 if isinstance(outcome, Refusal):
-                    if outcome.code in _ENDS_PIPELINE:
-                        _set_status(context, outcome)
-                        return
+                    if outcome.code in _ENDS_PIPELINE or isinstance(outcome, NotHere):
+                        raise outcome
                     response = pb.PipelineResponse()
                     write_error(response.error, outcome)
                     outcome = response.SerializeToString()
@@ -127,9 +139,12 @@ class GrpcServer:
             self._service.authorize(rpc, caller)
             while isinstance(data := await context.read(), bytes):
                 try:
-                    await answers.put(await self._service.begin(rpc, caller, _parse(rpc, data)))
+                    answer = await self._service.begin(rpc, caller, _parse(rpc, data))
                 except Invalid as refusal:
-                    await answers.put((refusal, None))
+                    answer = refusal, None
+                await answers.put(answer)
+                if isinstance(answer[0], NotHere):
+                    break
         except Refusal as refusal:
             await answers.put((refusal, None))
         except grpc.aio.BaseError:
@@ -139,7 +154,9 @@ class GrpcServer:
 
 def _caller(context: Context) -> Caller:
     metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
-    return Caller(metadata.get("timerd-namespace", "default"), metadata.get("authorization"))
+    # A count in strokes, so that whatever a caller puts there is a number.
+    hops = len(metadata.get(HOPS_KEY, ""))
+    return Caller(metadata.get("timerd-namespace", "default"), metadata.get("authorization"), hops)
 
 
 def _parse(rpc: Rpc, data: bytes) -> Any:
@@ -159,6 +176,15 @@ async def _write(context: Context, message: bytes) -> None:
         raise asyncio.CancelledError from None  # the caller has gone, as gRPC would say next
 
 
+async def _name_owner(context: Context, address: str) -> None:
+    try:
+        await context.send_initial_metadata([(OWNER_KEY, address)])
+    except grpc.aio.BaseError:
+        raise asyncio.CancelledError from None
+
+
 def _set_status(context: Context, refusal: Refusal) -> None:
+    if _caller(context).hops:
+        context.set_trailing_metadata([(REFUSED_KEY, "1")])
     context.set_code(_STATUSES[refusal.code])
     context.set_details(str(refusal))

@@ -36,12 +36,14 @@ class Rpc:
 
 
 async def _list_namespaces(site: Site, grant: Grant) -> pb.ListNamespacesResponse:
-    names = (name for name, served in site.namespaces.served.items() if served.in_use)
+    names = {name for name, served in site.namespaces.served.items() if served.in_use}
+    if site.cluster:
+        names.update(await site.cluster.namespaces())
     return pb.ListNamespacesResponse(namespaces=sorted(filter(grant.covers, names)))
 
 
 async def _get_cluster(site: Site, grant: Grant) -> pb.GetClusterResponse:
-    return pb.GetClusterResponse()
+    return await site.cluster.describe(grant) if site.cluster else pb.GetClusterResponse()
 
 
 _TABLE: dict[str, tuple[Role, Kind, Callable[..., Any]]] = {

@@ -2,14 +2,15 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import structlog
 
 from timerd.api import operations
 from timerd.api.access import Gate, Grant
-from timerd.api.call import Call, Caller, Once, Site, apply_once
+from timerd.api.call import Call, Once, Site, apply_once
+from timerd.api.routing import Caller, Peer, Write
 from timerd.api.rpcs import Kind, Rpc
 from timerd.core.errors import Code, Refusal
 from timerd.core.units import MIB
@@ -21,8 +22,6 @@ __all__ = ["Caller", "Service"]
 _UNSTORED_BYTES = 64 * MIB
 
 log = structlog.get_logger()
-
-Write = Callable[[bytes], Awaitable[None]]
 
 
 class Service:
@@ -37,7 +36,8 @@ class Service:
 
     @property
     def ready(self) -> bool:
-        return self.loaded and not self.site.stopping
+        cluster = self.site.cluster
+        return self.loaded and not self.site.stopping and (cluster is None or cluster.ready)
 
     def authorize(self, rpc: Rpc, caller: Caller) -> Grant:
         grant = self._gate.authenticate(caller.authorization)
@@ -46,6 +46,12 @@ class Service:
 
     async def call(self, rpc: Rpc, caller: Caller, request: Any) -> bytes:
         """A unary call. Returns the response, serialized."""
+        if self.site.cluster and rpc.kind is not Kind.DAEMON:
+            try:
+                if peer := await self.locate(rpc, caller):
+                    return await peer.call(rpc.name, caller, request.SerializeToString())
+            except Exception as error:
+                raise self.refuse(error) from None
         outcome, stored = await self.begin(rpc, caller, request)
         if stored and (refusal := await stored):
             raise self.refuse(refusal)
@@ -92,6 +98,32 @@ class Service:
         except Exception as error:
             raise self.refuse(error) from None
 
+    async def locate(self, rpc: Rpc, caller: Caller) -> Peer | None:
+        """The node to forward to, if any. A caller that is refused here costs no other node."""
+        assert self.site.cluster
+        self._admit(rpc, caller)
+        return await self.site.cluster.locate(caller)
+
+    async def relay(
+        self,
+        rpc: Rpc,
+        caller: Caller,
+        requests: bytes | AsyncIterator[bytes],
+        write: Write,
+        name_owner: Callable[[str], Awaitable[None]],
+    ) -> bool:
+        """Runs a stream at its owner. Returns False at once if that is this daemon."""
+        if not (cluster := self.site.cluster):
+            return False
+        try:
+            peer = await self.locate(rpc, caller)
+            await name_owner((peer or cluster).address)
+            if peer:
+                await peer.relay(rpc.name, caller, requests, write)
+        except Exception as error:
+            raise self.refuse(error) from None
+        return peer is not None
+
     def recheck_streams(self) -> None:
         """Ends those whose tokens are no longer good for them."""
         for rpc, caller, call in self._streams.values():
@@ -116,9 +148,11 @@ class Service:
 
     async def _enter(self, rpc: Rpc, caller: Caller) -> Call:
         grant, namespaces = self._admit(rpc, caller), self.site.namespaces
-        namespace = namespaces.served.get(caller.namespace) or await namespaces.get(
-            caller.namespace
-        )
+        name = caller.namespace
+        if cluster := self.site.cluster:
+            namespace = cluster.local(name)
+        else:
+            namespace = namespaces.served.get(name) or await namespaces.get(name)
         return Call(self.site, grant, namespace, namespace.enter())
 
     def _require_store(self, call: Call, request: Any) -> None:

@@ -1,7 +1,9 @@
 """`timerd serve`."""
 
+import os
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from timerd.settings import Address, Settings
 
 ADDRESS = Parsed("host:port", Address.parse)
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+_CLIENTS_LOOKALIKES = {"TLS_CA", "TLS_CLIENT_CERT", "TLS_CLIENT_KEY"}
 
 
 def _instant_us(text: str) -> int:
@@ -30,13 +33,25 @@ def _flag(name: str, text: str, **details: Any) -> Callable[[Any], Any]:
     )
 
 
+def _misspelt_variables() -> dict[str, str]:
+    """No refusal, as the variables of clients and of Kubernetes share the prefix."""
+    known = {str(flag.envvar).removeprefix("TIMERD_") for flag in serve.params}
+    given = {name.removeprefix("TIMERD_") for name in os.environ if name.startswith("TIMERD_")}
+    return {
+        f"TIMERD_{name}": f"TIMERD_{meant}"
+        for name in sorted(given - known - _CLIENTS_LOOKALIKES)
+        for meant in get_close_matches(name.upper(), known, n=1, cutoff=0.8)
+    }
+
+
 @click.command(
     epilog="""\b
 Examples:
   timerd serve
   timerd serve --memory --manual-clock
   timerd serve --listen 0.0.0.0:50051 --http 0.0.0.0:8051 --tokens-file tokens.txt
-  timerd serve --webhook-allow 127.0.0.1"""
+  timerd serve --webhook-allow 127.0.0.1
+  timerd serve --store postgresql://timerd@localhost/timerd"""
 )
 @_flag("--listen", "Where to serve gRPC.", type=ADDRESS, default="127.0.0.1:50051")
 @_flag(
@@ -53,6 +68,23 @@ Examples:
 )
 @_flag("--memory", "Keep nothing: timers are lost when the daemon stops.", is_flag=True)
 @_flag("--store", "Join the cluster on this PostgreSQL database.", metavar="URL")
+@_flag(
+    "--advertise",
+    "Where other nodes and clients reach this node's gRPC; by default --listen.",
+    type=ADDRESS,
+)
+@_flag(
+    "--lease",
+    "How long a node may be silent before others take over from it.",
+    type=DURATION,
+    default="3s",
+)
+@_flag("--peer-ca", "Trust this authority for other nodes; by default the public ones.", type=FILE)
+@_flag(
+    "--peer-name",
+    "The name in other nodes' certificates; by default the host that they advertise.",
+    metavar="HOST",
+)
 @_flag("--salvage", "Set a damaged store aside, and keep all that can be read.", is_flag=True)
 @_flag("--paused", "Fire nothing, for restores.", is_flag=True)
 @_flag("--grace", "How long a stop waits for attempts that are out.", type=DURATION, default="25s")
@@ -100,19 +132,24 @@ Examples:
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     default="info",
 )
-def serve(grace: timedelta, clock_start: int | None, **flags: Any) -> None:
+def serve(grace: timedelta, lease: timedelta, clock_start: int | None, **flags: Any) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C."""
     if grace < timedelta(0):
         raise click.ClickException("--grace must not be negative")
     if flags["max_memory"] is not None and flags["max_memory"] < MIB:
         raise click.ClickException("--max-memory must be 1MiB or more, such as 512MiB")
     try:
-        settings = Settings(grace_s=grace.total_seconds(), clock_start_us=clock_start, **flags)
+        settings = Settings(
+            grace_s=grace.total_seconds(),
+            lease_s=lease.total_seconds(),
+            clock_start_us=clock_start,
+            **flags,
+        )
         # Imported here, so that help and bad settings are answered at once.
         import uvloop
 
         from timerd import daemon
 
-        uvloop.run(daemon.serve(settings))
+        uvloop.run(daemon.serve(settings, _misspelt_variables()))
     except StartupError as error:
         raise click.ClickException(str(error)) from None

@@ -12,13 +12,25 @@ from timerd.store.committer import Journal
 _SLICE_BYTES = 64 * 1024
 
 
-async def load(store: Store, journal: Journal, engine: Engine) -> None:
-    """Replays the rows after `journal.position`, in slices. Raises `Damaged` at a gap."""
+class Gap(Damaged):
+    """For a follower this need be no damage: a compaction may have outrun it."""
+
+
+async def load(store: Store, journal: Journal, engine: Engine, through: int | None = None) -> None:
+    """Replays the rows after `journal.position`, in slices: all, or at least up to `through`.
+
+    An empty engine may start at any first row, as rows are trimmed only behind a snapshot.
+    """
     unbroken = 0
-    while rows := await store.read(journal.namespace, journal.position):
+    while through is None or journal.position < through:
+        rows = await store.read(journal.namespace, journal.position)
+        if not rows and through is None:
+            return
+        if not rows:
+            raise Gap(f"row {journal.position + 1} is missing")
         for row in rows:
             if journal.position and row.position != journal.position + 1:
-                raise Damaged(f"row {journal.position + 1} is missing")
+                raise Gap(f"row {journal.position + 1} is missing")
             try:
                 recovery.replay(engine, row.data)
             except msgspec.DecodeError:

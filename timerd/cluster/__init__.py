@@ -1,0 +1,10 @@
+"""Several daemons on one PostgreSQL database, which does all the agreeing.
+
+registry     the statements on nodes and leases, and the view that they give
+membership   this node's lease on its life, and its latest view
+placement    who should own and follow what, given a view
+replicas     the journals that this node loads or follows
+ownership    taking namespaces on, and giving them up
+forwarding   calls that go on to another node
+node         puts them together
+"""

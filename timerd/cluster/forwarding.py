@@ -1,0 +1,163 @@
+"""Passes calls on to the node that owns their namespace.
+
+A node has no rights of its own at another. It sends the caller's authorization along and the
+owner checks that, so there is nothing to forge.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import grpc
+import structlog
+
+from timerd.api.routing import HOPS_KEY, REFUSED_KEY, Caller, Write
+from timerd.api.rpcs import SERVICE
+from timerd.api.watched import Watched
+from timerd.core.errors import Code, Refusal, StartupError
+from timerd.settings import Settings
+from timerd_client.v1 import timers_pb2 as pb
+
+_OPTIONS = {
+    "grpc.enable_http_proxy": 0,
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.max_receive_message_length": -1,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1_000,
+    "grpc.min_reconnect_backoff_ms": 3_000,  # which is the time limit of a connection attempt
+    "grpc.keepalive_time_ms": 5_000,
+    "grpc.keepalive_timeout_ms": 5_000,
+    "grpc.http2.ping_timeout_ms": 5_000,
+    "grpc.http2.max_pings_without_data": 0,
+}
+
+log = structlog.get_logger()
+
+
+class Dialer:
+    """Opens channels. With TLS a node shows other nodes the certificate that it serves with."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._options: dict[str, int | str] = {**_OPTIONS}
+        self._credentials: Watched[grpc.ChannelCredentials] | None = None
+        if settings.peer_name:
+            self._options["grpc.ssl_target_name_override"] = settings.peer_name
+        if settings.tls_cert and settings.tls_key:
+            files = {"--tls-cert": settings.tls_cert, "--tls-key": settings.tls_key}
+            if settings.peer_ca:
+                files["--peer-ca"] = settings.peer_ca
+            self._credentials = Watched(files, _credentials)
+
+    async def refresh(self) -> bool:
+        """Whether the files have changed."""
+        return self._credentials is not None and await asyncio.to_thread(self._credentials.refresh)
+
+    def open(self, address: str) -> grpc.aio.Channel:
+        options = list(self._options.items())
+        if self._credentials:
+            return grpc.aio.secure_channel(address, self._credentials.value, options)
+        return grpc.aio.insecure_channel(address, options)
+
+
+def _credentials(cert: bytes, key: bytes, ca: bytes | None = None) -> grpc.ChannelCredentials:
+    if ca is not None and b"-----BEGIN CERTIFICATE-----" not in ca:
+        raise StartupError("--peer-ca must hold certificates as PEM")
+    return grpc.ssl_channel_credentials(ca, key, cert)
+
+
+class Peer:
+    """Another node. Its methods raise nothing but `Refusal`."""
+
+    def __init__(self, address: str, dialer: Dialer) -> None:
+        self.address = address
+        self._dialer = dialer
+        self._channels = [dialer.open(address)]
+        self._calls: set[Any] = set()
+        self._subscriptions: dict[Any, tuple[Caller, str]] = {}
+        self._closed = False
+
+    def redial(self) -> None:
+        """Streams stay on the channel that they have."""
+        self._channels.append(self._dialer.open(self.address))
+
+    async def call(self, name: str, caller: Caller, request: bytes) -> bytes:
+        with self._start("unary_unary", name, caller, request) as call:
+            response: bytes = await call
+            return response
+
+    async def relay(
+        self, name: str, caller: Caller, requests: bytes | AsyncIterator[bytes], write: Write
+    ) -> None:
+        """Requests go on as they come, whatever has been answered."""
+        shape = "unary_stream" if isinstance(requests, bytes) else "stream_stream"
+        opened = False
+        with self._start(shape, name, caller, requests) as call:
+            while isinstance(response := await call.read(), bytes):
+                if name == "Subscribe" and not opened:
+                    opened = True
+                    opening = pb.SubscribeResponse.FromString(response)
+                    self._subscriptions[call] = caller, opening.subscription_id
+                await write(response)
+            if opened and call not in self._subscriptions:  # `drain` ended it, and not its user
+                raise Refusal(Code.UNAVAILABLE, "timerd is stopping; subscribe again shortly")
+
+    async def drain(self) -> None:
+        """Lets the subscribers that come through this node finish what they hold."""
+
+        async def drain_one(call: Any, caller: Caller, subscription: str) -> None:
+            request = pb.DrainRequest(subscription_id=subscription).SerializeToString()
+            with suppress(Refusal):
+                await self.call("Drain", caller, request)
+                await call.code()
+
+        subscriptions, self._subscriptions = self._subscriptions, {}
+        await asyncio.gather(*(drain_one(call, *rest) for call, rest in subscriptions.items()))
+
+    async def close(self) -> None:
+        """Ends the calls that are out, which a frozen node would never do."""
+        self._closed = True
+        for call in list(self._calls):
+            call.cancel()
+        for channel in self._channels:
+            await channel.close()
+
+    @contextmanager
+    def _start(self, shape: str, name: str, caller: Caller, requests: object) -> Iterator[Any]:
+        if self._closed:
+            raise self._unreachable("it has left the cluster")
+        method = getattr(self._channels[-1], shape)(f"/{SERVICE.full_name}/{name}")
+        call = method(requests, metadata=_metadata(caller))
+        self._calls.add(call)
+        try:
+            yield call
+        except grpc.aio.AioRpcError as error:
+            if REFUSED_KEY in (error.trailing_metadata() or ()):
+                raise Refusal(Code(error.code().value[0]), error.details() or "") from None
+            raise self._unreachable(error.details() or error.code().name) from None
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if self._closed and task and not task.cancelling():
+                raise self._unreachable("it has left the cluster") from None
+            raise
+        finally:
+            self._calls.remove(call)
+            self._subscriptions.pop(call, None)
+            call.cancel()
+
+    def _unreachable(self, cause: str) -> Refusal:
+        log.warning("forwarding_failed", to=self.address, error=cause)
+        return Refusal(
+            Code.UNAVAILABLE,
+            "the node that owns the namespace cannot be reached just now. A change may still "
+            "take effect: send it again with the same request_id",
+        )
+
+
+def _metadata(caller: Caller) -> list[tuple[str, str]]:
+    metadata = [("timerd-namespace", caller.namespace), (HOPS_KEY, "|" * (caller.hops + 1))]
+    # An HTTP header can hold what gRPC's metadata cannot, but a token cannot.
+    authorization = (caller.authorization or "").strip().replace("\t", " ")
+    if authorization and authorization.isascii() and authorization.isprintable():
+        metadata.append(("authorization", authorization))
+    return metadata

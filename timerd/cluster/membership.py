@@ -1,0 +1,135 @@
+"""This node's lease on its life, and its latest view of the cluster."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from timerd.cluster.registry import Registry, View
+from timerd.store.base import StoreError
+
+# The rest allows for clocks that run at different rates, and for an event on its way out.
+_TRUSTED_SHARE = 0.9
+_RENEWALS_PER_LEASE = 10
+_LONGEST_TICK_S = 0.3
+
+# On Linux the monotonic clock stands still while the machine is suspended. This one does not.
+_now_s = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+log = structlog.get_logger()
+
+
+class Membership:
+    def __init__(self, registry: Registry, lease_s: float) -> None:
+        self.id = ""
+        self.view = View()
+        self.tick_s = min(lease_s / _RENEWALS_PER_LEASE, _LONGEST_TICK_S)
+        self.clock_offset_s = 0.0  # how far this node's clock is ahead of the database's
+        self.lapses = 0
+        self.on_view: Callable[[], None] = lambda: None
+        self.on_lapse: Callable[[], None] = lambda: None
+        self.on_regain: Callable[[], None] = lambda: None
+        self.on_expulsion: Callable[[], None] = lambda: None
+        self._registry = registry
+        self._lease_s = lease_s
+        self._good_until_s = 0.0
+        self._renewed_s = 0.0
+        self._in_touch_since_s = 0.0
+        self._lapse: asyncio.TimerHandle | None = None
+        self._expel = False
+        self._news = asyncio.Event()
+        self._refreshing = asyncio.Lock()
+        self._refreshes = 0
+
+    def leased(self) -> bool:
+        """Whether no other node can have taken over from this one."""
+        return _now_s() < self._good_until_s
+
+    async def join(self, address: str, endpoints: list[str]) -> None:
+        self._address, self._endpoints = address, endpoints
+        await self._renew()
+        await self.refresh()
+
+    async def keep_lease(self) -> None:
+        while True:
+            await asyncio.sleep(self.tick_s)
+            try:
+                await self._renew()
+            except StoreError as error:
+                log.error("lease_not_renewed", error=str(error))
+
+    async def keep_view(self) -> None:
+        """Apart from renewals, which must wait for nothing. Each prompts what is still to do."""
+        while True:
+            await self._news.wait()
+            self._news.clear()
+            with suppress(StoreError):
+                if self._expel:
+                    self._expel = False
+                    for node in await self._registry.expel_expired():
+                        log.warning("node_expired", node=node)
+                await self.refresh()
+
+    async def refresh(self) -> None:
+        """Makes `view` no older than this call. Those who call at once share one statement."""
+        begun = self._refreshes
+        async with self._refreshing:
+            if self._refreshes > begun + 1:
+                return
+            view = await self._registry.view(self.view)
+            self._refreshes += 1
+            if view is not self.view:
+                self.view = view
+                self.on_view()
+
+    async def leave(self) -> None:
+        """Lets the others take over at once."""
+        self._good_until_s = 0.0
+        if self._lapse:
+            self._lapse.cancel()
+        await self._registry.leave(self.id)
+
+    async def _renew(self) -> None:
+        if not self.id:
+            node = secrets.token_hex(4)
+            await self._registry.join(node, self._lease_s, self._address, self._endpoints)
+            self.id = node
+            log.info("joined", node=node, address=self._address)
+        # The lease is counted from before the database can have begun to count it.
+        asked_s, wall_s = _now_s(), time.time()
+        pulse = await self._registry.renew(self.id, self._lease_s)
+        if not pulse.alive:
+            log.error("expelled", node=self.id)
+            self.id, self._good_until_s = "", 0.0
+            self.on_expulsion()
+            return
+        now_s = _now_s()
+        if now_s - asked_s < self.tick_s / 4:
+            self.clock_offset_s = wall_s + (now_s - asked_s) / 2 - pulse.clock_us / 1e6
+        if now_s - self._renewed_s > self._lease_s / 2:
+            self._in_touch_since_s = now_s
+        self._renewed_s = now_s
+        self._extend(asked_s + _TRUSTED_SHARE * self._lease_s)
+        # After a fault of the database all leases have run out. The others get time to renew too.
+        self._expel = pulse.any_expired and now_s - self._in_touch_since_s > self._lease_s
+        if self._expel or pulse.revision != self.view.revision:
+            self._news.set()
+
+    def _extend(self, until_s: float) -> None:
+        regained = not self.leased()
+        self._good_until_s = until_s
+        if self._lapse:
+            self._lapse.cancel()
+        self._lapse = asyncio.get_running_loop().call_later(until_s - _now_s(), self._run_out)
+        if regained:
+            self.on_regain()
+
+    def _run_out(self) -> None:
+        self._good_until_s = 0.0
+        self.lapses += 1
+        log.error("lease_lapsed", node=self.id)
+        self.on_lapse()

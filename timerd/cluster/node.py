@@ -1,0 +1,294 @@
+"""This daemon as one node of a cluster: it joins, finds the owner for each call, and leaves."""
+
+import asyncio
+import ipaddress
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+import structlog
+
+from timerd.api.access import Grant
+from timerd.api.routing import Caller, Figure, NotHere
+from timerd.cluster.forwarding import Dialer, Peer
+from timerd.cluster.membership import Membership
+from timerd.cluster.ownership import Ownership
+from timerd.cluster.registry import Registry
+from timerd.cluster.tasks import Tasks
+from timerd.core import limits
+from timerd.core.errors import Code, Refusal, StartupError
+from timerd.delivery.addresses import AddressPolicy
+from timerd.namespace import Namespace
+from timerd.namespaces import Namespaces
+from timerd.settings import Address, Settings
+from timerd.store.base import Store, StoreError
+from timerd.store.postgres import PostgresStore
+from timerd_client.v1 import timers_pb2 as pb
+
+# A call may reach the old owner just after a hand-over, which then passes it on.
+_MOST_HOPS = 2
+# A call waits this long for a namespace that is on the move.
+_MOVE_S = 2.0
+_GOODBYE_S = 0.5
+_NO_DATABASE = "this node cannot reach its database just now; try again shortly"
+_MOVING = "the namespace is moving to another node, or loading there; try again shortly"
+
+log = structlog.get_logger()
+
+
+class Node:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        namespaces: Namespaces,
+        policy: AddressPolicy,
+    ) -> None:
+        assert isinstance(store, PostgresStore)
+        self.address = ""
+        self.on_readiness: Callable[[], None] = lambda: None
+        self._settings = settings
+        self._store = store
+        self._namespaces = namespaces
+        self._policy = policy
+        self._tasks = tasks = Tasks()
+        self._dialer = Dialer(settings)
+        self._registry = registry = Registry(store.database)
+        self._membership = membership = Membership(registry, settings.lease_s)
+        self._ownership = Ownership(
+            namespaces, store, registry, membership, tasks, settings.grace_s
+        )
+        self.pass_on_receipt = self._ownership.pass_on_receipt
+        self._peers: dict[str, Peer] = {}
+        self._forbidden: set[str] = set()
+        self._being_made: dict[str, str] = {}  # the owners of namespaces that no view has yet
+        self._forwarded = 0
+        self._leaving = False
+        membership.on_view = self._take_view
+        membership.on_lapse = self._lapsed
+        membership.on_regain = self._regained
+        membership.on_expulsion = self._ownership.lose_all
+
+    @property
+    def ready(self) -> bool:
+        return self._membership.leased() and not self._leaving
+
+    async def join(self, grpc: Address, http: Address) -> None:
+        """Returns once it has loaded the namespaces that had no owner."""
+        advertised = self._settings.advertise or grpc
+        self.address = str(advertised)
+        endpoints = await asyncio.to_thread(_endpoints, advertised, grpc, http)
+        membership, ownership = self._membership, self._ownership
+        try:
+            await membership.join(self.address, endpoints)
+            self._tasks.start(membership.keep_lease())
+            await ownership.follow_plan()
+        except StoreError as error:
+            raise StartupError(f"cannot join the cluster of --store: {error}") from None
+        replicas = ownership.replicas
+        for duty in (membership.keep_view, ownership.run, replicas.tail, replicas.tidy):
+            self._tasks.start(duty())
+        while ownership.loading:
+            await ownership.changed()
+
+    async def watch(self) -> None:
+        """Ends only by raising a fault of the node's background work."""
+        await self._tasks.watch()
+
+    async def reread(self) -> None:
+        if await self._dialer.refresh():
+            for peer in self._peers.values():
+                peer.redial()
+
+    async def hand_over(self) -> None:
+        """Serves each namespace until its next owner is warm. Returns if there can be none."""
+        membership = self._membership
+        self._leaving = True
+        self.on_readiness()
+        with suppress(StoreError):
+            if membership.leased():
+                await self._registry.mark_leaving(membership.id)
+                await membership.refresh()
+                while self._has_heirs() and self._owned()[membership.id]:
+                    await self._ownership.changed()
+                if self._has_heirs():  # the others forward here until they have seen the change
+                    await asyncio.sleep(2 * membership.tick_s)
+
+    async def drain(self) -> None:
+        await asyncio.gather(*(peer.drain() for peer in list(self._peers.values())))
+
+    async def flush(self) -> None:
+        while self._ownership.has_receipts and self._membership.leased():
+            await self._ownership.changed()
+
+    async def close(self) -> None:
+        self._namespaces.set_sending(False)
+        await self._tasks.cancel()
+        for peer in list(self._peers.values()):
+            await peer.close()
+        with suppress(StoreError, TimeoutError):
+            await asyncio.wait_for(self._membership.leave(), _GOODBYE_S)
+
+    async def locate(self, caller: Caller) -> Peer | None:
+        name = caller.namespace
+        if self._ownership.serves(name):
+            return None
+        if caller.hops or not (peer := self._owner(name)):
+            limits.check_namespace(name)
+            try:
+                with self._using_database():
+                    peer = await asyncio.wait_for(self._find(name), _MOVE_S)
+            except TimeoutError:
+                raise NotHere(_MOVING) from None
+        if peer:
+            if caller.hops >= _MOST_HOPS:
+                raise NotHere(_MOVING)
+            self._forwarded += 1
+        return peer
+
+    def local(self, name: str) -> Namespace:
+        if not self._membership.leased():
+            raise NotHere(_NO_DATABASE)
+        if not self._ownership.serves(name):
+            raise NotHere(_MOVING)
+        return self._namespaces.served[name]
+
+    async def namespaces(self) -> list[str]:
+        with self._using_database():
+            return await self._store.namespaces()
+
+    async def describe(self, grant: Grant) -> pb.GetClusterResponse:
+        with self._using_database():
+            await self._membership.refresh()
+        view = self._membership.view
+        response = pb.GetClusterResponse(node_id=self._membership.id)
+        for node, member in view.members.items():
+            shown = response.nodes.add(id=node, address=member.address, leaving=member.leaving)
+            shown.started.FromMicroseconds(member.started_us)
+        for name, lease in view.leases.items():
+            if grant.covers(name):
+                owner = lease.owner if lease.owner in view.members else ""
+                follower = lease.follower if view.is_followed(lease) else ""
+                response.placements.add(
+                    namespace=name, owner=owner, follower=follower, epoch=lease.epoch
+                )
+        return response
+
+    def figures(self) -> Iterator[Figure]:
+        membership, ownership, view = self._membership, self._ownership, self._membership.view
+        leases = view.leases.values()
+        mine = [lease for lease in leases if lease.owner == membership.id]
+        unserved = sum(lease.owner not in view.members for lease in leases)
+        unserved += len(mine) - len(self._namespaces.served)
+        unfollowed = sum(not view.is_followed(lease) for lease in mine)
+        followed = sum(lease.follower == membership.id != lease.owner for lease in leases)
+        offset_s = membership.clock_offset_s
+        yield Figure("nodes", "Nodes in the cluster, as this one sees it.", len(view.members))
+        yield Figure("leased", "1 while this node's lease is good.", membership.leased())
+        yield Figure("lease_lapses_total", "Times that its lease ran out.", membership.lapses)
+        yield Figure("unserved_namespaces", "With no owner, or not yet loaded here.", unserved)
+        yield Figure("unfollowed_namespaces", "Owned here, with no warm follower.", unfollowed)
+        yield Figure("followed_namespaces", "Namespaces that this node follows.", followed)
+        yield Figure("takeovers_total", "Namespaces taken from another node.", ownership.takeovers)
+        yield Figure("reloads_total", "Copies outrun by a compaction.", ownership.replicas.reloads)
+        yield Figure("forwarded_total", "Calls and streams sent to their owner.", self._forwarded)
+        yield Figure(
+            "statements_total", "Statements sent to PostgreSQL.", self._store.database.statements
+        )
+        yield Figure("clock_offset_seconds", "This node's clock less the database's.", offset_s)
+
+    @contextmanager
+    def _using_database(self) -> Iterator[None]:
+        if not self._membership.leased():
+            raise NotHere(_NO_DATABASE)
+        try:
+            yield
+        except StoreError:
+            raise NotHere(_NO_DATABASE) from None
+
+    def _owner(self, name: str) -> Peer | None:
+        lease = self._membership.view.leases.get(name)
+        return self._peers.get(lease.owner) if lease else None
+
+    async def _find(self, name: str) -> Peer | None:
+        # Shielded, because a statement that is given up costs its connection.
+        await asyncio.shield(self._membership.refresh())
+        while not self._ownership.serves(name):
+            if peer := self._owner(name):
+                return peer
+            if name in self._ownership.damaged:
+                raise NotHere("the namespace's journal is damaged; the daemon's log says more")
+            if name in self._membership.view.leases:
+                await self._ownership.changed()
+            else:
+                await asyncio.shield(self._make(name))
+        return None
+
+    async def _make(self, name: str) -> None:
+        """A namespace needs no set-up: naming it makes it, on the node that has the fewest."""
+        view, me = self._membership.view, self._membership.id
+        if len(view.leases) + len(self._being_made) >= limits.NAMESPACES:
+            message = f"a cluster takes {limits.NAMESPACES:,} namespaces"
+            raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+        owned = self._owned() + Counter(self._being_made.values())
+        staying = [node for node, member in view.members.items() if not member.leaving]
+        lightest = min(staying, key=lambda node: (owned[node], node != me), default=me)
+        try:
+            await self._registry.create(name, self._being_made.setdefault(name, lightest))
+            await self._membership.refresh()
+        finally:
+            self._being_made.pop(name, None)
+
+    def _owned(self) -> Counter[str]:
+        return Counter(lease.owner for lease in self._membership.view.leases.values())
+
+    def _has_heirs(self) -> bool:
+        members, me = self._membership.view.members, self._membership.id
+        others = any(not member.leaving for node, member in members.items() if node != me)
+        return others and self._membership.leased()
+
+    def _take_view(self) -> None:
+        members = self._membership.view.members
+        for node in self._peers.keys() - members.keys():
+            self._tasks.start(self._peers.pop(node).close())
+        for node, member in members.items():
+            # One with this address is this node, or one that ran here before it.
+            if node not in self._peers and member.address != self.address:
+                self._peers[node] = Peer(member.address, self._dialer)
+            for endpoint in set(member.endpoints) - self._forbidden:
+                self._forbidden.add(endpoint)
+                self._policy.forbid_own(*Address.parse(endpoint))
+        self._ownership.take_view()
+
+    def _lapsed(self) -> None:
+        self._ownership.turn_away()
+        self.on_readiness()
+
+    def _regained(self) -> None:
+        self._namespaces.wake()
+        self.on_readiness()
+
+
+def _endpoints(advertised: Address, grpc: Address, http: Address) -> list[str]:
+    """Each IP address and port at which another node could reach this one's ports."""
+    interfaces = [
+        address.address.partition("%")[0]
+        for addresses in psutil.net_if_addrs().values()
+        for address in addresses
+        if address.family in (socket.AF_INET, socket.AF_INET6)
+    ]
+    endpoints = set()
+    for address in (advertised, advertised._replace(port=http.port), grpc, http):
+        try:
+            found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            log.warning("address_unresolved", address=str(address))
+            continue
+        for *_, (host, *_) in found:
+            everywhere = ipaddress.ip_address(host).is_unspecified
+            endpoints |= {
+                Address(ip, address.port) for ip in (interfaces if everywhere else [host])
+            }
+    return sorted(map(str, endpoints))

@@ -1,0 +1,263 @@
+"""Takes namespaces on and gives them up, until this node's part matches the plan.
+
+There is one way to become an owner: a view shows this node's id on a lease, under an epoch that
+it has not held before. A new namespace, a hand-over and a takeover all just write that lease.
+"""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from timerd.cluster import placement
+from timerd.cluster.membership import Membership
+from timerd.cluster.placement import Place
+from timerd.cluster.registry import Lease, Registry, Transfer, View
+from timerd.cluster.replicas import Replicas
+from timerd.cluster.tasks import Tasks
+from timerd.core.errors import Code, Refusal
+from timerd.core.units import MILLISECOND, SECOND
+from timerd.namespace import Namespace
+from timerd.namespaces import Namespaces
+from timerd.store.base import Damaged, StoreError
+from timerd.store.committer import unconfirmed
+from timerd.store.postgres import PostgresStore
+
+# How far ahead the last owner's clock may have been. What it could have sent is TOO_LATE here.
+CLOCK_SKEW_US = 500 * MILLISECOND
+# A hand-over waits this long for the attempts that are out. The rest can end at the new owner.
+_QUIET_S = 0.2
+_DAMAGED_PAUSE_S = 2.0
+
+log = structlog.get_logger()
+
+
+class Ownership:
+    def __init__(
+        self,
+        namespaces: Namespaces,
+        store: PostgresStore,
+        registry: Registry,
+        membership: Membership,
+        tasks: Tasks,
+        grace_s: float,
+    ) -> None:
+        self.replicas = Replicas(namespaces, store, tasks)
+        self.takeovers = 0
+        self.damaged: set[str] = set()
+        self._namespaces = namespaces
+        self._store = store
+        self._registry = registry
+        self._membership = membership
+        self._tasks = tasks
+        self._grace_us = round(grace_s * SECOND)
+        self._adopting: set[str] = set()
+        self._handing_over: set[str] = set()
+        self._closing: set[str] = set()  # of those, the ones that take no more calls
+        # Epochs that it has let go of. A transfer may be on its way, so they are never held again.
+        self._spent: dict[str, int] = {}
+        self._receipts: list[tuple[str, str]] = []
+        self._planned: tuple[View, dict[str, Place]] = View(), {}
+        self._work = asyncio.Event()
+        self._change = asyncio.Event()
+        self.replicas.on_warm = self._work.set
+        namespaces.erase = self._erase
+
+    @property
+    def loading(self) -> bool:
+        return bool(self._adopting - self.damaged)
+
+    @property
+    def has_receipts(self) -> bool:
+        return bool(self._receipts)
+
+    def serves(self, name: str) -> bool:
+        return name in self._store.epochs and name not in self._closing
+
+    async def changed(self) -> None:
+        """Waits for the next change of the view, or of what is served here."""
+        await self._change.wait()
+
+    def announce(self) -> None:
+        self._work.set()
+        self._wake_waiters()
+
+    def take_view(self) -> None:
+        """Does all that needs no plan."""
+        leases, me = self._membership.view.leases, self._membership.id
+        for name, epoch in list(self._store.epochs.items()):
+            if name not in leases or leases[name].epoch != epoch:
+                self._lose(self._namespaces.served[name])
+        self._spent = {
+            name: epoch
+            for name, epoch in self._spent.items()
+            if name in leases and leases[name].epoch == epoch
+        }
+        self.damaged = {name for name in self.damaged if self._is_mine(name)}
+        for name, lease in leases.items():
+            taken = name in self._store.epochs or name in self._spent or name in self._adopting
+            if lease.owner == me and not taken:
+                self._adopting.add(name)
+                self._tasks.start(self._adopt(name, lease))
+        self.announce()
+
+    def lose_all(self) -> None:
+        for namespace in list(self._namespaces.served.values()):
+            self._lose(namespace)
+
+    def turn_away(self) -> None:
+        """With no lease, callers are better off at another node than waiting here."""
+        refusal = Refusal(Code.UNAVAILABLE, "this node has lost its database; subscribe again")
+        for namespace in self._namespaces.served.values():
+            namespace.journal.fail_waiters(unconfirmed())
+            for outlet in namespace.outlets.values():
+                outlet.end(refusal)
+        self.announce()
+
+    def pass_on_receipt(self, namespace: str, receipt: str) -> None:
+        self._receipts.append((namespace, receipt))
+        self._work.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            try:
+                await self.follow_plan()
+            except StoreError:
+                self._work.set()
+            self._wake_waiters()
+            await asyncio.sleep(self._membership.tick_s / 10)
+
+    async def follow_plan(self) -> None:
+        view, me = self._membership.view, self._membership.id
+        if view is not self._planned[0]:
+            self._planned = view, await asyncio.to_thread(placement.plan, view)
+        if me != self._membership.id or me not in view.members:
+            return
+        places, epochs = self._planned[1], self._store.epochs
+        copies, transfers, warm = {}, [], []
+        for name, lease in view.leases.items():
+            owner, second, moving = places.get(name) or Place("", "", False)
+            ripe = moving and lease.follower == second
+            if name in epochs:
+                if ripe and epochs[name] == lease.epoch and name not in self._handing_over:
+                    self._handing_over.add(name)
+                    self._tasks.start(self._hand_over(self._namespaces.served[name]))
+            elif lease.owner == me and self._spent.get(name) == lease.epoch:
+                if name not in self._handing_over:
+                    transfers.append(Transfer(name, lease.epoch, second if ripe else me))
+            elif me in (owner, second, lease.follower):
+                copies[name] = lease
+                if owner == me != lease.owner:
+                    transfers.append(Transfer(name, lease.epoch, me))
+                elif second == me != lease.follower and self.replicas.is_warm(name):
+                    warm.append(name)
+        if view is self._membership.view:  # an older one could throw away a copy that is needed
+            self.replicas.keep(copies)
+        if transfers:
+            await self._registry.transfer(transfers)
+        if warm:
+            await self._registry.follow(me, warm)
+        if await self._exchange_receipts(view) or transfers or warm:
+            await self._membership.refresh()
+
+    async def _exchange_receipts(self, view: View) -> bool:
+        """Returns whether there were any."""
+        if leaving := self._receipts[:]:
+            await self._registry.leave_receipts(leaving)
+            del self._receipts[: len(leaving)]
+        served = self._namespaces.served
+        if names := [name for name in view.with_receipts if name in served]:
+            for name, receipt in await self._registry.take_receipts(names):
+                if namespace := served.get(name):
+                    namespace.enter().attempts.finish([receipt])
+                else:
+                    self.pass_on_receipt(name, receipt)
+        return bool(leaving or names)
+
+    def _wake_waiters(self) -> None:
+        self._change.set()
+        self._change = asyncio.Event()
+
+    def _is_mine(self, name: str) -> bool:
+        lease = self._membership.view.leases.get(name)
+        return lease is not None and lease.owner == self._membership.id
+
+    async def _adopt(self, name: str, lease: Lease) -> None:
+        """Nobody else can append under this epoch, so the lease's position is the last."""
+        while self._is_mine(name):
+            try:
+                namespace = await self.replicas.take(name, lease)
+            except Damaged as error:
+                self.damaged.add(name)
+                remedy = self._store.remedy()
+                log.error("journal_damaged", namespace=name, error=str(error), remedy=remedy)
+                self.announce()
+                await asyncio.sleep(_DAMAGED_PAUSE_S)
+            except StoreError:
+                await asyncio.sleep(self._membership.tick_s)
+            else:
+                if self._is_mine(name) and self._membership.view.leases[name].epoch == lease.epoch:
+                    self._serve(namespace, lease)
+                    break
+                await namespace.close()
+            lease = self._membership.view.leases.get(name, lease)
+        self._adopting.remove(name)
+        self.announce()
+
+    def _serve(self, namespace: Namespace, lease: Lease) -> None:
+        namespaces, leased = self._namespaces, self._membership.leased
+        self._store.epochs[namespace.name] = lease.epoch
+        self.damaged.discard(namespace.name)
+        namespaces.serve(namespace, skew_us=CLOCK_SKEW_US)
+        namespace.may_send = lambda: namespaces.sending and leased()
+        namespace.journal.on_lost = lambda: self._lose(namespace)
+        if lease.position:
+            self.takeovers += 1
+            count = namespace.engine.timers.count
+            log.info("namespace_taken", namespace=namespace.name, epoch=lease.epoch, timers=count)
+
+    async def _hand_over(self, namespace: Namespace) -> None:
+        """Stores what the next owner should know, and lets go. `follow_plan` does the transfer."""
+        name, served = namespace.name, self._namespaces.served
+        namespace.may_send = lambda: False
+        with suppress(TimeoutError):
+            await asyncio.wait_for(namespace.until(namespace.has_no_attempts), _QUIET_S)
+        with suppress(Refusal):
+            await namespace.finish(namespace.engine.attempts.put_off(self._grace_us))
+            if served.get(name) is namespace:
+                self._closing.add(name)  # calls wait, so that the commits come to an end
+                while not (namespace.closed or namespace.journal.records.clean):
+                    await namespace.confirm()
+        if self._release(namespace):
+            log.info("namespace_handed_over", namespace=name)
+        self._closing.discard(name)
+        self._handing_over.remove(name)
+
+    def _lose(self, namespace: Namespace) -> None:
+        if self._release(namespace):
+            log.warning("namespace_lost", namespace=namespace.name)
+
+    def _release(self, namespace: Namespace) -> bool:
+        """Returns whether it was still served."""
+        name = namespace.name
+        self.announce()
+        if self._namespaces.served.get(name) is not namespace:
+            return False
+        del self._namespaces.served[name]
+        self._spent[name] = self._store.epochs.pop(name)
+        namespace.closed = True  # at once: `close` starts only on the loop's next turn
+        self._tasks.start(namespace.close())
+        return True
+
+    async def _erase(self, namespace: Namespace) -> None:
+        name = namespace.name
+        if name not in self._handing_over and self._release(namespace):
+            self._handing_over.add(name)  # or the plan would take it up again
+            try:
+                await self._registry.delete(name, self._spent[name])
+                await self._membership.refresh()
+            finally:
+                self._handing_over.remove(name)
+                self.announce()

@@ -1,0 +1,86 @@
+"""Who should own and who should follow each namespace.
+
+Every node works this out from the same view, and does only its own part. Nodes that disagree
+for a moment waste a little work, and no more: only the leases decide.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from timerd.cluster.registry import View
+
+
+class Place(NamedTuple):
+    owner: str  # for now: the present one, or the heir of a dead one
+    second: str  # the node that should keep a warm copy, if there is one
+    moving: bool  # whether `second` should become the owner once it has that copy
+
+
+def plan(view: View) -> dict[str, Place]:
+    """Moves as few namespaces as it takes to leave no node with two more than another."""
+    staying = [node for node, member in view.members.items() if not member.leaving]
+    leases = view.leases
+    if not staying:
+        living = (name for name, lease in leases.items() if lease.owner in view.members)
+        return {name: Place(leases[name].owner, "", False) for name in living}
+
+    def follower(name: str) -> str:
+        return leases[name].follower
+
+    def heir(name: str) -> str:
+        return leases[name].owner if leases[name].owner in staying else follower(name)
+
+    owners = _spread(leases, staying, heir, follower, lambda name: "")
+    present = {}
+    for name, lease in leases.items():
+        if lease.owner in view.members:
+            present[name] = lease.owner
+        else:  # a warm copy comes before an even spread, which can be mended later
+            present[name] = lease.follower if lease.follower in staying else owners[name]
+    settled = [name for name in leases if present[name] == owners[name] and len(staying) > 1]
+    followers = _spread(settled, staying, follower, lambda name: "", owners.__getitem__)
+    return {
+        name: Place(owner, followers.get(name, ""), False)
+        if owner == owners[name]
+        else Place(owner, owners[name], True)
+        for name, owner in present.items()
+    }
+
+
+def _spread(
+    names: Iterable[str],
+    nodes: list[str],
+    current: Callable[[str], str],
+    preferred: Callable[[str], str],
+    barred: Callable[[str], str],
+) -> dict[str, str]:
+    loads = dict.fromkeys(nodes, 0)
+    chosen = {name: "" if current(name) == barred(name) else current(name) for name in names}
+    for node in chosen.values():
+        if node in loads:
+            loads[node] += 1
+
+    def lightest(name: str) -> str:
+        allowed = (node for node in nodes if node != barred(name))
+        return min(allowed, key=lambda node: (loads[node], node != preferred(name)))
+
+    for name, node in chosen.items():
+        if node not in loads:
+            chosen[name] = lightest(name)
+            loads[chosen[name]] += 1
+    # First those that are warm where they are needed. From the heaviest, or some would move twice.
+    for only_preferred in (True, False):
+        moved = True
+        while moved and max(loads.values()) - min(loads.values()) > 1:
+            moved = False
+            for name, node in chosen.items():
+                if loads[node] < max(loads.values()):
+                    continue
+                best = lightest(name)
+                if loads[node] - loads[best] > 1 and (
+                    best == preferred(name) or not only_preferred
+                ):
+                    chosen[name], moved = best, True
+                    loads[node] -= 1
+                    loads[best] += 1
+    return chosen

@@ -1,0 +1,160 @@
+"""The tables that say which nodes live and who owns what.
+
+A namespace's lease lasts as long as its owner's row in `timerd_nodes`, so one statement renews
+all of a node's leases. That row is renewed or deleted under one lock, so never both.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct, json
+
+from timerd.store.postgres_link import Database
+
+
+class Member(Struct, array_like=True, frozen=True):
+    address: str
+    endpoints: list[str]  # each IP address and port that it listens on
+    leaving: bool
+    started_us: int
+
+
+class Lease(Struct, array_like=True, frozen=True, gc=False):
+    owner: str  # who may be dead
+    follower: str  # who has loaded the journal, and may be dead too
+    epoch: int
+    birth: int
+    position: int  # when the view was read
+
+
+class View(Struct, array_like=True, frozen=True):
+    """The tables at one moment."""
+
+    revision: int = -1
+    members: dict[str, Member] = {}
+    leases: dict[str, Lease] = {}
+    with_receipts: list[str] = []
+
+    def is_followed(self, lease: Lease) -> bool:
+        return lease.follower in self.members and lease.follower != lease.owner
+
+
+class Pulse(NamedTuple):
+    alive: bool
+    revision: int
+    any_expired: bool
+    clock_us: int
+
+
+class Transfer(NamedTuple):
+    namespace: str
+    epoch: int  # it happens only if the lease still has this one
+    owner: str
+
+
+_EXPIRY = "clock_timestamp() + make_interval(secs => $2)"
+_MICROSECONDS = "(extract(epoch FROM {}) * 1000000)::bigint"
+_JOIN = f"""
+    INSERT INTO timerd_nodes (id, expires, address, endpoints) VALUES ($1, {_EXPIRY}, $3, $4)
+    ON CONFLICT DO NOTHING
+"""
+_RENEW = f"""
+    WITH renewed AS (UPDATE timerd_nodes SET expires = {_EXPIRY} WHERE id = $1 RETURNING id)
+    SELECT EXISTS (SELECT FROM renewed), revision,
+        EXISTS (SELECT FROM timerd_nodes WHERE expires < now() AND id <> $1),
+        {_MICROSECONDS.format("clock_timestamp()")}
+    FROM timerd_cluster
+"""
+_EXPEL = """
+    DELETE FROM timerd_nodes WHERE id IN (
+        SELECT id FROM timerd_nodes WHERE expires < now() FOR UPDATE SKIP LOCKED
+    ) RETURNING id
+"""
+_VIEW = f"""
+    SELECT json_build_array(
+        revision,
+        (SELECT coalesce(json_object_agg(
+            id, json_build_array(address, endpoints, leaving, {_MICROSECONDS.format("started")})
+            ORDER BY started, id
+        ), '{{}}') FROM timerd_nodes),
+        (SELECT coalesce(json_object_agg(
+            namespace, json_build_array(owner, coalesce(node, ''), epoch, birth, position)
+            ORDER BY namespace
+        ), '{{}}') FROM timerd_leases LEFT JOIN timerd_followers USING (namespace)),
+        ARRAY(SELECT DISTINCT namespace FROM timerd_receipts JOIN timerd_leases USING (namespace))
+    )::text
+    FROM timerd_cluster WHERE revision <> $1
+"""
+# A lease that a slow commit has locked is left for the next try, and holds up no other.
+_TRANSFER = """
+    WITH free AS (
+        SELECT namespace, wanted.owner
+        FROM timerd_leases
+        JOIN unnest($1::text[], $2::bigint[], $3::text[]) AS wanted (namespace, epoch, owner)
+        USING (namespace, epoch)
+        FOR UPDATE OF timerd_leases SKIP LOCKED
+    )
+    UPDATE timerd_leases SET owner = free.owner, epoch = nextval('timerd_epochs')
+    FROM free WHERE timerd_leases.namespace = free.namespace
+"""
+_CREATE = "INSERT INTO timerd_leases (namespace, owner) VALUES ($1, $2) ON CONFLICT DO NOTHING"
+_DELETE = """
+    WITH lease AS (DELETE FROM timerd_leases WHERE namespace = $1 AND epoch = $2 RETURNING *),
+        follower AS (DELETE FROM timerd_followers WHERE namespace IN (SELECT namespace FROM lease))
+    DELETE FROM timerd_journal WHERE namespace IN (SELECT namespace FROM lease)
+"""
+_FOLLOW = """
+    INSERT INTO timerd_followers SELECT namespace, $1 FROM unnest($2::text[]) AS namespace
+    ORDER BY namespace ON CONFLICT (namespace) DO UPDATE SET node = $1
+"""
+_LEAVE_RECEIPTS = "INSERT INTO timerd_receipts SELECT * FROM unnest($1::text[], $2::bytea[])"
+_TAKE_RECEIPTS = "DELETE FROM timerd_receipts WHERE namespace = ANY($1) RETURNING *"
+
+
+class Registry:
+    """Its methods raise `StoreError`."""
+
+    def __init__(self, database: Database) -> None:
+        self._pulse = database.link()  # of its own, so that nothing holds up a renewal
+        self._link = database.link()
+
+    async def join(self, node: str, lease_s: float, address: str, endpoints: list[str]) -> None:
+        await self._pulse.fetch(_JOIN, node, lease_s, address, endpoints)
+
+    async def renew(self, node: str, lease_s: float) -> Pulse:
+        (row,) = await self._pulse.fetch(_RENEW, node, lease_s, timeout_s=lease_s / 2)
+        return Pulse(*row)
+
+    async def expel_expired(self) -> list[str]:
+        return [node for (node,) in await self._link.fetch(_EXPEL)]
+
+    async def mark_leaving(self, node: str) -> None:
+        await self._link.fetch("UPDATE timerd_nodes SET leaving = true WHERE id = $1", node)
+
+    async def leave(self, node: str) -> None:
+        await self._link.fetch("DELETE FROM timerd_nodes WHERE id = $1", node)
+
+    async def view(self, known: View) -> View:
+        """`known` itself if nothing has changed."""
+        rows = await self._link.fetch(_VIEW, known.revision)
+        return json.decode(rows[0][0], type=View) if rows else known
+
+    async def create(self, namespace: str, owner: str) -> None:
+        await self._link.fetch(_CREATE, namespace, owner)
+
+    async def delete(self, namespace: str, epoch: int) -> None:
+        await self._link.fetch(_DELETE, namespace, epoch)
+
+    async def transfer(self, transfers: Sequence[Transfer]) -> None:
+        await self._link.fetch(_TRANSFER, *zip(*transfers, strict=True))
+
+    async def follow(self, node: str, namespaces: Sequence[str]) -> None:
+        await self._link.fetch(_FOLLOW, node, namespaces)
+
+    async def leave_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
+        names = [namespace for namespace, _ in receipts]
+        await self._link.fetch(_LEAVE_RECEIPTS, names, [text.encode() for _, text in receipts])
+
+    async def take_receipts(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
+        rows = await self._link.fetch(_TAKE_RECEIPTS, namespaces)
+        return [(namespace, receipt.decode()) for namespace, receipt in rows]

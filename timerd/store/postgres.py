@@ -1,0 +1,96 @@
+"""The journals of a cluster, in PostgreSQL. Only the holder of a lease's epoch can change one."""
+
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+
+from timerd.core.units import MIB
+from timerd.store.base import Damaged, Row
+from timerd.store.postgres_link import TIMEOUT_S, Database
+
+_STEP_BYTES = 2 * MIB
+_STEP_ROWS = 2_000
+_SLOWEST_BYTES_PER_S = MIB
+
+# The first rows of a range of positions, up to about a step's size.
+_STEP = f"""
+    SELECT position, checksum, data FROM (
+        SELECT *, sum(length(data)) OVER (ORDER BY position) - length(data) AS before
+        FROM (
+            SELECT position, checksum, data FROM timerd_journal
+            WHERE namespace = $1 AND position {{}} $2 ORDER BY position LIMIT {_STEP_ROWS}
+        ) AS first_rows
+    ) AS sized WHERE before < {_STEP_BYTES} ORDER BY position
+"""
+_READ = _STEP.format(">")
+_TRIM = f"""
+    WITH deleted AS (
+        DELETE FROM timerd_journal
+        WHERE namespace = $1
+          AND position <= (SELECT max(position) FROM ({_STEP.format("<=")}) AS step)
+          AND EXISTS (SELECT FROM timerd_leases WHERE namespace = $1 AND epoch = $3)
+        RETURNING position
+    )
+    SELECT max(position) FROM deleted
+"""
+_APPEND = "SELECT timerd_append($1, $2, $3, $4, $5)"
+_GROWN = """
+    SELECT namespace, position
+    FROM timerd_leases JOIN unnest($1::text[], $2::bigint[]) AS seen (namespace, through)
+    USING (namespace) WHERE position > through
+"""
+
+
+class PostgresStore:
+    def __init__(self, database: Database) -> None:
+        self.epochs: dict[str, int] = {}  # of the leases that this node holds
+        self.database = database
+        # Apart, so that no commit waits behind a long read.
+        self._writer, self._reader = database.link(), database.link()
+        self._unconfirmed: tuple[Sequence[Row], list[int]] | None = None
+
+    def remedy(self) -> str:
+        return (
+            "Nothing was deleted. Restore the database, or blank that row as the manual's page "
+            "on clusters shows, to keep all the others"
+        )
+
+    async def namespaces(self) -> list[str]:
+        query = "SELECT namespace FROM timerd_leases WHERE position > 0 ORDER BY namespace"
+        return [name for (name,) in await self._reader.fetch(query)]
+
+    async def read(self, namespace: str, after: int) -> list[Row]:
+        rows = []
+        for position, checksum, data in await self._reader.fetch(_READ, namespace, after):
+            if zlib.crc32(data) != checksum:
+                raise Damaged(f"row {position} does not match its checksum")
+            rows.append(Row(namespace, position, data))
+        return rows
+
+    async def grown(self, positions: Mapping[str, int]) -> dict[str, int]:
+        """The last position of each of these journals that has gone past the one given."""
+        rows = await self._reader.fetch(_GROWN, list(positions), list(positions.values()))
+        return {row["namespace"]: row["position"] for row in rows}
+
+    async def append(self, rows: Sequence[Row]) -> Collection[str]:
+        names, positions, datas = map(list, zip(*rows, strict=True))
+        # Rows that are tried again keep their epochs, even if a lease was lost and won meanwhile.
+        if self._unconfirmed is None or self._unconfirmed[0] != rows:
+            self._unconfirmed = rows, [self.epochs.get(row.namespace, 0) for row in rows]
+        checksums = [zlib.crc32(row.data) for row in rows]
+        timeout_s = TIMEOUT_S + sum(len(row.data) for row in rows) / _SLOWEST_BYTES_PER_S
+        fenced = await self._writer.fetch(
+            _APPEND, names, self._unconfirmed[1], positions, checksums, datas, timeout_s=timeout_s
+        )
+        self._unconfirmed = None
+        return {name for (name,) in fenced}
+
+    async def trim(self, namespace: str, through: int) -> bool:
+        epoch = self.epochs.get(namespace, 0)
+        ((last,),) = await self._reader.fetch(_TRIM, namespace, through, epoch)
+        return last is not None and last < through
+
+    async def free_bytes(self) -> int | None:
+        return None
+
+    async def close(self) -> None:
+        await self.database.close()

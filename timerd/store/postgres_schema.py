@@ -1,0 +1,174 @@
+"""A cluster's tables, and the first contact with its database, which makes or migrates them."""
+
+from urllib.parse import urlsplit
+
+import structlog
+
+from timerd.core.errors import StartupError
+from timerd.core.records import FORMAT
+from timerd.store.base import StoreError
+from timerd.store.postgres_link import Database, Link
+
+_MIGRATION_TIMEOUT_S = 60
+
+# One script for each format, which leads there from the one before.
+_MIGRATIONS = [
+    """
+    CREATE SEQUENCE timerd_epochs;
+
+    -- A node lives as long as its row. An id is never used again.
+    CREATE TABLE timerd_nodes (
+        id text PRIMARY KEY,
+        address text NOT NULL,
+        endpoints text[] NOT NULL,
+        leaving boolean NOT NULL DEFAULT false,
+        started timestamptz NOT NULL DEFAULT now(),
+        expires timestamptz NOT NULL
+    );
+    CREATE TABLE timerd_leases (
+        namespace text COLLATE "C" PRIMARY KEY,
+        owner text NOT NULL,
+        epoch bigint NOT NULL DEFAULT nextval('timerd_epochs'),
+        -- Tells a namespace from an earlier one of its name.
+        birth bigint NOT NULL DEFAULT nextval('timerd_epochs'),
+        position bigint NOT NULL DEFAULT 0
+    ) WITH (fillfactor = 50);
+    -- Not a column of the lease, whose row is locked through each commit.
+    CREATE TABLE timerd_followers (
+        namespace text COLLATE "C" PRIMARY KEY,
+        node text NOT NULL
+    );
+    -- Of webhook attempts that succeeded after their namespace had been handed over.
+    CREATE TABLE timerd_receipts (
+        namespace text COLLATE "C" NOT NULL,
+        receipt bytea NOT NULL
+    );
+    CREATE TABLE timerd_journal (
+        namespace text COLLATE "C" NOT NULL,
+        position bigint NOT NULL,
+        checksum bigint NOT NULL,
+        data bytea NOT NULL,
+        PRIMARY KEY (namespace, position)
+    );
+    ALTER TABLE timerd_journal ALTER data SET STORAGE EXTERNAL;
+
+    -- Returns the namespaces that it refused. It updates the lease, and does not merely read it,
+    -- so that a takeover either waits for the commit or makes it fail.
+    CREATE FUNCTION timerd_append(
+        names text[], epochs bigint[], positions bigint[], checksums bigint[], datas bytea[]
+    ) RETURNS SETOF text LANGUAGE plpgsql AS $append$
+    BEGIN
+        FOR i IN 1 .. cardinality(names) LOOP
+            UPDATE timerd_leases SET position = positions[i]
+            WHERE namespace = names[i] AND epoch = epochs[i]
+              AND position IN (positions[i] - 1, positions[i]);
+            IF FOUND THEN
+                INSERT INTO timerd_journal VALUES (names[i], positions[i], checksums[i], datas[i])
+                ON CONFLICT DO NOTHING;
+            ELSE
+                RETURN NEXT names[i];
+            END IF;
+        END LOOP;
+    END $append$;
+
+    -- Nodes read who owns what only when this number has changed.
+    CREATE FUNCTION timerd_revise() RETURNS trigger LANGUAGE plpgsql AS $revise$
+    BEGIN
+        UPDATE timerd_cluster SET revision = revision + 1;
+        RETURN NULL;
+    END $revise$;
+    CREATE TRIGGER revise AFTER INSERT OR DELETE OR UPDATE OF leaving ON timerd_nodes
+        EXECUTE FUNCTION timerd_revise();
+    CREATE TRIGGER revise AFTER INSERT OR DELETE OR UPDATE OF owner ON timerd_leases
+        EXECUTE FUNCTION timerd_revise();
+    CREATE TRIGGER revise AFTER INSERT OR DELETE OR UPDATE ON timerd_followers
+        EXECUTE FUNCTION timerd_revise();
+    CREATE TRIGGER revise AFTER INSERT OR DELETE ON timerd_receipts
+        EXECUTE FUNCTION timerd_revise();
+    """,
+]
+assert len(_MIGRATIONS) == FORMAT
+
+# Of nodes that start together, one makes the table. The others wait for it, and then fail to.
+_BEGIN = """
+    DO $$ BEGIN
+        IF to_regclass('timerd_cluster') IS NULL THEN
+            CREATE TABLE timerd_cluster AS SELECT 0 AS format, 0::bigint AS revision;
+            ALTER TABLE timerd_cluster ADD PRIMARY KEY (format);
+        END IF;
+    EXCEPTION WHEN unique_violation OR duplicate_table OR duplicate_object THEN NULL;
+    END $$
+"""
+_MIGRATE = """
+    DO $$ BEGIN
+        UPDATE timerd_cluster SET format = {format} WHERE format = {format} - 1;
+        IF FOUND THEN {script} END IF;
+    END $$
+"""
+_SETTINGS = """
+    SELECT current_setting('synchronous_commit'), current_setting('fsync'), pg_is_in_recovery()
+"""
+_NOT_A_URL = (
+    "--store must be a URL like postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any of "
+    "@:/?#%[] in the password percent-encoded"
+)
+
+log = structlog.get_logger()
+
+
+async def open_database(url: str) -> Database:
+    """Raises `StartupError`, whose text never holds the password."""
+    place = _place(url)
+    database = Database(url)
+    link = database.link()
+    try:
+        await _check_settings(link)
+        await _migrate(link, place)
+    except (ValueError, OverflowError):
+        raise StartupError(_NOT_A_URL) from None
+    except StoreError as error:
+        raise StartupError(
+            f"cannot use the database of --store at {place}: {error}. Check the URL, and that "
+            "the server runs and lets this user make tables"
+        ) from None
+    finally:
+        await link.close()
+    return database
+
+
+def _place(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise StartupError(_NOT_A_URL) from None
+    # With a stray / ? or #, a part of the password would be taken for the host, and shown.
+    whole = "@" not in parts.path + parts.query and not parts.fragment
+    if parts.scheme not in ("postgresql", "postgres") or not whole or parts.netloc.count("@") > 1:
+        raise StartupError(_NOT_A_URL)
+    return parts.netloc.rpartition("@")[2] + parts.path
+
+
+async def _check_settings(link: Link) -> None:
+    ((synchronous_commit, fsync, standby),) = await link.fetch(_SETTINGS)
+    if standby:
+        raise StartupError("--store names a standby, which cannot be written: give the primary")
+    if synchronous_commit == "off":
+        raise StartupError(
+            "the database of --store has synchronous_commit = off, which loses confirmed timers: "
+            "run ALTER ROLE ... SET synchronous_commit = on for timerd's user"
+        )
+    if fsync == "off":
+        log.warning("database_not_durable", setting="fsync = off")
+
+
+async def _migrate(link: Link, place: str) -> None:
+    await link.fetch(_BEGIN)
+    ((found,),) = await link.fetch("SELECT format FROM timerd_cluster")
+    if found > FORMAT:
+        raise StartupError(
+            f"the database at {place} has format {found}, from a newer timerd; this one reads up "
+            f"to format {FORMAT}. Nothing was changed: upgrade timerd"
+        )
+    for number, script in enumerate(_MIGRATIONS[found:], found + 1):
+        migration = _MIGRATE.format(format=number, script=script)
+        await link.fetch(migration, timeout_s=_MIGRATION_TIMEOUT_S)
