@@ -5,7 +5,7 @@ import { card } from "./parts.js";
 import { stats } from "./stats.js";
 
 const HEIGHT = 190;
-const SHORTEST_WINDOW_S = 60;
+const SHORTEST_WINDOW_S = 30;
 const clockTime = new Intl.DateTimeFormat("sv", { timeStyle: "medium" });
 
 /** Each of `lines` has the `key` of a point, a `label` and a `tone`. */
