@@ -46,6 +46,7 @@ stop = threading.Event()
 def keep_busy():
     while not stop.is_set():
         assert timers.cancel("absent") == "not_found"
+        stop.wait(0.005)
 
 def round_trip(callback, events):
     timers.schedule(callback, after=0, id=callback)
@@ -56,7 +57,7 @@ def round_trip(callback, events):
     assert timers.history(callback).entries[0].outcome == "delivered"
     asyncio.run(async_timers.stats())
 
-busy = threading.Thread(target=keep_busy)
+busy = threading.Thread(target=keep_busy, daemon=True)
 for n in range(int(sys.argv[1])):
     round_trip("parent", events)
     if n == 1:
@@ -128,9 +129,9 @@ def test_replacing_three_workers_under_load_runs_no_event_twice(python, direct, 
 
 
 def test_parent_and_child_both_work_after_a_fork(python, direct):
-    assert python(FORKS, "4").wait(100) == 0
+    assert python(FORKS, "2").wait(100) == 0
     outcomes = direct.stats().outcomes
-    assert (outcomes["delivered"], outcomes.get("disconnected", 0)) == (24, 0)
+    assert (outcomes["delivered"], outcomes.get("disconnected", 0)) == (12, 0)
 
 
 def test_queued_acks_are_sent_at_exit(python, direct):

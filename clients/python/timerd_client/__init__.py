@@ -1,6 +1,8 @@
 """The Python client of timerd: durable timers over gRPC."""
 
 import importlib
+import os
+import sys
 from typing import TYPE_CHECKING
 
 from timerd_client.errors import (
@@ -117,6 +119,10 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if "grpc" not in sys.modules:
+            # gRPC reads this on import. Without it, a fork while a stream is open can leave the
+            # child with a poller that crashes or hangs.
+            os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "1")
         value = globals()[name] = getattr(
             importlib.import_module(f"{__name__}.{_LAZY[name]}"), name
         )

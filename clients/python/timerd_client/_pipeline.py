@@ -28,6 +28,7 @@ log = logging.getLogger("timerd_client")
 
 _METHOD = "/timerd.v1.TimerService/Pipeline"
 _LINGER_SECONDS = 0.004  # under load, successes gather this long unless a window runs low
+_PROMPT_SENDS = 32
 _SETTLE_SECONDS = 2.0
 _NEVER = sys.maxsize
 _LOOK = b""  # tells the sender to look into the outbox
@@ -262,11 +263,14 @@ class Pipeline:
     def _requests(self, stream: _Stream) -> Iterator[bytes]:
         yield b""
         linger = None
+        prompt = 0  # sends that are still to go without lingering
         while True:
             try:
                 data = stream.to_send.get(timeout=linger)
             except Empty:
                 data = _LOOK
+                if len(self._receipts) == 1:  # the next event may be waiting for this very ack
+                    prompt = _PROMPT_SENDS
             if data is None:
                 return
             if data:
@@ -275,7 +279,8 @@ class Pipeline:
             with self._lock:
                 if self._stream is not stream:
                     return
-                linger = _LINGER_SECONDS if self._receipts else None
+                prompt = max(0, prompt - 1)
+                linger = _LINGER_SECONDS if self._receipts and not prompt else None
                 self._wake_at = self.ack_chunk if linger else 0
                 data = self._outbox.take(time.monotonic(), self._connection.timeout)
                 if data is not None:
