@@ -67,6 +67,10 @@ class Page:
     def click_in_row(self, name, label):
         self.click(label, f"tr[td[1]='{name}']")
 
+    def point_at(self, selector):
+        element = self.browser.find_element(By.CSS_SELECTOR, selector)
+        webdriver.ActionChains(self.browser, duration=0).move_to_element(element).perform()
+
     def press(self, *keys):
         webdriver.ActionChains(self.browser, duration=0).send_keys(*keys).perform()
 

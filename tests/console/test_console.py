@@ -112,6 +112,7 @@ def test_timers_are_paged_searched_and_cancelled_in_bulk(page, api, visit):
     page.click("Next")
     page.shows(FIRST_COLUMN, [*carts[50:], "other"])
 
+    page.point_at("tbody button")  # Rows hold still under a pointer, but not for a search.
     page.press("/", "cart-5", Keys.ENTER)
     page.shows(FIRST_COLUMN, carts[50:])
     page.browser.refresh()

@@ -2,6 +2,12 @@
 
 import { fill, h } from "./dom.js";
 
+// A pointer that has just moved may be about to click. One that rests, or has clicked, is not.
+const AIM_MS = 2000;
+let aimingUntil = 0;
+addEventListener("pointermove", () => (aimingUntil = performance.now() + AIM_MS));
+for (const type of ["click", "keydown"]) addEventListener(type, () => (aimingUntil = 0));
+
 /** Each column has a `title`, a `cell(item)`, and perhaps a `kind`, which is its CSS class. */
 export function table({ columns, key, empty }) {
   const cell = (tag, { kind }) => (kind ? `${tag}.${kind}` : tag);
@@ -19,15 +25,12 @@ export function table({ columns, key, empty }) {
     note,
   );
   let rows = new Map();
-  let clicked = false;
-  body.addEventListener("click", () => (clicked = true));
-  body.addEventListener("pointermove", () => (clicked = false));
 
   function show(items) {
     const keys = items.map(key);
     const moved = JSON.stringify(keys) !== JSON.stringify([...rows.keys()]);
     // Another timer's button must not slide under a pointer that is about to click.
-    if (moved && !clicked && body.querySelector("button:hover")) return;
+    if (moved && performance.now() < aimingUntil && body.querySelector("button:hover")) return;
 
     const focused = body.contains(document.activeElement) && document.activeElement;
     const blank = () =>
