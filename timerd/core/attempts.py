@@ -143,7 +143,6 @@ class Attempts:
             if self._outcomes.is_suspect(timer):
                 if subscriber.suspect:
                     self._free(subscriber, [timer])
-                    self._lanes.touch(subscriber)
                     self._outcomes.put_back(timer, later=True)
                     continue
                 subscriber.suspect = timer

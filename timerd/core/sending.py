@@ -89,6 +89,7 @@ class Sending:
     def _ship(self, receiver: Receiver) -> Events | None:
         context = self._context
         timers, receiver.outbox = receiver.outbox, []
+        self._lanes.touch(receiver)
         runs = [timer.progress for timer in timers if type(timer.progress) is Run]
         first = timers
         if runs:

@@ -1,0 +1,139 @@
+"""What the simulation puts in place of the machine: an event loop and a disk that it steps."""
+
+import asyncio
+import heapq
+import itertools
+from collections import deque
+
+from timerd.store.base import StoreError
+
+
+class SteppedLoop(asyncio.AbstractEventLoop):
+    """Runs only when told to, in an order that depends on nothing else."""
+
+    def __init__(self):
+        self._ready = deque()
+        self._timers = []
+        self._order = itertools.count()
+        self._now = 0.0
+        self._tasks = set()
+
+    def run_until_quiet(self):
+        for _ in range(100_000):
+            if not self._ready:
+                return
+            handle = self._ready.popleft()
+            if not handle.cancelled():
+                handle._run()
+        raise AssertionError("the daemon spins")
+
+    def pass_time(self, seconds):
+        self._now += seconds
+        while self._timers and self._timers[0][0] <= self._now:
+            self._ready.append(heapq.heappop(self._timers)[2])
+
+    def abandon(self):
+        """Ends every task, as a crash does."""
+        for task in list(self._tasks):
+            task.cancel()
+        self.run_until_quiet()
+
+    def call_soon(self, callback, *args, context=None):
+        self._ready.append(asyncio.Handle(callback, args, self, context))
+        return self._ready[-1]
+
+    def call_later(self, delay, callback, *args, context=None):
+        handle = asyncio.Handle(callback, args, self, context)
+        heapq.heappush(self._timers, (self._now + delay, next(self._order), handle))
+        return handle
+
+    def create_future(self):
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coro, **_):
+        task = asyncio.Task(coro, loop=self)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_done)
+        return task
+
+    def _task_done(self, task):
+        self._tasks.discard(task)
+        if not task.cancelled():
+            task.result()
+
+    def time(self):
+        return self._now
+
+    def get_debug(self):
+        return False
+
+    def is_running(self):
+        return True
+
+    def call_exception_handler(self, context):
+        raise context.get("exception") or AssertionError(context["message"])
+
+
+class Disk:
+    """A store whose appends wait until the simulation syncs or fails them."""
+
+    def __init__(self, take_picture):
+        self.rows = {}
+        self.picture = take_picture()  # of the model, as of the last row that is synced
+        self._take_picture = take_picture
+        self._unsynced = None
+        self._waiter = None
+
+    @property
+    def busy(self):
+        return self._unsynced is not None
+
+    def sync(self):
+        if self._waiter:
+            self._land()
+            self._unsynced = None
+            self._wake().set_result(())
+
+    def fail(self, lands):
+        """A write that reports failure may have reached the disk all the same."""
+        if self._waiter:
+            if lands:
+                self._land()
+            self._wake().set_exception(StoreError("the disk failed"))
+
+    def cut_power(self, lands):
+        if self._unsynced and lands:
+            self._land()
+        self._unsynced = self._waiter = None
+
+    def _land(self):
+        rows, self.picture = self._unsynced
+        self.rows.update({row.position: row for row in rows})
+
+    def _wake(self):
+        waiter, self._waiter = self._waiter, None
+        return waiter
+
+    async def append(self, rows):
+        self._unsynced = self._unsynced or (rows, self._take_picture())
+        self._waiter = asyncio.get_running_loop().create_future()
+        return await self._waiter
+
+    async def namespaces(self):
+        return sorted({row.namespace for row in self.rows.values()})
+
+    async def read(self, namespace, after):
+        return [self.rows[position] for position in sorted(self.rows) if position > after]
+
+    async def trim(self, namespace, through):
+        oldest = [position for position in sorted(self.rows) if position <= through]
+        for position in oldest[:40]:
+            del self.rows[position]
+        await asyncio.sleep(0.001)  # so that a crash can come between two steps
+        return len(oldest) > 40
+
+    async def free_bytes(self):
+        return None
+
+    def remedy(self):
+        return ""

@@ -1,0 +1,61 @@
+"""Faults to plant in timerd's source as it is imported, to show that the checker can fail."""
+
+import sys
+from importlib.machinery import PathFinder, SourceFileLoader
+
+# Each is a module, the text to replace, and what replaces it.
+PLANTS = {
+    "fire_early": (
+        "core.dispatch",
+        "queue.pop_due(now.wall_us,",
+        "queue.pop_due(now.wall_us + 10**6,",
+    ),
+    "reply_before_the_sync": ("store.committer", "if journal.records.clean:", "if True:"),
+    "send_before_the_sync": ("core.dispatch", "room, before, stored_seq)", "room, before)"),
+    "accept_a_stale_receipt": ("core.timers", "if run and run.event_id == event_id", "if run"),
+    "finish_a_newer_timer": ("core.timers", "shard.get(timer_id) is timer", "timer_id in shard"),
+    "forget_a_cancel": (
+        "core.scheduling",
+        "context.log.write(Ended(ended))",
+        "context.log.identify()",
+    ),
+    "cancel_lies_after_a_restart": ("core.engine", "context.loaded_seq = log.seq", "pass"),
+    "overtake_another_lane": (
+        "core.dispatch",
+        "lanes.rival() if in_company",
+        "lanes.rival() if False",
+    ),
+    "forget_answers_at_a_restart": ("core.recovery", "engine.answers.add(record)", "pass"),
+    "leave_a_lane_parked": ("core.lanes", "                lane.parked = None\n", ""),
+    "trim_before_the_snapshot_ends": (
+        "store.compactor",
+        "done = next(slices, True) is True",
+        "done = next(slices, True) or True",
+    ),
+    "leak_what_was_acked": ("core.timers", "self._context.charge(-weight)", "pass"),
+    "lose_a_missed_run": ("core.series", "run.missed += 1 + failed.missed", "pass"),
+    "never_compact": ("store.compactor", "return self._journal.size >", "return 0 >"),
+}
+
+
+def plant(name):
+    """Call before timerd is imported."""
+    module, old, new = PLANTS[name]
+
+    class Loader(SourceFileLoader):
+        def get_code(self, fullname):
+            source = self.get_source(fullname)
+            if source.count(old) != 1:
+                raise SystemExit(f"the plant {name} no longer fits {fullname}")
+            return compile(source.replace(old, new), self.path, "exec")
+
+    class Finder(PathFinder):
+        @classmethod
+        def find_spec(cls, fullname, path=None, target=None):
+            if fullname != f"timerd.{module}":
+                return None
+            spec = super().find_spec(fullname, path, target)
+            spec.loader = Loader(fullname, spec.origin)
+            return spec
+
+    sys.meta_path.insert(0, Finder)

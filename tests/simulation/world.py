@@ -1,0 +1,220 @@
+"""The real service, core, committer and compactor on a simulated machine, beside the model."""
+
+import asyncio
+from dataclasses import dataclass, field
+from random import Random
+
+from tests.simulation.machine import Disk, SteppedLoop
+from tests.simulation.model import Model, require
+from timerd.alarm import Alarm, ManualClock
+from timerd.api.access import Gate
+from timerd.api.call import Site
+from timerd.api.rpcs import RPCS
+from timerd.api.service import Caller, Service
+from timerd.core import deadlines, recovery
+from timerd.core.context import Commons
+from timerd.core.errors import Code, Refusal
+from timerd.delivery.addresses import AddressPolicy
+from timerd.delivery.signing import new_secret
+from timerd.namespaces import Namespaces
+from timerd.store import compactor
+from timerd.store.committer import Committer
+from timerd_client.v1 import timers_pb2 as pb
+
+CALLER = Caller("default", None)
+START = 1_800_000_000_000_000
+POLICY = AddressPolicy([])
+
+
+def shrink_thresholds():
+    """So that a few dozen timers reach the wheel, the sweep and compaction in many slices."""
+    deadlines._SMALL_HEAP, deadlines._BUCKET_SIZE, deadlines.SLICE = 2, 3, 4
+    recovery._SLICE_TIMERS = 5
+    compactor._SMALL_BYTES, compactor._ROW_BYTES = 4_000, 1
+
+
+@dataclass(eq=False)
+class Subscriber:
+    callbacks: list
+    limit: int
+    timeout: int
+    task: object = None
+    silent: bool = False
+    inbox: list = field(default_factory=list)
+
+
+class World:
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.model = Model()
+        self.disk = Disk(self.model.picture)
+        self.clock = ManualClock(START)
+        self.latest = START
+        self.loop = None
+        self.events = self.crashes = self.compactions = 0
+        self.boot()
+
+    @property
+    def now(self):
+        return self.clock.now.wall_us
+
+    @property
+    def steady(self):
+        return self.clock.now.steady_us
+
+    def boot(self):
+        self.loop = SteppedLoop()
+        asyncio._set_running_loop(self.loop)
+        self.subscribers = []
+        self.alarm = Alarm(self.clock)
+        self.committer = Committer(self.disk)
+        commons = Commons(new_secret, random=Random(self.random.random()))
+        self.namespaces = Namespaces(commons, self.alarm, self.committer, post=None)
+        self.service = Service(Site(self.namespaces, POLICY, "0", False), Gate(None, None))
+        self.loop.create_task(self.committer.run())
+        self.wait(self.namespaces.load_all())
+        self.wait(self.namespaces.get(CALLER.namespace))
+        self.service.loaded = True
+        self.namespaces.set_sending(True)
+        self._tidying = None
+
+    def crash(self):
+        self.crashes += 1
+        self.compactions += self.namespaces.compactions
+        self.disk.cut_power(lands=self.random.random() < 0.5)
+        self.shut_down()
+        # What was sent just before a crash is not recorded, so a clock that is then behind
+        # cannot be made up for. The guarantees say so.
+        self.clock.advance(self.latest - self.now + self.random.choice([0, 0, 10**6, 10**8]))
+        self.model.restart(self.disk.picture, self.now)
+        self.boot()
+        self.compare()
+
+    def shut_down(self):
+        self.committer.store = Disk(lambda: None)
+        self.loop.abandon()
+        for namespace in self.namespaces.served.values():
+            list(namespace.engine.clear())
+        asyncio._set_running_loop(None)
+
+    def wait(self, coroutine):
+        task = self.loop.create_task(coroutine)
+        self.loop.run_until_quiet()
+        return task.result()
+
+    def begin(self, name, request):
+        """Applies a call, but gives nothing else a turn. Returns its response and its commit."""
+        try:
+            self.service.begin(RPCS[name], CALLER, request).send(None)
+        except StopIteration as end:
+            outcome, stored = end.value
+        if isinstance(outcome, Refusal):
+            require(outcome.code is not Code.INTERNAL, "the daemon failed", request)
+            return outcome, stored
+        return RPCS[name].response_type.FromString(outcome), stored
+
+    def expect_durable(self, stored):
+        version = self.model.stored.version
+
+        def check(waiter):
+            if not waiter.cancelled() and waiter.result() is None:
+                require(self.disk.picture.version >= version, "replied before the sync")
+
+        stored.add_done_callback(check)
+
+    def subscribe(self, callbacks, limit, timeout):
+        subscriber = Subscriber(callbacks, limit, timeout)
+        request = pb.SubscribeRequest(callbacks=callbacks, max_in_flight=limit)
+        request.ack_timeout.FromMicroseconds(timeout)
+
+        async def write(data):
+            subscriber.inbox += pb.SubscribeResponse.FromString(data).events
+
+        stream = self.service.stream(RPCS["Subscribe"], CALLER, request, write)
+        subscriber.task = self.loop.create_task(stream)
+        self.subscribers.append(subscriber)
+
+    def disconnect(self, subscriber):
+        self.subscribers.remove(subscriber)
+        subscriber.task.cancel()
+        for receipt in self.held_by(subscriber):
+            self.model.fail(receipt, self.now, disconnected=True)
+
+    def held_by(self, subscriber):
+        return [key for key, attempt in self.model.out.items() if attempt.subscriber is subscriber]
+
+    def pass_time(self, duration):
+        self.clock.advance(duration)
+        for receipt, attempt in list(self.model.out.items()):
+            if attempt.ends <= self.steady:
+                attempt.subscriber.silent = True
+                self.model.fail(receipt, self.now)
+        self.loop.pass_time(duration / 1e6)
+
+    def step_clock(self, duration):
+        self.clock.now.wall_us += duration
+        self.loop.pass_time(1)  # the daemon has a second to notice
+
+    def compact(self):
+        if self._tidying is None or self._tidying.done():
+            self._tidying = self.loop.create_task(self.namespaces.tidy())
+
+    def settle(self):
+        """Lets the daemon do all that it can, and checks what it did and did not send."""
+        self.latest = max(self.latest, self.now)
+        self.loop.run_until_quiet()
+        while self.alarm._set_for_us <= self.steady:
+            self.alarm._woken()
+            self.loop.run_until_quiet()
+        turns = {subscriber: self._receive(subscriber) for subscriber in self.subscribers}
+        if not self.committer.failing:
+            self._check_waiting(turns)
+
+    def compare(self):
+        listed = self._read("List", pb.ListRequest(page_size=1000)).timers
+        found = {t.id: (t.callback, t.payload, t.state == pb.TIMER_STATE_PAUSED) for t in listed}
+        timers = self.model.timers
+        expected = {key: (t.callback, t.payload, t.paused) for key, t in timers.items()}
+        require(
+            found == expected, "lost or brought back", set(found.items()) ^ set(expected.items())
+        )
+        for shown in listed:
+            timer = timers[shown.id]
+            require(
+                timer.every or shown.deadline.ToMicroseconds() == timer.deadline, "moved", shown
+            )
+        letters = self._read("ListDeadLetters", pb.ListDeadLettersRequest(page_size=1000))
+        found = {letter.event_id for letter in letters.dead_letters}
+        require(found == self.model.stored.dead.keys(), "dead letters differ")
+
+    def _read(self, name, request):
+        outcome, _ = self.wait(self.service.begin(RPCS[name], CALLER, request))
+        return RPCS[name].response_type.FromString(outcome)
+
+    def _receive(self, subscriber):
+        """Returns the place in line of the last event that it got."""
+        last = None
+        events, subscriber.inbox = subscriber.inbox, []
+        for event in events:
+            timer = self.model.timers.get(event.timer_id)
+            ends, synced = self.steady + subscriber.timeout, self.disk.picture.version
+            turn = self.model.send(event, subscriber, self.now, ends, synced)
+            require(last is None or last <= timer.turn(self.now)[1], "out of order", events)
+            last = max(last or turn, turn)
+            self.events += 1
+        if events:
+            require(len(self.held_by(subscriber)) <= subscriber.limit, "over max_in_flight")
+        return last
+
+    def _check_waiting(self, turns):
+        if self.disk.busy:
+            return  # then what is not stored yet may hold up its lane
+        now = self.now
+        due = [timer for timer in self.model.timers.values() if timer.coming(now) is not None]
+        for subscriber, last in turns.items():
+            mine = [timer for timer in due if timer.callback in subscriber.callbacks]
+            if mine:
+                limit = 1 if subscriber.silent else subscriber.limit
+                require(len(self.held_by(subscriber)) >= limit, "due and not sent", mine, now)
+                first = min(timer.turn(now)[1] for timer in mine)
+                require(last is None or last <= first, "overtaken", mine, last)
