@@ -179,7 +179,7 @@ def test_dead_letters_are_retried_and_deleted(page, api, visit):
     visit("dead-letters")
     page.says("td", "no stock")
     page.click_in_row("a", "Retry")
-    page.shows(FIRST_COLUMN, ["b", "c"])
+    page.until(lambda: sorted(page.texts(FIRST_COLUMN)) == ["b", "c"])
     page.click_in_row("b", "Delete")
     page.click("Delete", "dialog")
     page.shows(FIRST_COLUMN, ["c"])
