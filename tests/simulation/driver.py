@@ -241,7 +241,10 @@ class Driver:
     def wind_down(self):
         """With nothing live, next to nothing may be left in memory or on disk."""
         world = self.world
-        world.crash()
+        for subscriber in list(world.subscribers):
+            world.disconnect(subscriber)
+        while world.disk.busy:
+            self.sync()
         for timer_id in self.ids:
             world.begin("Cancel", pb.CancelRequest(id=timer_id))
             self.model.cancel(timer_id)
@@ -255,5 +258,5 @@ class Driver:
                 self.sync()
         require(world.namespaces.commons.budget.used == 0, "memory is not given back")
         size = sum(len(row.data) for row in world.disk.rows.values())
-        require(size < 8_000, "the disk is not given back", size)
+        require(size < 2_000, "the disk is not given back", size)
         world.crash()

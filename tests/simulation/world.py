@@ -30,7 +30,7 @@ def shrink_thresholds():
     """So that a few dozen timers reach the wheel, the sweep and compaction in many slices."""
     deadlines._SMALL_HEAP, deadlines._BUCKET_SIZE, deadlines.SLICE = 2, 3, 4
     recovery._SLICE_TIMERS = 5
-    compactor._SMALL_BYTES, compactor._ROW_BYTES = 4_000, 1
+    compactor._SMALL_BYTES, compactor._ROW_BYTES = 1_000, 1
 
 
 @dataclass(eq=False)
