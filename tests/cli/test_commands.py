@@ -286,6 +286,7 @@ def test_no_escape_or_markup_in_users_text_is_obeyed(cli):
         ("list --limit 99999999999", "--limit"),
         ("list --colour", "--colour"),
         ("list --tls-ca /no/such/file", "--tls-ca"),
+        ("--address", "'--address' requires an argument"),
         ("get nope", "nope"),
         ("cancel", "ID"),
         ("pause a --callback b", "--callback"),

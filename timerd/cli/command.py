@@ -23,7 +23,7 @@ from timerd_client.v1 import timers_pb2 as pb
 
 _PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
 _HINTS: dict[type[errors.TimerdError], str] = {
-    errors.AlreadyExists: "see --if-exists",
+    errors.AlreadyExists: "the option is --if-exists",
     errors.Unauthenticated: "see --token or TIMERD_TOKEN",
     errors.Unavailable: "see --address or TIMERD_ADDRESS",
 }
@@ -107,6 +107,8 @@ def _take_connection(values: dict[str, Any]) -> Connection:
 
 @contextmanager
 def _plain_endings() -> Iterator[None]:
+    if sys.stdout is None:  # click would print nothing, and subscribe would ack all the same
+        raise click.ClickException("standard output is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

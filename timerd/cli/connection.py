@@ -1,6 +1,8 @@
 """What a client command is handed: the way to the daemon, and whether to print JSON."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,6 +16,16 @@ from timerd.cli.records import Record, to_datetime
 from timerd_client.v1 import timers_pb2 as pb
 
 PAGE_SIZE = 1000
+
+
+@contextmanager
+def one_thread() -> Iterator[Executor]:
+    """For calls that overlap other work. Ctrl-C does not wait for a daemon that is slow."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        yield thread
+    finally:
+        thread.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass
@@ -58,14 +70,19 @@ class Connection:
     def call(self, rpc: str, request: Message, namespace: str | None = None) -> Any:
         return self.client(namespace).call(rpc, request)
 
-    def pages(self, rpc: str, request: Any, name: str) -> Iterator[Any]:
-        """The items in the field `name` of every page."""
-        while True:
-            page = self.call(rpc, request)
-            yield from getattr(page, name)[:]
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
+    def pages(self, rpc: str, request: Any, name: str, *, ahead: bool = False) -> Iterator[Any]:
+        """The items in the field `name` of every page.
+
+        With `ahead`, the daemon makes the next page while this one is being printed.
+        """
+        page = self.call(rpc, request)
+        with one_thread() as fetcher:
+            while page.next_page_token:
+                request.page_token = page.next_page_token
+                coming = fetcher.submit(self.call, rpc, request) if ahead else None
+                yield from getattr(page, name)[:]
+                page = coming.result() if coming else self.call(rpc, request)
+        yield from getattr(page, name)[:]
 
     def now(self) -> datetime:
         """The daemon's clock, which is the one that deadlines go by."""

@@ -35,6 +35,8 @@ class Group(click.Group):
         start = 0
         while start < len(args) and (flag := args[start].partition("="))[0] in CONNECTION_FLAGS:
             start += 1 if flag[1] else CONNECTION_FLAGS[flag[0]]
+        if start > len(args) and not ctx.resilient_parsing:
+            raise click.UsageError(f"Option {args[-1]!r} requires an argument.")
         leading, rest = args[:start], args[start:]
         if not rest or rest[0].startswith("-"):
             asks_for_help = rest and rest[0] in ctx.help_option_names

@@ -127,7 +127,7 @@ def list_timers(
         soonest_first=bool(screenful or limit),
         omit_payloads=not daemon.as_json,
     )
-    found: Iterator[pb.Timer] = daemon.pages("List", request, "timers")
+    found = daemon.pages("List", request, "timers", ahead=not request.soonest_first)
     timers = islice(found, _SCREENFUL if screenful else limit)
     if daemon.as_json:
         output.print_json(map(to_record, timers))

@@ -192,7 +192,7 @@ def show_distance(instant: datetime | None, now: datetime) -> str:
 def show_size(size_bytes: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if size_bytes < KIB:
-            return f"{size_bytes:.4g} {unit}"
+            return f"{round(size_bytes, 1):g} {unit}"
         size_bytes /= KIB
     return f"{size_bytes:.1f} GiB"
 

@@ -1,6 +1,7 @@
 """Turns a row that a person wrote into a timer to import. The daemon checks the timer's limits."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
@@ -193,4 +194,4 @@ def _place_target(fields: Record) -> None:
     elif "method" in fields:
         raise ValueError("method: only a timer with a url has one")
     else:
-        fields["callback"] = target
+        fields["callback"] = unicodedata.normalize("NFC", target)  # macOS can split accents off

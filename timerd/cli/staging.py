@@ -4,7 +4,7 @@ import heapq
 import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -12,13 +12,13 @@ import click
 import msgspec
 
 from timerd.cli.archive import Entry
-from timerd.cli.connection import Connection
+from timerd.cli.connection import Connection, one_thread
 from timerd.cli.sheets import BadFile
 from timerd.core.units import MIB
 from timerd_client import TimerdError
 from timerd_client.v1 import timers_pb2 as pb
 
-# Small enough that a daemon which is firing timers is held up for a few milliseconds at most.
+# Larger batches are no faster, and hold up a daemon that is firing timers.
 _BATCH_ITEMS = 500
 _BATCH_BYTES = MIB
 _OPEN_BYTES = 64 * MIB
@@ -108,8 +108,7 @@ class Staging:
     def _send(self, batches: Iterator[_Batch], problems: Problems) -> Iterator[pb.ImportResponse]:
         """In order, with one call under way while the next batch is read."""
         sent: deque[tuple[_Batch, Future[pb.ImportResponse]]] = deque()
-        sender = ThreadPoolExecutor(1)
-        try:
+        with one_thread() as sender:
             while (batch := next(batches, None)) or sent:
                 if batch:
                     call = sender.submit(
@@ -122,8 +121,6 @@ class Staging:
                     for place, error in reply.errors.items():
                         problems.add(answered.lines[place], error.message)
                     yield reply
-        finally:
-            sender.shutdown(wait=False, cancel_futures=True)
 
 
 def _batches(
