@@ -1,5 +1,6 @@
 """timerd and its peers, side by side: python -m benchmarks."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -53,6 +54,13 @@ def wide_window(timerd: Timerd, size: Size) -> list[Figure]:
     return [figure._replace(label=f"{figure.label}, with max_in_flight={WIDE_WINDOW}")]
 
 
+def overlapped(system: Any, size: Size) -> list[Figure]:
+    system.bulk = getattr(system, "bulk_overlapped", system.bulk)  # timerd's always is
+    (figure,) = workloads.bulk(system, size)
+    label = f"{figure.label}, with Redis's batches overlapped by hand"
+    return [figure._replace(key="bulk_overlapped", label=label)]
+
+
 ALL, REDIS = tuple(PEERS), ("redis",)
 CASES = {
     "sequence": Case(WORKLOADS["sequence"], ALL),
@@ -64,6 +72,7 @@ CASES = {
     "burst-1m": Case(partial(workloads.burst, "burst_1m", MILLION), REDIS),
     "million": Case(WORKLOADS["million"], REDIS),
     "slow-sync": Case(slow_sync.lateness, REDIS),
+    "bulk-overlapped": Case(overlapped, REDIS),
     "burst-wide": Case(wide_window),
     "busy": Case(endurance.busy),
     "idle": Case(endurance.idle, once=True),
@@ -73,7 +82,7 @@ CASES = {
     "growth": Case(endurance.growth, once=True),
 }
 GROUPS = {
-    "versus": [name for name, case in CASES.items() if case.peers and name != "slow-sync"],
+    "versus": [*WORKLOADS, "burst-1m"],
     "alone": [name for name, case in CASES.items() if not case.peers],
 }
 
@@ -112,6 +121,7 @@ class Run:
         with TemporaryDirectory() as scratch:
             if name == "slow-sync":
                 system.env = slow_sync.environment(Path(scratch))
+            os.sync()  # or this one would wait for what the last left unwritten
             with system:
                 measured = case.run(system, self.size)
         if (name, system_name) == ("sequence", OURS):

@@ -132,6 +132,22 @@ def tables(rows: Rows) -> list[Table]:
     return [_without_empty_columns(table) for table in (everyone, ratios, alone) if table.rows]
 
 
+def grid(corner: str, rows: dict[str, dict[str, Any]]) -> Table:
+    """A table of figures by row and column."""
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+
+    def cell(value: object) -> str:
+        return number(value) if isinstance(value, int | float) else str(value)
+
+    return Table(
+        [it.replace("_", " ") for it in (corner, *columns)],
+        [
+            [name.replace("_", " "), *(cell(row.get(column, "")) for column in columns)]
+            for name, row in rows.items()
+        ],
+    )
+
+
 def _without_empty_columns(table: Table) -> Table:
     columns = [it for it in zip(table.header, *table.rows, strict=True) if any(it[1:])]
     header, *rows = map(list, zip(*columns, strict=True))

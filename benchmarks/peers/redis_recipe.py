@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from hashlib import sha1
+from itertools import chain
 
 import redis
 import redis.asyncio
@@ -128,12 +129,23 @@ class RedisRecipe(RedisServer):
         """Two commands, one round trip and one sync for each thousand."""
         due_us = deadlines_us(timers, start_us)
         with self.client.pipeline() as transaction:
-            for first in range(0, len(timers), BATCH):
-                ids, _, payloads = zip(*timers[first : first + BATCH], strict=True)
-                transaction.hset("payloads", mapping=dict(zip(ids, payloads, strict=True)))
-                transaction.zadd("due", dict(zip(ids, due_us[first : first + BATCH], strict=True)))
+            for commands in _batches(timers, due_us):
+                for command in commands:
+                    transaction.execute_command(*command)  # a third quicker than hset and zadd
                 transaction.execute()
         return due_us
+
+    def bulk_overlapped(self, timers: Sequence[Timer]) -> None:
+        """Goes below redis-py's pipelines, to encode one batch while Redis stores the last."""
+        connection, unread = self.client.connection, 0
+        for commands in _batches(timers, deadlines_us(timers, now_us())):
+            transaction = [("MULTI",), *commands, ("EXEC",)]
+            connection.send_packed_command(connection.pack_commands(transaction))
+            for _ in range(unread):
+                connection.read_response()
+            unread = len(transaction)
+        for _ in range(unread):
+            connection.read_response()
 
     def consumer(self) -> Consumer:
         return partial(_consume, self.port)
@@ -146,6 +158,16 @@ class RedisRecipe(RedisServer):
         if due + leases != payloads:
             raise BenchError(f"Redis has {due + leases:,} timers and {payloads:,} payloads")
         return payloads
+
+
+def _batches(timers: Sequence[Timer], due_us: list[int]) -> Iterator[list[tuple]]:
+    for first in range(0, len(timers), BATCH):
+        ids, _, payloads = zip(*timers[first : first + BATCH], strict=True)
+        scores = due_us[first : first + BATCH]
+        yield [
+            ("HSET", "payloads", *chain.from_iterable(zip(ids, payloads, strict=True))),
+            ("ZADD", "due", *chain.from_iterable(zip(scores, ids, strict=True))),
+        ]
 
 
 def _consume(port: int, handle: Handler, ready: Callable[[], None]) -> None:

@@ -2,7 +2,9 @@
 
 import os
 import platform
+import re
 import tempfile
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -30,9 +32,16 @@ def file_system(folder: Path | None) -> str:
     return max(reversed(mounts), key=lambda it: len(it.mountpoint)).fstype if mounts else "unknown"
 
 
+def processor() -> str:
+    with suppress(OSError, IndexError):
+        return str(re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0])
+    return platform.processor()
+
+
 def machine(folder: Path | None) -> dict[str, object]:
     return {
         "system": f"{platform.system()} {platform.machine()}",
+        "processor": processor(),
         "cores": os.cpu_count(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "file_system": file_system(folder),

@@ -17,6 +17,7 @@ from timerd_client import AsyncClient, Client, NewTimer
 
 CALLBACK = "bench"
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_NAMESPACE = f"bench-{secrets.token_hex(6)}"  # one for all the workloads of a run
 
 
 def instant(time_us: int) -> datetime:
@@ -96,7 +97,7 @@ class RunningTimerd(Timerd):
     """Somebody's daemon, in a namespace that is made for the run and left empty."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(namespace=f"bench-{secrets.token_hex(6)}", fail_fast=True, **options)
+        super().__init__(namespace=_NAMESPACE, fail_fast=True, **options)
 
     def open(self, cleanup: ExitStack) -> None:
         self.client = cleanup.enter_context(Client(**self.options))

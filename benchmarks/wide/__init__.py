@@ -1,0 +1,1 @@
+"""Every feature through every interface, and delivery in every shape."""
