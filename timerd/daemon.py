@@ -95,6 +95,7 @@ class Daemon:
             from timerd.cluster.node import Node
 
             self._node = site.cluster = node = Node(settings, store, self._namespaces, self._policy)
+            stack.push_async_callback(node.close)
             node.on_readiness = self._readiness_changed.set
             webhooks.on_late_success = node.pass_on_receipt
 
@@ -126,7 +127,7 @@ class Daemon:
         if self._node:
             self._start_duty(self._node.watch())
             self._start_duty(self._show_readiness())
-            self._stack.push_async_callback(self._node.close)
+            self._stack.push_async_callback(self._node.leave)
             await self._node.join(self._grpc_address, self._http_address)
         else:
             await namespaces.load_all()

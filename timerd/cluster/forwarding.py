@@ -73,9 +73,10 @@ class Peer:
         self.address = address
         self._dialer = dialer
         self._channels = [dialer.open(address)]
-        self._calls: set[Any] = set()
+        self._calls: dict[Any, bool] = {}  # and whether it is a stream
         self._subscriptions: dict[Any, tuple[Caller, str]] = {}
         self._closed = False
+        self._ending = False
 
     def redial(self) -> None:
         """Streams stay on the channel that they have."""
@@ -100,7 +101,7 @@ class Peer:
                     self._subscriptions[call] = caller, opening.subscription_id
                 await write(response)
             if opened and call not in self._subscriptions:  # `drain` ended it, and not its user
-                raise Refusal(Code.UNAVAILABLE, "timerd is stopping; subscribe again shortly")
+                raise _stopping()
 
     async def drain(self) -> None:
         """Lets the subscribers that come through this node finish what they hold."""
@@ -113,6 +114,11 @@ class Peer:
 
         subscriptions, self._subscriptions = self._subscriptions, {}
         await asyncio.gather(*(drain_one(call, *rest) for call, rest in subscriptions.items()))
+
+    def end_streams(self) -> None:
+        self._ending = True
+        for call in [call for call, is_stream in self._calls.items() if is_stream]:
+            call.cancel()
 
     async def close(self) -> None:
         """Ends the calls that are out, which a frozen node would never do."""
@@ -128,7 +134,7 @@ class Peer:
             raise self._unreachable("it has left the cluster")
         method = getattr(self._channels[-1], shape)(f"/{SERVICE.full_name}/{name}")
         call = method(requests, metadata=_metadata(caller))
-        self._calls.add(call)
+        self._calls[call] = shape != "unary_unary"
         try:
             yield call
         except grpc.aio.AioRpcError as error:
@@ -137,11 +143,13 @@ class Peer:
             raise self._unreachable(error.details() or error.code().name) from None
         except asyncio.CancelledError:
             task = asyncio.current_task()
-            if self._closed and task and not task.cancelling():
-                raise self._unreachable("it has left the cluster") from None
-            raise
+            if task is None or task.cancelling() or not (self._ending or self._closed):
+                raise
+            if self._ending:
+                raise _stopping() from None
+            raise self._unreachable("it has left the cluster") from None
         finally:
-            self._calls.remove(call)
+            del self._calls[call]
             self._subscriptions.pop(call, None)
             call.cancel()
 
@@ -152,6 +160,10 @@ class Peer:
             "the node that owns the namespace cannot be reached just now. A change may still "
             "take effect: send it again with the same request_id",
         )
+
+
+def _stopping() -> Refusal:
+    return Refusal(Code.UNAVAILABLE, "this node is stopping; try again, at another")
 
 
 def _metadata(caller: Caller) -> list[tuple[str, str]]:

@@ -123,13 +123,19 @@ class Node:
         while self._ownership.has_receipts and self._membership.leased():
             await self._ownership.changed()
 
-    async def close(self) -> None:
+    async def leave(self) -> None:
+        """Calls that it has forwarded can still be answered, until `close`."""
         self._namespaces.set_sending(False)
+        await self._tasks.cancel()
+        for peer in self._peers.values():
+            peer.end_streams()
+        with suppress(StoreError, TimeoutError):
+            await asyncio.wait_for(self._membership.leave(), _GOODBYE_S)
+
+    async def close(self) -> None:
         await self._tasks.cancel()
         for peer in list(self._peers.values()):
             await peer.close()
-        with suppress(StoreError, TimeoutError):
-            await asyncio.wait_for(self._membership.leave(), _GOODBYE_S)
 
     async def locate(self, caller: Caller) -> Peer | None:
         name = caller.namespace
@@ -268,6 +274,7 @@ class Node:
 
     def _regained(self) -> None:
         self._namespaces.wake()
+        self._ownership.take_view()  # it may have a new id
         self.on_readiness()
 
 
@@ -286,7 +293,7 @@ def _endpoints(advertised: Address, grpc: Address, http: Address) -> list[str]:
         except (OSError, UnicodeError):
             log.warning("address_unresolved", address=str(address))
             continue
-        for *_, (host, *_) in found:
+        for host in {str(entry[4][0]) for entry in found}:
             everywhere = ipaddress.ip_address(host).is_unspecified
             endpoints |= {
                 Address(ip, address.port) for ip in (interfaces if everywhere else [host])

@@ -157,6 +157,7 @@ class Ownership:
             self.replicas.keep(copies)
         if transfers:
             await self._registry.transfer(transfers)
+            self._work.set()  # some may have been locked
         if warm:
             await self._registry.follow(me, warm)
         if await self._exchange_receipts(view) or transfers or warm:
@@ -225,7 +226,7 @@ class Ownership:
         with suppress(TimeoutError):
             await asyncio.wait_for(namespace.until(namespace.has_no_attempts), _QUIET_S)
         with suppress(Refusal):
-            await namespace.finish(namespace.engine.attempts.put_off(self._grace_us))
+            await namespace.finish(None for _ in namespace.engine.attempts.put_off(self._grace_us))
             if served.get(name) is namespace:
                 self._closing.add(name)  # calls wait, so that the commits come to an end
                 while not (namespace.closed or namespace.journal.records.clean):

@@ -31,20 +31,18 @@ def plan(view: View) -> dict[str, Place]:
         return leases[name].owner if leases[name].owner in staying else follower(name)
 
     owners = _spread(leases, staying, heir, follower, lambda name: "")
-    present = {}
-    for name, lease in leases.items():
-        if lease.owner in view.members:
-            present[name] = lease.owner
-        else:  # a warm copy comes before an even spread, which can be mended later
-            present[name] = lease.follower if lease.follower in staying else owners[name]
-    settled = [name for name in leases if present[name] == owners[name] and len(staying) > 1]
+    settled = [name for name in leases if leases[name].owner == owners[name] and len(staying) > 1]
     followers = _spread(settled, staying, follower, lambda name: "", owners.__getitem__)
-    return {
-        name: Place(owner, followers.get(name, ""), False)
-        if owner == owners[name]
-        else Place(owner, owners[name], True)
-        for name, owner in present.items()
-    }
+    places = {}
+    for name, lease in leases.items():
+        if lease.owner == owners[name]:
+            places[name] = Place(lease.owner, followers.get(name, ""), False)
+        elif lease.owner in view.members:
+            places[name] = Place(lease.owner, owners[name], True)
+        else:  # a warm copy comes before an even spread, which can be mended later
+            warm = lease.follower in staying
+            places[name] = Place(lease.follower if warm else owners[name], "", False)
+    return places
 
 
 def _spread(

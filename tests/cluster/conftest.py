@@ -1,0 +1,26 @@
+from contextlib import closing
+
+import pytest
+
+from tests.cluster.nodes import Cluster
+from tests.cluster.postgres import Postgres
+from tests.webhooks.receiver import Receiver
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def cluster(postgres):
+    """With a database of its own, and no nodes yet."""
+    with closing(Cluster(postgres)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def receiver():
+    with closing(Receiver()) as receiver:
+        yield receiver

@@ -1,0 +1,158 @@
+"""Real daemons as the nodes of one cluster, each with a proxy of its own to the database."""
+
+import sys
+
+import grpc
+import pytest
+
+from tests.cluster.postgres import sql, until
+from tests.cluster.proxy import Proxy
+from tests.harness import PATIENCE, TIMERD, Daemon
+from timerd_client.v1 import timers_pb2 as pb
+from timerd_client.v1 import timers_pb2_grpc
+
+LEASE_S = 1.5
+
+_SKEWED = """
+import time
+real_ns = time.time_ns
+time.time_ns = lambda: real_ns() + {}
+time.time = lambda: time.time_ns() / 1e9
+from timerd.cli import main
+main()
+"""
+_OPTIONS = {
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.enable_http_proxy": 0,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 200,
+}
+_PLACES = """
+    SELECT namespace, owners.address, followers.address, epoch FROM timerd_leases
+    LEFT JOIN timerd_followers USING (namespace)
+    LEFT JOIN timerd_nodes AS owners ON owners.id = owner
+    LEFT JOIN timerd_nodes AS followers ON followers.id = node AND node <> owner
+"""
+
+
+def within(namespace):
+    """The options of a call."""
+    return {"metadata": [("timerd-namespace", namespace)], "timeout": PATIENCE}
+
+
+def refusal(method, request, namespace):
+    with pytest.raises(grpc.RpcError) as caught:
+        method(request, **within(namespace))
+    return caught.value.code()
+
+
+def resend(method, request, **options):
+    """As a client should, until a node answers with anything but UNAVAILABLE."""
+
+    def attempt():
+        try:
+            return [method(request, **options)]
+        except grpc.RpcError as error:
+            if error.code() is not grpc.StatusCode.UNAVAILABLE:
+                raise
+            return None
+
+    return until(attempt, "an answer")[0]
+
+
+def metric(daemon, name):
+    lines = (line.rpartition(" ") for line in daemon.http_get("/metrics").splitlines())
+    return next(float(value) for key, _, value in lines if key == f"timerd_{name}")
+
+
+class Node(Daemon):
+    def __init__(self, server, database, flags, lease_s, ahead_s):
+        self.proxy = Proxy(server.port)
+        url = server.url(database, self.proxy.port)
+        command = [sys.executable, "-c", _SKEWED.format(round(ahead_s * 1e9))]
+        flags = ["--store", url, "--lease", f"{lease_s}s", "--webhook-allow", "127.0.0.1", *flags]
+        super().__init__(None, *flags, command=command if ahead_s else TIMERD)
+        self.rpc = None
+
+    def await_ready(self):
+        ready = self.wait_for_log("ready")
+        self.address, self.http_address = ready["grpc"], ready["http"]
+        if self.rpc is None:
+            self._channels.append(grpc.insecure_channel(self.address, list(_OPTIONS.items())))
+            self.rpc = timers_pb2_grpc.TimerServiceStub(self._channels[-1])
+
+    def metric(self, name):
+        return metric(self, name)
+
+    def close(self):
+        super().close()
+        self.proxy.close()
+
+
+class Cluster:
+    def __init__(self, postgres):
+        self.postgres = postgres
+        self.database = postgres.new_database()
+        self.url = postgres.url(self.database)
+        self.nodes = []
+
+    def start(self, count, *flags, lease_s=LEASE_S, through=None, ahead_s=()):
+        """Starts them together."""
+        server = through or self.postgres
+        skews = ahead_s or [0] * count
+        nodes = [Node(server, self.database, flags, lease_s, skew) for skew in skews]
+        self.nodes += nodes
+        for node in nodes:
+            node.start(wait=False)
+        for node in nodes:
+            node.await_ready()
+        return nodes
+
+    def sql(self, query, *values):
+        return sql(self.url, query, *values)
+
+    def places(self):
+        """The owner, the follower and the epoch of each namespace, as the database has them."""
+        nodes = {node.address: node for node in self.nodes}
+        rows = self.sql(_PLACES)
+        return {name: (nodes.get(a), nodes.get(b), epoch) for name, a, b, epoch in rows}
+
+    def settle(self, *namespaces):
+        """Makes the namespaces, and waits until all are evenly spread and have their followers."""
+        running = [node for node in self.nodes if node.process.poll() is None]
+        for name in namespaces:
+            resend(running[0].rpc.GetSecret, pb.GetSecretRequest(), **within(name))
+
+        def settled():
+            places = self.places()
+            owners = [owner for owner, _, _ in places.values()]
+            loads = [owners.count(node) for node in running]
+            followed = len(running) == 1 or all(f in running for _, f, _ in places.values())
+            even = sum(loads) == len(places) and max(loads) - min(loads) <= 1
+            return even and followed and [places]
+
+        return until(settled, "an even spread")[0]
+
+    def roles(self, namespace):
+        """Its owner and its follower, and then any other nodes."""
+        owner, follower, _ = self.settle(namespace)[namespace]
+        return owner, follower, *(node for node in self.nodes if node not in (owner, follower))
+
+    def await_owner(self, namespace, *, other_than):
+        def taken():
+            owner = self.places()[namespace][0]
+            return owner is not other_than and owner
+
+        return until(taken, "a takeover")
+
+    def close(self):
+        for node in self.nodes:
+            node.close()
+            print(node.address, *node.logs, sep="\n")  # shown if the test fails
+        faults = [
+            line
+            for node in self.nodes
+            for line in node.logs
+            if "traceback" in line or "Traceback" in line.get("text", "")
+        ]
+        assert not faults

@@ -1,0 +1,246 @@
+"""Three nodes under load, and a fault. `Load` holds the history against the promises."""
+
+import signal
+import time
+from contextlib import closing
+
+import grpc
+import pytest
+
+from tests.cluster.load import Delivery, History, Load
+from tests.cluster.nodes import LEASE_S, refusal, resend, within
+from tests.cluster.postgres import PgBouncer, until
+from tests.harness import seconds
+from timerd_client.v1 import timers_pb2 as pb
+
+NAMESPACES = ("a", "b")
+# Holds a commit up after it has passed the fence, for as long as the table names a part of it.
+SLOW_COMMITS = """
+    CREATE TABLE hindrance (part bytea);
+    CREATE FUNCTION hinder() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        WHILE EXISTS (SELECT FROM hindrance WHERE position(part IN NEW.data) > 0) LOOP
+            PERFORM pg_sleep(0.05);
+        END LOOP;
+        RETURN NEW;
+    END $$;
+    CREATE TRIGGER hinder BEFORE INSERT ON timerd_journal FOR EACH ROW EXECUTE FUNCTION hinder();
+"""
+
+
+def test_the_check_finds_each_broken_promise():
+    history = History(
+        dict.fromkeys(["lost", "early", "cancelled", "renamed", "twin"], 10),
+        {"cancelled": pb.CANCEL_OUTCOME_CANCELLED, "lost": pb.CANCEL_OUTCOME_NOT_FOUND},
+        [
+            Delivery("early", "e1", 9),
+            Delivery("cancelled", "e2", 10),
+            Delivery("renamed", "e3", 10),
+            Delivery("renamed", "e4", 11),
+            Delivery("twin", "e4", 11),
+        ],
+    )
+    assert history.broken_promises() == [
+        "lost was lost",
+        "early was early",
+        "cancelled fired though cancelled",
+        "renamed changed its event id",
+        "e4 was used twice",
+    ]
+
+
+def test_the_follower_takes_over_after_kill_9_behind_pgbouncer(cluster, postgres):
+    with closing(PgBouncer(postgres)) as pooler:
+        nodes = cluster.start(3, through=pooler.start())
+        cluster.settle(*NAMESPACES)
+        owner, follower, _ = cluster.roles("a")
+        with Load(nodes, NAMESPACES) as load:
+            load.await_progress()
+            owner.kill()
+            follower.wait_for_log("namespace_taken", namespace="a")
+        assert [node.metric("store_errors_total") for node in nodes if node is not owner] == [0, 0]
+
+
+def test_a_frozen_owner_is_replaced_and_joins_again_when_it_thaws(cluster):
+    nodes = cluster.start(3)
+    cluster.settle(*NAMESPACES)
+    owner, follower, _ = cluster.roles("a")
+    with Load(nodes, NAMESPACES) as load:
+        load.await_progress()
+        owner.process.send_signal(signal.SIGSTOP)
+        follower.wait_for_log("namespace_taken", namespace="a")
+        load.await_progress()
+        owner.process.send_signal(signal.SIGCONT)
+        owner.wait_for_log("namespace_lost", namespace="a")
+        until(lambda: len(cluster.sql("SELECT FROM timerd_nodes")) == 3)
+
+
+def test_a_thawed_owner_sends_nothing_and_answers_nothing_from_memory(cluster, receiver):
+    cluster.start(2)
+    owner, follower = cluster.roles("a")
+    hook = pb.Webhook(url=receiver.url)
+    for timer_id, delay in (("cancelled", 3600), ("due", LEASE_S)):
+        request = pb.ScheduleRequest(id=timer_id, webhook=hook, delay=seconds(delay))
+        owner.rpc.Schedule(request, **within("a"))
+    owner.process.send_signal(signal.SIGSTOP)
+    assert receiver.next().timer_id == "due"
+    follower.rpc.Cancel(pb.CancelRequest(id="cancelled"), **within("a"))
+
+    # With no database it cannot learn what happened, so only its own clock can stop it.
+    owner.proxy.cut()
+    waiting = owner.rpc.Get.future(pb.GetRequest(id="cancelled"), **within("a"))
+    owner.process.send_signal(signal.SIGCONT)
+    assert waiting.code() is grpc.StatusCode.UNAVAILABLE
+    assert owner.metric('attempts_total{kind="webhook"}') == 0
+    owner.proxy.heal()
+    with pytest.raises(grpc.RpcError) as caught:
+        resend(owner.rpc.Get, pb.GetRequest(id="cancelled"), **within("a"))
+    assert caught.value.code() is grpc.StatusCode.NOT_FOUND
+    assert len(receiver.requests) == 1
+
+
+def test_a_node_that_is_cut_off_steps_down_and_comes_back(cluster):
+    nodes = cluster.start(3)
+    cluster.settle(*NAMESPACES)
+    owner, follower, _ = cluster.roles("a")
+    with Load(nodes, NAMESPACES) as load:
+        load.await_progress()
+        owner.proxy.cut()
+        owner.wait_for_log("lease_lapsed")
+        assert owner.metric("ready") == owner.metric("cluster_leased") == 0
+        assert refusal(owner.rpc.Stats, pb.StatsRequest(), "a") is grpc.StatusCode.UNAVAILABLE
+        follower.wait_for_log("namespace_taken", namespace="a")
+        load.await_progress()
+        owner.proxy.heal()  # and its held-up commits now arrive
+        until(lambda: owner.metric("ready"))
+
+
+def test_with_every_node_cut_off_for_three_leases_none_fires(cluster, receiver):
+    nodes = cluster.start(3)
+    places = cluster.settle(*NAMESPACES)
+    hook = pb.Webhook(url=receiver.url)
+    with Load(nodes, NAMESPACES) as load:
+        load.await_progress()
+        request = pb.ScheduleRequest(webhook=hook, delay=seconds(2 * LEASE_S))
+        nodes[0].rpc.Schedule(request, **within("a"))
+        for node in nodes:
+            node.proxy.cut()
+        time.sleep(3 * LEASE_S)
+        assert receiver.requests == []
+        for node in nodes:
+            assert refusal(node.rpc.Schedule, request, "a") is grpc.StatusCode.UNAVAILABLE
+            assert refusal(node.rpc.Schedule, request, "new") is grpc.StatusCode.UNAVAILABLE
+        for node in nodes:
+            node.proxy.heal()
+        receiver.next()
+    assert cluster.places() == places
+    assert len(receiver.requests) == 1
+
+
+def test_a_crash_of_the_database_loses_nothing_and_changes_no_owner(cluster, postgres):
+    nodes = cluster.start(3)
+    places = cluster.settle(*NAMESPACES)
+    with Load(nodes, NAMESPACES) as load:
+        load.await_progress()
+        postgres.stop(signal.SIGQUIT)
+        try:
+            for node in nodes:
+                node.wait_for_log("lease_lapsed")
+        finally:
+            postgres.start()
+    assert cluster.places() == places
+
+
+def test_recycled_connections_change_no_owner_and_fail_no_commit(cluster):
+    nodes = cluster.start(3)
+    places = cluster.settle(*NAMESPACES)
+    with Load(nodes, NAMESPACES) as load:
+        for _ in range(4):
+            load.await_progress()
+            assert all(node.proxy.hang_up() for node in nodes)
+            time.sleep(LEASE_S / 3)
+    assert cluster.places() == places
+    assert [node.metric("store_errors_total") for node in nodes] == [0, 0, 0]
+    assert [history.repeats() for history in load.histories.values()] == [0, 0]
+
+
+def test_a_takeover_waits_for_a_slow_commit_and_has_what_it_stored(cluster):
+    nodes = cluster.start(3)
+    cluster.settle(*NAMESPACES)
+    owner, follower, _ = cluster.roles("a")
+    cluster.sql(SLOW_COMMITS)
+    request = pb.ScheduleRequest(id="slow", callback="c", delay=seconds(60), request_id="once")
+    with Load(nodes, NAMESPACES) as load:
+        load.await_progress()
+        cluster.sql("INSERT INTO hindrance VALUES ('slow')")
+        slow = owner.rpc.Schedule.future(request, **within("a"))
+        until(lambda: cluster.sql("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+        owner.process.send_signal(signal.SIGSTOP)
+        until(lambda: cluster.places()["a"][0] is None, "the owner's expulsion")
+        assert refusal(follower.rpc.Stats, pb.StatsRequest(), "a") is grpc.StatusCode.UNAVAILABLE
+        cluster.sql("DELETE FROM hindrance")
+        follower.wait_for_log("namespace_taken", namespace="a")
+        owner.process.send_signal(signal.SIGCONT)
+        assert slow.code() in (grpc.StatusCode.OK, grpc.StatusCode.UNAVAILABLE)
+        stored = resend(follower.rpc.Get, pb.GetRequest(id="slow"), **within("a")).timer
+        assert resend(follower.rpc.Schedule, request, **within("a")).deadline == stored.deadline
+
+
+def test_a_follower_that_lags_through_a_compaction_brings_nothing_back(cluster):
+    nodes = cluster.start(3, lease_s=60)
+    owner, follower, _ = cluster.roles("a")
+
+    def schedule(timer_id, size):
+        request = pb.ScheduleRequest(
+            id=timer_id, callback="c", delay=seconds(3600), payload=bytes(size)
+        )
+        owner.rpc.Schedule(request, **within("a"))
+
+    with Load(nodes, ["a"]):
+        for timer_id in ("kept", "cancelled"):
+            schedule(timer_id, 100_000)
+        until(lambda: follower.metric("memory_used_bytes") > 200_000, "the follower to read them")
+        follower.process.send_signal(signal.SIGSTOP)
+        for _ in range(6):
+            schedule("ballast", 250_000)
+            owner.rpc.Cancel(pb.CancelRequest(id="ballast"), **within("a"))
+        owner.rpc.Cancel(pb.CancelRequest(id="cancelled"), **within("a"))
+        ((position,),) = cluster.sql("SELECT position FROM timerd_leases")
+        while cluster.sql("SELECT FROM timerd_journal WHERE position <= $1 LIMIT 1", position):
+            schedule("ballast", 250_000)
+            owner.rpc.Cancel(pb.CancelRequest(id="ballast"), **within("a"))
+            time.sleep(0.1)
+        follower.process.send_signal(signal.SIGCONT)
+        follower.wait_for_log("follower_reloading", namespace="a")
+        assert owner.stop() == 0
+        follower.wait_for_log("namespace_taken", namespace="a")
+    timers = follower.rpc.List(pb.ListRequest(), **within("a")).timers
+    assert [timer.id for timer in timers] == ["kept"]
+
+
+def test_a_rolling_restart_keeps_the_promises_and_spreads_the_namespaces_again(cluster):
+    nodes = cluster.start(3, lease_s=60)  # so no step can have waited for a lease to run out
+    names = ("a", "b", "c")
+    cluster.settle(*names)
+    with Load(nodes, names) as load:
+        for node in nodes:
+            assert node.stop() == 0
+            node.start()
+            load.await_progress()
+    assert {owner for owner, _, _ in cluster.settle().values()} == set(nodes)
+
+
+def test_100_ticks_on_clocks_200_ms_apart_are_100_events(cluster, receiver):
+    nodes = cluster.start(3, ahead_s=[0.2, -0.2, 0])
+    owner, _, _ = cluster.roles("a")
+    hook = pb.Webhook(url=receiver.url)
+    ticks = pb.ScheduleRequest(webhook=hook, every=seconds(0.04), max_runs=100, catch_up=True)
+    owner.rpc.Schedule(ticks, **within("a"))
+    offsets_s = [node.metric("cluster_clock_offset_seconds") for node in nodes]
+    assert offsets_s == pytest.approx([0.2, -0.2, 0], abs=0.09)
+    for _ in range(2):
+        receiver.take(10)
+        owner.stop()
+        owner = cluster.await_owner("a", other_than=owner)
+    until(lambda: not resend(owner.rpc.List, pb.ListRequest(), **within("a")).timers)
+    event_ids = [request.headers["webhook-id"] for request in receiver.requests]
+    assert len(event_ids) == len(set(event_ids)) == 100

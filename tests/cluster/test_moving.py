@@ -1,0 +1,173 @@
+"""What goes with a namespace when it changes owner."""
+
+import queue
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from tests.cluster.nodes import resend, within
+from tests.cluster.postgres import until
+from tests.harness import PATIENCE, seconds
+from tests.webhooks.receiver import hold
+from timerd_client import Client
+from timerd_client.v1 import timers_pb2 as pb
+
+A = within("a")
+
+
+def test_callbacks_secrets_dead_letters_and_answers_outlive_their_owner(cluster, receiver):
+    cluster.start(2, ahead_s=[0.2, 0])
+    owner, follower = cluster.roles("a")
+    secret = owner.rpc.GetSecret(pb.GetSecretRequest(), **A).secret
+    hook = pb.Webhook(url=receiver.url)
+    owner.rpc.RegisterCallback(pb.RegisterCallbackRequest(name="hook", webhook=hook), **A)
+    receiver.respond = lambda request: request.answer(410)
+    request = pb.ScheduleRequest(callback="hook", delay=seconds(0), request_id="once")
+    answer = owner.rpc.Schedule(request, **A)
+    first = receiver.next()
+    until(lambda: owner.rpc.ListDeadLetters(pb.ListDeadLettersRequest(), **A).dead_letters)
+    owner.rpc.Schedule(pb.ScheduleRequest(id="due", callback="c", delay=seconds(0)), **A)
+    owner.rpc.Schedule(pb.ScheduleRequest(id="far", callback="c", delay=seconds(3600)), **A)
+    owner.kill()
+
+    assert resend(follower.rpc.Schedule, request, **A) == answer
+    assert follower.rpc.GetSecret(pb.GetSecretRequest(), **A).secret == secret
+    outcomes = [follower.rpc.Cancel(pb.CancelRequest(id=i), **A).outcome for i in ("due", "far")]
+    assert outcomes == [pb.CANCEL_OUTCOME_TOO_LATE, pb.CANCEL_OUTCOME_CANCELLED]
+    follower.rpc.RetryDeadLetters(pb.RetryDeadLettersRequest(filter={"all": True}), **A)
+    assert receiver.next().headers["webhook-id"] == first.headers["webhook-id"]
+
+
+def test_cancel_allows_for_a_last_owner_whose_clock_was_ahead(cluster):
+    (owner,) = cluster.start(1, ahead_s=[0.45])
+    cluster.settle("a")
+    (follower,) = cluster.start(1)
+    cluster.settle()
+    stream = owner.rpc.Subscribe(pb.SubscribeRequest(callbacks=["c"]), **A)
+    next(stream)
+    owner.rpc.Schedule(pb.ScheduleRequest(id="sent", callback="c", delay=seconds(0)), **A)
+    assert next(stream).events
+    owner.kill()
+    cluster.sql("DELETE FROM timerd_nodes WHERE address = $1", owner.address)  # with no wait
+    cancel = resend(follower.rpc.Cancel, pb.CancelRequest(id="sent"), **A)
+    assert cancel.outcome == pb.CANCEL_OUTCOME_TOO_LATE
+
+
+def test_attempts_that_are_out_neither_hold_up_a_hand_over_nor_repeat(cluster, receiver):
+    cluster.start(2)
+    owner, follower = cluster.roles("a")
+    receiver.respond = hold
+    subscription = pb.SubscribeRequest(callbacks=["c"])
+    silent = owner.rpc.Subscribe(subscription, **A)
+    next(silent)
+    owner.rpc.Schedule(pb.ScheduleRequest(id="held", callback="c", delay=seconds(0)), **A)
+    (held,) = next(silent).events
+    hook = pb.Webhook(url=receiver.url)
+    owner.rpc.Schedule(pb.ScheduleRequest(id="posted", webhook=hook, delay=seconds(0)), **A)
+    posted = receiver.next()
+    ordered = queue.Queue()
+    pipeline = owner.rpc.Pipeline(iter(ordered.get, None), **A)
+    ordered.put(pb.PipelineRequest())
+    next(pipeline)
+
+    owner.process.send_signal(signal.SIGTERM)
+    follower.wait_for_log("namespace_taken", namespace="a")
+    assert owner.metric("ready") == 0
+    assert silent.code() is grpc.StatusCode.UNAVAILABLE
+    ordered.put(pb.PipelineRequest())
+    assert pipeline.code() is grpc.StatusCode.UNAVAILABLE
+    ordered.put(None)
+
+    stream = follower.rpc.Subscribe(subscription, **A)
+    next(stream)
+    # The node that is stopping still forwards.
+    owner.rpc.Schedule(pb.ScheduleRequest(id="new", callback="c", delay=seconds(0)), **A)
+    (new,) = next(stream).events
+    assert new.timer_id == "new"
+    ack = follower.rpc.Ack(pb.AckRequest(receipts=[held.receipt, new.receipt]), **A)
+    assert not ack.stale_receipts
+    posted.answer()
+    assert owner.process.wait(PATIENCE) == 0
+    until(lambda: not follower.rpc.List(pb.ListRequest(), **A).timers)
+    assert len(receiver.requests) == 1
+
+
+def test_a_stopping_node_lets_the_subscribers_that_it_forwards_finish(cluster):
+    cluster.start(2)
+    owner, other = cluster.roles("a")
+    stream = other.rpc.Subscribe(pb.SubscribeRequest(callbacks=["c"]), **A)
+    next(stream)
+    owner.rpc.Schedule(pb.ScheduleRequest(callback="c", delay=seconds(0)), **A)
+    (event,) = next(stream).events
+    other.process.send_signal(signal.SIGTERM)
+    until(lambda: other.metric("cluster_forwarded_total") and not other.metric("ready"))
+    with pytest.raises(grpc.FutureTimeoutError):
+        stream.exception(timeout=0.8)
+    other.rpc.Ack(pb.AckRequest(receipts=[event.receipt]), **A)
+    assert stream.code() is grpc.StatusCode.UNAVAILABLE
+    assert other.process.wait(PATIENCE) == 0
+    stats = owner.rpc.Stats(pb.StatsRequest(), **A)
+    assert (stats.sent, stats.timers) == (1, 0)
+
+
+def test_the_python_client_goes_to_the_owner_and_notices_no_hand_over(cluster):
+    cluster.start(2)
+    owner, follower = cluster.roles("a")
+    seen, enough = [], threading.Event()
+    with Client([follower.address, owner.address], namespace="a", timeout=PATIENCE) as client:
+
+        def consume():
+            for event in client.subscribe("c"):
+                with event:
+                    seen.append(event.timer_id)
+                if event.timer_id == "last":
+                    return
+
+        def produce():
+            ids = []
+            while not enough.wait(0.005):
+                ids.append(client.schedule("c", after=0.02).id)
+            return ids
+
+        with ThreadPoolExecutor() as threads:
+            consumer, producer = threads.submit(consume), threads.submit(produce)
+            try:
+                until(lambda: len(seen) > 20)
+                follower.process.send_signal(signal.SIGSTOP)  # neither stream goes through it
+                count = len(seen)
+                until(lambda: len(seen) > count + 10)
+                follower.process.send_signal(signal.SIGCONT)
+                assert owner.stop() == 0
+                count = len(seen)
+                until(lambda: len(seen) > count + 20)
+            finally:
+                enough.set()
+                ids = producer.result()
+                until(lambda: not list(client.list()))
+                client.schedule("c", after=0, id="last")
+            consumer.result()
+    assert sorted(seen) == sorted([*ids, "last"])
+
+
+def test_namespaces_spread_as_nodes_join_and_cost_nothing_while_idle(cluster):
+    (first,) = cluster.start(1, lease_s=3)
+    names = [f"n{number}" for number in range(60)]
+    request = pb.ScheduleRequest(id="t", callback="c", delay=seconds(3600))
+    for call in [first.rpc.Schedule.future(request, **within(name)) for name in names]:
+        call.result()
+    nodes = [first, *cluster.start(2, lease_s=3)]
+    owners = [owner for owner, _, _ in cluster.settle().values()]
+    assert [owners.count(node) for node in nodes] == [20, 20, 20]
+    for name in names:
+        assert resend(nodes[1].rpc.Get, pb.GetRequest(id="t"), **within(name)).timer.id == "t"
+
+    def is_quiet():
+        before, started = first.metric("cluster_statements_total"), time.monotonic()
+        time.sleep(1)
+        return first.metric("cluster_statements_total") - before < 7 * (time.monotonic() - started)
+
+    until(is_quiet)

@@ -1,0 +1,187 @@
+"""One suite for every durable store, and then what only PostgreSQL's does: fencing."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.cluster.conftest import postgres  # noqa: F401
+from tests.cluster.postgres import sql
+from tests.cluster.proxy import Proxy
+from timerd.cluster.registry import Registry, Transfer, View
+from timerd.core.units import MIB
+from timerd.store import compactor
+from timerd.store.base import Damaged, Row, StoreError
+from timerd.store.postgres import PostgresStore
+from timerd.store.postgres_schema import open_database
+from timerd.store.sqlite import FILE_NAME, SqliteStore
+
+
+class OnSqlite:
+    def __init__(self, request):
+        self.folder = request.getfixturevalue("tmp_path")
+
+    async def open(self):
+        self.store = SqliteStore(self.folder)
+
+    def damage(self):
+        with closing(sqlite3.connect(self.folder / FILE_NAME)) as connection, connection:
+            connection.execute("UPDATE journal SET data = x'00' WHERE position = 2")
+
+
+class OnPostgres:
+    def __init__(self, request):
+        server = request.getfixturevalue("postgres")
+        name = server.new_database()
+        self.url = server.url(name)
+        self.proxy = Proxy(server.port)
+        request.addfinalizer(self.proxy.close)
+        self._through_proxy = server.url(name, self.proxy.port)
+
+    async def open(self):
+        self.store = PostgresStore(await open_database(self._through_proxy))
+        self.registry = Registry(self.store.database)
+        for name in "ab":
+            await self.registry.create(name, "node")
+        self.store.epochs = await self.epochs()
+
+    async def epochs(self):
+        return {
+            name: lease.epoch for name, lease in (await self.registry.view(View())).leases.items()
+        }
+
+    async def take_over(self, name):
+        await self.registry.transfer([Transfer(name, self.store.epochs[name], "other")])
+
+    def damage(self):
+        sql(self.url, r"UPDATE timerd_journal SET data = '\x00' WHERE position = 2")
+
+
+@pytest.fixture(params=[OnSqlite, OnPostgres])
+def unopened(request):
+    return request.param(request)
+
+
+@pytest.fixture
+async def place(unopened):
+    await unopened.open()
+    yield unopened
+    await unopened.store.close()
+
+
+only_postgres = pytest.mark.parametrize("unopened", [OnPostgres], indirect=True)
+
+
+async def fill(store, name, datas):
+    rows = [Row(name, position, data) for position, data in enumerate(datas, 1)]
+    for row in rows:
+        assert not await store.append([row])
+    return rows
+
+
+async def read_all(store, name, after=0):
+    rows = []
+    while step := await store.read(name, rows[-1].position if rows else after):
+        rows += step
+    return rows
+
+
+async def test_rows_come_back_in_order_after_reopening_each_in_its_namespace(place):
+    assert await place.store.namespaces() == []
+    rows = await fill(place.store, "a", [b"\x00\xff'", b"two"])
+    together = [Row("b", 1, b"other"), Row("a", 3, b"three")]
+    assert not await place.store.append(together)
+    await place.store.close()
+    await place.open()
+    assert await place.store.namespaces() == ["a", "b"]
+    assert await read_all(place.store, "a") == [*rows, together[1]]
+    assert await read_all(place.store, "a", after=2) == [together[1]]
+    assert await read_all(place.store, "b") == [together[0]]
+    assert await read_all(place.store, "unknown") == []
+
+
+async def test_appending_the_same_rows_again_is_harmless(place):
+    rows = [Row("a", 1, b"x"), Row("b", 1, b"y")]
+    for _ in range(2):
+        assert not await place.store.append(rows)
+    assert await read_all(place.store, "a") == rows[:1]
+
+
+async def test_a_large_journal_is_read_and_trimmed_in_steps_oldest_first(place):
+    store = place.store
+    rows = await fill(store, "a", [bytes([n]) * (5 * MIB if n == 0 else MIB) for n in range(6)])
+    other = await fill(store, "b", [b"kept"])
+    assert await store.read("a", 0) == rows[:1]
+    assert await read_all(store, "a") == rows
+    assert await store.trim("a", 5)
+    assert await read_all(store, "a") == rows[1:]
+    await compactor.trim(store, "a", 5)
+    assert not await store.trim("a", 5)
+    assert await read_all(store, "a") == rows[5:]
+    assert await read_all(store, "b") == other
+
+
+async def test_a_changed_row_is_reported(place):
+    await fill(place.store, "a", [b"one", b"two", b"three"])
+    await place.store.close()
+    place.damage()
+    await place.open()
+    with pytest.raises(Damaged, match="row 2"):
+        await read_all(place.store, "a")
+    assert "Nothing was deleted" in place.store.remedy()
+
+
+@only_postgres
+async def test_a_former_owner_can_neither_append_nor_trim(place):
+    rows = await fill(place.store, "a", [b"one"])
+    await place.take_over("a")
+    assert await place.store.append([Row("a", 2, b"late"), Row("b", 1, b"fine")]) == {"a"}
+    await compactor.trim(place.store, "a", 1)
+    assert await read_all(place.store, "a") == rows
+    assert await read_all(place.store, "b") == [Row("b", 1, b"fine")]
+
+
+@only_postgres
+async def test_an_owner_that_is_ahead_of_a_restored_database_is_refused(place):
+    assert await place.store.append([Row("a", 2, b"after a lost row")]) == {"a"}
+
+
+@only_postgres
+async def test_a_commit_whose_answer_is_lost_is_stored_once(place):
+    await fill(place.store, "a", [b"one"])
+    place.proxy.drop_reply_to(b"unanswered")
+    assert not await place.store.append([Row("a", 2, b"unanswered")])
+    assert [row.data for row in await read_all(place.store, "a")] == [b"one", b"unanswered"]
+
+
+@only_postgres
+async def test_rows_that_failed_under_one_epoch_are_not_stored_under_the_next(place):
+    rows = [Row("a", 1, b"from a memory that is gone")]
+    sql(place.url, "ALTER TABLE timerd_journal ADD CONSTRAINT broken CHECK (false)")
+    with pytest.raises(StoreError) as caught:
+        await place.store.append(rows)
+    assert "\n" not in str(caught.value)  # the server's details would quote the row
+    sql(place.url, "ALTER TABLE timerd_journal DROP CONSTRAINT broken")
+    await place.take_over("a")
+    place.store.epochs = await place.epochs()
+    assert await place.store.append(rows) == {"a"}
+
+
+@only_postgres
+async def test_a_deleted_namespace_starts_again_under_a_new_birth(place):
+    await fill(place.store, "a", [b"one"])
+    before = (await place.registry.view(View())).leases["a"]
+    await place.registry.delete("a", before.epoch + 1000)
+    assert await read_all(place.store, "a")
+    await place.registry.delete("a", before.epoch)
+    await place.registry.create("a", "node")
+    after = (await place.registry.view(View())).leases["a"]
+    assert (after.position, await read_all(place.store, "a")) == (0, [])
+    assert after.birth > before.birth
+
+
+@only_postgres
+async def test_nodes_that_start_together_make_the_tables_once(unopened):
+    await asyncio.gather(*(open_database(unopened.url) for _ in range(8)))
+    assert sql(unopened.url, "SELECT format FROM timerd_cluster") == [(1,)]
