@@ -11,6 +11,31 @@ x-locked-down: &locked-down
   logging:
     driver: local # rotates, unlike the default
 
+x-node: &node
+  <<: *locked-down
+  profiles: [cluster]
+  build: .
+  depends_on:
+    postgres:
+      condition: service_healthy
+  entrypoint:
+    - sh
+    - -c
+    - PGPASSWORD=$$(cat /run/secrets/database-password) exec timerd serve --advertise $$(uname -n):50051
+  environment:
+    TIMERD_STORE: postgresql://timerd@postgres/timerd
+    TIMERD_TOKENS_FILE: /run/secrets/tokens
+    TIMERD_GRACE: 25s
+  stop_grace_period: 35s
+  mem_limit: 2g
+  read_only: true
+  tmpfs: [/tmp]
+  networks:
+    default:
+      aliases: [timerd-nodes] # for Prometheus
+  volumes:
+    - timerd-secrets:/run/secrets:ro
+
 services:
   # Makes random secrets on the first start. Each service has a volume with only its own.
   secrets:
@@ -28,6 +53,7 @@ services:
       - timerd-secrets:/secrets/timerd
       - prometheus-secrets:/secrets/prometheus
       - grafana-secrets:/secrets/grafana
+      - postgres-secrets:/secrets/postgres
 
   timerd:
     <<: *locked-down
@@ -82,6 +108,46 @@ services:
       - grafana-data:/var/lib/grafana
       - grafana-secrets:/run/secrets:ro
 
+  # docker compose --profile cluster up: see docs/cluster.md.
+  postgres:
+    <<: *locked-down
+    profiles: [cluster]
+    image: postgres:15-bookworm
+    depends_on: *after-secrets
+    user: postgres
+    environment:
+      POSTGRES_USER: timerd
+      POSTGRES_PASSWORD_FILE: /run/secrets/database-password
+    healthcheck:
+      # Over TCP, which the server that only sets the database up does not listen on.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, timerd]
+      interval: 2s
+      start_period: 1m
+    volumes:
+      - postgres-data:/var/lib/postgresql/data
+      - postgres-secrets:/run/secrets:ro
+
+  node-1:
+    <<: *node
+    hostname: node-1
+    ports:
+      - 127.0.0.1:50061:50051
+      - 127.0.0.1:8061:8051
+
+  node-2:
+    <<: *node
+    hostname: node-2
+    ports:
+      - 127.0.0.1:50062:50051
+      - 127.0.0.1:8062:8051
+
+  node-3:
+    <<: *node
+    hostname: node-3
+    ports:
+      - 127.0.0.1:50063:50051
+      - 127.0.0.1:8063:8051
+
 volumes:
   timerd-data:
   timerd-secrets:
@@ -89,3 +155,5 @@ volumes:
   prometheus-secrets:
   grafana-data:
   grafana-secrets:
+  postgres-data:
+  postgres-secrets:

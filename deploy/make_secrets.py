@@ -26,6 +26,8 @@ def main(folder: Path) -> None:
     metrics = ensure(folder / "prometheus/metrics-token", secrets.token_hex())
     ensure(folder / "timerd/tokens", f"{admin} admin *\n{metrics} metrics *\n")
     ensure(folder / "grafana/admin-password", secrets.token_hex(16))
+    database = ensure(folder / "postgres/database-password", secrets.token_hex(16))
+    ensure(folder / "timerd/database-password", database)
 
 
 if __name__ == "__main__":

@@ -106,3 +106,34 @@ groups:
           severity: warning
         annotations:
           summary: The clock of {{ $labels.instance }} has jumped, and deadlines have followed it.
+
+      - alert: TimerdLeaseLapsed
+        expr: timerd_cluster_leased == 0 or increase(timerd_cluster_lease_lapses_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has failed to renew its lease in the database."
+
+      - alert: TimerdNamespacesUnserved
+        expr: timerd_cluster_unserved_namespaces > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} sees namespaces that no node serves: {{ $value }}."
+
+      - alert: TimerdNoFollower
+        expr: timerd_cluster_unfollowed_namespaces > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} owns namespaces with no follower: {{ $value }}."
+
+      - alert: TimerdClockAdrift
+        expr: abs(timerd_cluster_clock_offset_seconds) > 0.25
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The clock of {{ $labels.instance }} is more than 250 ms from the database's.

@@ -12,3 +12,8 @@ scrape_configs:
       credentials_file: /run/secrets/metrics-token
     static_configs:
       - targets: ["timerd:8051"]
+    # The nodes of Compose's cluster profile, if that runs.
+    dns_sd_configs:
+      - names: [timerd-nodes]
+        type: A
+        port: 8051

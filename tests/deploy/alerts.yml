@@ -289,3 +289,83 @@ tests:
             exp_annotations:
               summary: The clock of a has jumped, and deadlines have followed it.
       - {alertname: TimerdClockStepped, eval_time: 20m, exp_alerts: []}
+
+  - name: a node with no lease
+    interval: 1m
+    input_series:
+      - series: timerd_cluster_leased{job="timerd", instance="a"}
+        values: 1 1 0
+      - series: timerd_cluster_leased{job="timerd", instance="b"}
+        values: 1x2
+    alert_rule_test:
+      - {alertname: TimerdLeaseLapsed, eval_time: 1m, exp_alerts: []}
+      - alertname: TimerdLeaseLapsed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: "a has failed to renew its lease in the database."
+
+  - name: a lease that lapsed between two scrapes
+    interval: 1m
+    input_series:
+      - series: timerd_cluster_lease_lapses_total{job="timerd", instance="a"}
+        values: 0 0 1
+      - series: timerd_cluster_lease_lapses_total{job="timerd", instance="b"}
+        values: 3x2
+    alert_rule_test:
+      - {alertname: TimerdLeaseLapsed, eval_time: 1m, exp_alerts: []}
+      - alertname: TimerdLeaseLapsed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: "a has failed to renew its lease in the database."
+
+  - name: a takeover is brief, and a damaged journal is not
+    interval: 1m
+    input_series:
+      - series: timerd_cluster_unserved_namespaces{job="timerd", instance="a"}
+        values: 1x3
+      - series: timerd_cluster_unserved_namespaces{job="timerd", instance="b"}
+        values: 0 5 0 0
+    alert_rule_test:
+      - {alertname: TimerdNamespacesUnserved, eval_time: 1m, exp_alerts: []}
+      - alertname: TimerdNamespacesUnserved
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: "a sees namespaces that no node serves: 1."
+
+  - name: a follower may take minutes to load
+    interval: 1m
+    input_series:
+      - series: timerd_cluster_unfollowed_namespaces{job="timerd", instance="a"}
+        values: 2x11
+      - series: timerd_cluster_unfollowed_namespaces{job="timerd", instance="b"}
+        values: 2x4 0x6
+    alert_rule_test:
+      - {alertname: TimerdNoFollower, eval_time: 9m, exp_alerts: []}
+      - alertname: TimerdNoFollower
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: "a owns namespaces with no follower: 2."
+
+  - name: a clock that is behind is adrift too
+    interval: 1m
+    input_series:
+      - series: timerd_cluster_clock_offset_seconds{job="timerd", instance="a"}
+        values: -0.3+0x6
+      - series: timerd_cluster_clock_offset_seconds{job="timerd", instance="b"}
+        values: 0.1+0x6
+    alert_rule_test:
+      - {alertname: TimerdClockAdrift, eval_time: 4m, exp_alerts: []}
+      - alertname: TimerdClockAdrift
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: "The clock of a is more than 250 ms from the database's."

@@ -35,10 +35,14 @@ def in_seconds(duration):
             SERVICES["timerd"]["environment"]["TIMERD_GRACE"],
             SERVICES["timerd"]["stop_grace_period"],
         ),
+        (
+            SERVICES["node-1"]["environment"]["TIMERD_GRACE"],
+            SERVICES["node-1"]["stop_grace_period"],
+        ),
         (setting("TIMERD_GRACE", KUSTOMIZATION), f"{POD['terminationGracePeriodSeconds']}s"),
         (setting("TIMERD_GRACE", UNIT), setting("TimeoutStopSec", UNIT)),
     ],
-    ids=["compose", "kubernetes", "systemd"],
+    ids=["compose", "compose-cluster", "kubernetes", "systemd"],
 )
 def test_the_stop_period_covers_the_grace(grace, stop_period):
     assert in_seconds(stop_period) >= in_seconds(grace) + 5
@@ -78,6 +82,7 @@ def test_each_service_finds_its_own_secret_and_no_other(tmp_path):
     (job,) = files.load("deploy/prometheus/prometheus.yml")["scrape_configs"]
     wanted = {
         "timerd": SERVICES["timerd"]["environment"]["TIMERD_TOKENS_FILE"],
+        "postgres": SERVICES["postgres"]["environment"]["POSTGRES_PASSWORD_FILE"],
         "prometheus": job["authorization"]["credentials_file"],
         "grafana": SERVICES["grafana"]["environment"]["GF_SECURITY_ADMIN_PASSWORD__FILE"],
     }
@@ -101,6 +106,18 @@ def test_secrets_are_random_private_and_made_once(tmp_path):
     gate = Gate(None, tmp_path / "a/timerd/tokens")
     assert gate.authenticate(f"Bearer {first['admin-token']}").role == Role.ADMIN
     assert gate.authenticate(f"Bearer {first['metrics-token']}").role == Role.METRICS
+
+
+def test_the_nodes_of_compose_know_the_password_and_prometheus_finds_them(tmp_path):
+    made = files.make_secrets(tmp_path)
+    assert len({path.read_text() for path in made.glob("*/database-password")}) == 1
+    (job,) = files.load("deploy/prometheus/prometheus.yml")["scrape_configs"]
+    for name in ("node-1", "node-2", "node-3"):
+        node = SERVICES[name]
+        (secret,) = re.findall(r"cat /run/secrets/([\w-]+)", node["entrypoint"][-1])
+        assert (made / "timerd" / secret).exists()
+        assert node["hostname"] == name  # which it advertises
+        assert node["networks"]["default"]["aliases"] == job["dns_sd_configs"][0]["names"]
 
 
 def test_kubernetes_adds_no_variables_of_its_own():

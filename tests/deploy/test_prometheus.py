@@ -72,6 +72,7 @@ def prometheus(tmp_path, secrets, watched):
     config["rule_files"] = [str(ROOT / "deploy/prometheus" / it) for it in config["rule_files"]]
     (job,) = config["scrape_configs"]
     job["static_configs"] = [{"targets": [watched.http_address]}]
+    del job["dns_sd_configs"]
     authorization = job["authorization"]
     authorization["credentials_file"] = authorization["credentials_file"].replace(
         "/run/secrets", str(secrets / "prometheus")
@@ -115,6 +116,7 @@ def test_every_query_finds_its_data(watched, secrets, prometheus):
     # A query can have a result even though one of its parts names nothing.
     alerts = {name: rule["expr"] for name, rule in files.alerts().items()}
     selectors = {it for query in [*panels, *alerts.values()] for it in SELECTOR.findall(query)}
+    selectors = {it for it in selectors if "_cluster_" not in it}  # tests/cluster checks those
     assert [it for it in selectors if not prometheus.query(it)] == []
 
     # How quick this machine is decides the alerts about speed, so those only have to evaluate.
