@@ -124,6 +124,9 @@ def sections(name: str, saved: dict[str, Any], folder: Path) -> dict[str, list[s
         return {name: designs(saved, folder)}
     if name == "wide":
         return {name: [markdown(results.grid("Timers a second", saved))]}
+    if name == "cluster":
+        rows = [[it["label"], number(it["value"], it["unit"])] for it in saved["figures"]]
+        return {name: [markdown(Table(["Work", OURS], rows))]}
     return {name: list(nested("", saved))}
 
 

@@ -17,7 +17,8 @@ from timerd.bench.workloads import check_pending
 from timerd_client import Client, NewTimer
 
 SERIES = 100_000
-LOAD_RATE = 25_000  # series a second that can be expected to be stored
+SAMPLE = 5_000
+ZONE = "Europe/Berlin"
 
 
 def _consume(options: dict[str, Any], handle: Handler, ready: Callable[[], None]) -> None:
@@ -45,14 +46,20 @@ def _lateness_ms(
         return handler.arrivals().lateness_ms(due_us, sum(len(run[2]) for run in runs))
 
 
-def _lead_s(count: int) -> float:
-    return 2 + count / LOAD_RATE
+def _lead_s(timerd: Timerd, count: int, **rule: Any) -> float:
+    """Time enough to store that many such series, going by a sample."""
+    sample, began = min(count, SAMPLE), time.perf_counter()
+    timerd.client.schedule_many(NewTimer("sample", **rule) for _ in range(sample))
+    each_s = (time.perf_counter() - began) / sample
+    timerd.client.cancel_many(callback="sample")
+    return 2.5 + 2 * count * each_s
 
 
 def every(timerd: Timerd, size: Size) -> list[Figure]:
     count, every_s, rounds = size.count(SERIES), size.seconds(10), 2
     timers = load.timers(count, 0, every_s)
-    firsts_us = deadlines_us(timers, now_us() + round(_lead_s(count) * 1e6))
+    lead_s = _lead_s(timerd, count, every=every_s)
+    firsts_us = deadlines_us(timers, now_us() + round(lead_s * 1e6))
     firsts = [
         (id, at_us, payload) for (id, _, payload), at_us in zip(timers, firsts_us, strict=True)
     ]
@@ -76,8 +83,9 @@ def every(timerd: Timerd, size: Size) -> list[Figure]:
 def cron(timerd: Timerd, size: Size) -> list[Figure]:
     """A seconds field names a moment that is near, and the next run is a minute later."""
     timers = load.timers(size.count(SERIES))
-    due_s = math.ceil(time.time() + _lead_s(len(timers)))
-    rule = {"cron": f"{due_s % 60} * * * * *", "timezone": "Europe/Berlin"}
+    lead_s = _lead_s(timerd, len(timers), cron="0 * * * * *", timezone=ZONE)
+    due_s = math.ceil(time.time() + lead_s)
+    rule = {"cron": f"{due_s % 60} * * * * *", "timezone": ZONE}
     series = (NewTimer(CALLBACK, id=id, payload=payload, **rule) for id, _, payload in timers)
     late = _lateness_ms(timerd, series, [(id, due_s * 10**6, payload) for id, _, payload in timers])
     label = f"{len(timers):,} cron series due at once: all delivered within"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 from celery import Celery
 
@@ -20,7 +21,6 @@ def _app(port: int) -> Celery:
         task_ignore_result=True,
         worker_prefetch_multiplier=256,
         worker_enable_remote_control=False,
-        worker_timer_precision=0.001,
         broker_pool_limit=None,
     )
     return app
@@ -64,7 +64,12 @@ def _consume(port: int, handle: Handler, ready: Callable[[], None]) -> None:
     def fire(id: str, payload: str) -> None:
         handle(id, payload.encode())
 
+    def started(consumer: Any) -> None:
+        # As it comes, the worker's loop starts ten due tasks and then rests for a second.
+        hub = consumer.hub
+        hub.fire_timers = partial(type(hub).fire_timers, hub, max_timers=10_000)
+        hub.call_repeatedly(0.001, lambda: None)
+        ready()
+
     quiet = {"without_heartbeat": True, "without_mingle": True, "without_gossip": True}
-    app.WorkController(
-        pool="solo", concurrency=1, ready_callback=lambda _: ready(), **quiet
-    ).start()
+    app.WorkController(pool="solo", concurrency=1, ready_callback=started, **quiet).start()

@@ -123,22 +123,21 @@ class RedisRecipe(RedisServer):
             await client.aclose()
 
     def bulk(self, timers: Sequence[Timer]) -> None:
-        self.place(timers, now_us())
-
-    def place(self, timers: Sequence[Timer], start_us: int) -> list[int]:
         """Two commands, one round trip and one sync for each thousand."""
-        due_us = deadlines_us(timers, start_us)
         with self.client.pipeline() as transaction:
-            for commands in _batches(timers, due_us):
+            for commands in _batches(timers, deadlines_us(timers, now_us())):
                 for command in commands:
                     transaction.execute_command(*command)  # a third quicker than hset and zadd
                 transaction.execute()
-        return due_us
 
     def bulk_overlapped(self, timers: Sequence[Timer]) -> None:
+        self.place(timers, now_us())
+
+    def place(self, timers: Sequence[Timer], start_us: int) -> list[int]:
         """Goes below redis-py's pipelines, to encode one batch while Redis stores the last."""
+        due_us = deadlines_us(timers, start_us)
         connection, unread = self.client.connection, 0
-        for commands in _batches(timers, deadlines_us(timers, now_us())):
+        for commands in _batches(timers, due_us):
             transaction = [("MULTI",), *commands, ("EXEC",)]
             connection.send_packed_command(connection.pack_commands(transaction))
             for _ in range(unread):
@@ -146,6 +145,7 @@ class RedisRecipe(RedisServer):
             unread = len(transaction)
         for _ in range(unread):
             connection.read_response()
+        return due_us
 
     def consumer(self) -> Consumer:
         return partial(_consume, self.port)

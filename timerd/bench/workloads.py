@@ -158,7 +158,7 @@ def million(system: System, size: Size) -> list[Figure]:
     """Resident memory, and the time from `kill -9` to the first answer."""
     count = size.count(MILLION)
     empty_bytes = system.server.resident_bytes()
-    bulk_rate(system, load.timers(count))
+    system.place(load.timers(count), now_us())
     system.settle()
     full_bytes = system.server.resident_bytes()
     system.server.kill()
