@@ -59,7 +59,7 @@ def test_far_entries_are_in_the_heap_before_they_are_due():
 def test_cancelled_entries_are_swept_in_slices():
     queue = Deadlines()
     entries = [Entry(seq, seq, None) for seq in range(20 * SLICE)]
-    for entry in entries:
+    for entry in reversed(entries):
         queue.add(entry, 0)
     for entry in entries[1:]:
         queue.remove(entry)

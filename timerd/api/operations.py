@@ -44,6 +44,8 @@ def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:
     attempts, receipts = call.engine.attempts, request.receipts[:]
     if len(receipts) > limits.BATCH_OPERATIONS:
         raise Invalid(f"receipts has {len(receipts):,}; the limit is {limits.BATCH_OPERATIONS:,}")
+    if request.HasField("window"):
+        call.engine.resize(request.window.subscription_id, request.window.max_in_flight)
     match request.WhichOneof("action"):
         case None:
             stale = attempts.finish(receipts)
@@ -171,8 +173,9 @@ def _write_results(message: pb.ColumnsResult, results: Results, now_us: int) -> 
     message.id_prefix = results.id_prefix
     if results.deadlines_us:
         message.deadlines_us.update(results.deadlines_us)
+    errors = message.errors
     for row, refusal in results.errors.items():
-        write_error(message.errors[row], refusal)
+        write_error(errors[row], refusal)
 
 
 def _outcome(results: Results) -> Any:

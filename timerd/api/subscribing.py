@@ -23,8 +23,6 @@ async def subscribe(
     call.site.require_running()
     if not 1 <= len(request.callbacks) <= limits.CALLBACKS_PER_SUBSCRIBER:
         raise Invalid(f"callbacks must have 1 to {limits.CALLBACKS_PER_SUBSCRIBER:,} names")
-    if request.max_in_flight > limits.IN_FLIGHT:
-        raise Invalid(f"max_in_flight must be at most {limits.IN_FLIGHT:,}")
     names = [limits.check_callback(name, "each of callbacks") for name in request.callbacks]
     timeout_us = times.duration_us(request, "ack_timeout", least_us=10 * MILLISECOND)
     subscriber = call.engine.subscribe(

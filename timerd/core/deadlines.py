@@ -1,10 +1,14 @@
 """A min-heap for exact order, behind a wheel of coarse slots for far deadlines.
 
+Near entries that come in order, as a burst does, wait in a line in front of the heap, which keeps
+it small: a pop from a large heap spends most of its time on cache misses.
+
 No call costs more than the limit that it is given, however many entries there are.
 """
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -26,6 +30,7 @@ _SMALL_HEAP = 128
 _BUCKET_SIZE = 1365
 
 _ANY_SEQ = 1 << 128
+_FIRST, _LAST = (-NEVER, 0), (NEVER, 0)
 
 
 class _InHeap(dict[int, Any]):
@@ -58,12 +63,12 @@ E = TypeVar("E", bound=Entry)
 class Deadlines(Generic[E]):
     """Hands out entries in order once they are due. Call `tidy` when `tidy_us` has come."""
 
-    __slots__ = ("_fence_us", "_heap", "_opens_us", "_size", "_slots", "_stale", "_swept")
-
     def __init__(self) -> None:
         self._heap: list[E] = []
         self._swept: list[E] = []  # a former heap, mostly stale, that is being emptied
         self._stale = 0  # in both heaps
+        self._line: list[dict[int, E]] = []  # buckets like a slot's, but in order
+        self._line_end = _FIRST
         self._slots: dict[int, list[dict[int, E]]] = {}  # by start | shift
         self._fence_us = NEVER  # nothing in the wheel is due before this
         self._opens_us = NEVER
@@ -76,16 +81,23 @@ class Deadlines(Generic[E]):
         self._size += 1
         due_us = entry.due_us
         distance_us = due_us - now_us
-        if distance_us < _NEAR_US or len(self._heap) < _SMALL_HEAP:
+        small = len(self._heap) < _SMALL_HEAP
+        if distance_us >= _NEAR_US and not small:
+            shift = _SHIFT_BY_DISTANCE_BITS[distance_us.bit_length()]
+            key = due_us >> shift << shift | shift
+            slot = self._slots.get(key)
+            if slot is None:
+                slot = self._slots[key] = [{}]
+                self._note_slot(key)
+        elif not small and (end := (due_us, entry.seq)) > self._line_end:
+            self._line_end = end
+            slot = self._line
+            if not slot:
+                slot.append({})
+        else:
             entry.place = _IN_HEAP
             heappush(self._heap, entry)
             return
-        shift = _SHIFT_BY_DISTANCE_BITS[distance_us.bit_length()]
-        key = due_us >> shift << shift | shift
-        slot = self._slots.get(key)
-        if slot is None:
-            slot = self._slots[key] = [{}]
-            self._note_slot(key)
         bucket = slot[-1]
         if len(bucket) >= _BUCKET_SIZE:
             bucket = {}
@@ -110,7 +122,7 @@ class Deadlines(Generic[E]):
             self._swept, self._heap = self._heap, []
 
     def pop_due(
-        self, now_us: int, limit: int, before: tuple[int, int] = (NEVER, 0), max_seq: int = _ANY_SEQ
+        self, now_us: int, limit: int, before: tuple[int, int] = _LAST, max_seq: int = _ANY_SEQ
     ) -> list[E]:
         """Up to `limit` due entries, in order. Fewer does not mean that no more are due.
 
@@ -122,6 +134,12 @@ class Deadlines(Generic[E]):
             self._sweep(limit)
             if self._swept:
                 before = min(before, (self._swept[0].due_us, self._swept[0].seq))
+        if self._line:
+            if self._line_head()[0] <= now_us:
+                for entry in _take_first(self._line, limit):
+                    entry.place = _IN_HEAP
+                    heappush(heap, entry)
+            before = min(before, self._line_head())
         last_us, end_seq = min(before, (min(now_us + 1, self._fence_us), 0))
         due: list[E] = []
         for _ in range(limit):
@@ -152,7 +170,7 @@ class Deadlines(Generic[E]):
         if self._swept:
             entry = self._swept[0]
             head = min(head, (entry.due_us, entry.seq))
-        return head
+        return min(head, self._line_head()) if self._line else head
 
     @property
     def tidy_us(self) -> int:
@@ -191,19 +209,31 @@ class Deadlines(Generic[E]):
             for start in range(0, len(heap), step):
                 entries = heap[start : start + step]
                 yield len([e for e in entries if e.due_us <= now_us and e.place is not None])
+        for bucket in list(self._line):
+            yield len([entry for entry in bucket.values() if entry.due_us <= now_us])
 
     def clear(self) -> Iterator[None]:
         """Empties the queue in slices. The collector cannot see the cycles that entries are in."""
-        while self._slots:
-            for bucket in self._slots.popitem()[1]:
-                bucket.clear()
+        for buckets in (self._line, *self._slots.values()):
+            while buckets:
+                buckets.pop().clear()
                 yield
+        self._slots.clear()
         for heap in (self._heap, self._swept):
             while heap:
                 del heap[-_BUCKET_SIZE:]
                 yield
         self._size = self._stale = 0
         self._fence_us = self._opens_us = NEVER
+
+    def _line_head(self) -> tuple[int, int]:
+        line = self._line
+        while line:
+            for entry in line[0].values():
+                return entry.due_us, entry.seq
+            del line[0]
+        self._line_end = _FIRST
+        return _LAST
 
     def _sweep(self, limit: int) -> None:
         for _ in range(min(limit, len(self._swept))):
@@ -216,13 +246,10 @@ class Deadlines(Generic[E]):
     def _cascade(self, now_us: int) -> None:
         key = min(key for key in self._slots if _opens_us(key) <= now_us)
         slot = self._slots[key]
-        bucket = slot[-1]
-        count = min(SLICE, len(bucket))
-        self._size -= count
-        for _ in range(count):
-            self.add(bucket.popitem()[1], now_us)
-        while slot and not slot[-1]:
-            slot.pop()
+        entries = _take_first(slot, SLICE)
+        self._size -= len(entries)
+        for entry in entries:
+            self.add(entry, now_us)
         if not slot:
             del self._slots[key]
             self._fence_us = self._opens_us = NEVER
@@ -236,3 +263,17 @@ class Deadlines(Generic[E]):
 
 def _opens_us(key: int) -> int:
     return (key & ~_SHIFT_MASK) - (1 << (key & _SHIFT_MASK))
+
+
+def _take_first(buckets: list[dict[int, E]], limit: int) -> list[E]:
+    """Up to `limit` entries in the order they came. Leaves no empty bucket at the front."""
+    entries: list[E] = []
+    while buckets and (len(entries) < limit or not buckets[0]):
+        bucket = buckets[0]
+        taken = list(islice(bucket.values(), limit - len(entries)))
+        for entry in taken:
+            del bucket[entry.seq]
+        entries += taken
+        if not bucket:
+            del buckets[0]
+    return entries

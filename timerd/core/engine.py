@@ -91,6 +91,7 @@ class Engine:
         return max(0, min(wall_us - context.now.wall_us, steady_us - context.now.steady_us))
 
     def subscribe(self, names: Sequence[str], max_in_flight: int, timeout_us: int) -> Subscriber:
+        limits.check_in_flight(max_in_flight)
         names = list(dict.fromkeys(names))
         if len(self.subscribers) >= limits.SUBSCRIBERS:
             message = f"a namespace takes {limits.SUBSCRIBERS:,} subscribers"
@@ -113,6 +114,13 @@ class Engine:
         del self.subscribers[subscriber.name]
         self.lanes.detach(subscriber)
         self.attempts.disconnect(subscriber, by_daemon=by_daemon)
+
+    def resize(self, subscriber_id: str, max_in_flight: int) -> None:
+        limits.check_in_flight(max_in_flight)
+        subscriber = self.subscribers.get(subscriber_id)
+        if subscriber and subscriber.limit:
+            subscriber.limit = max_in_flight
+            self.lanes.touch(subscriber)
 
     def drain(self, subscriber_id: str) -> Subscriber:
         subscriber = self.subscribers.get(subscriber_id)

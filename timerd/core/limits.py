@@ -71,6 +71,11 @@ def check_deadline(deadline_us: int, now_us: int, field: str = "deadline") -> in
     return deadline_us
 
 
+def check_in_flight(count: int) -> None:
+    if not 1 <= count <= IN_FLIGHT:
+        raise Invalid(f"max_in_flight must be from 1 to {IN_FLIGHT:,}")
+
+
 def is_reserved_header(name: str) -> bool:
     """Whether timerd sets this header of a webhook request itself."""
     return _RESERVED_HEADER.fullmatch(name) is not None
@@ -128,17 +133,19 @@ class Budget:
         self.limit = limit
         self.used = 0
         self.disk_low = False
+        self._no_disk = _exhausted("the disk is nearly full; free some space")
+        self._no_memory = _exhausted(
+            f"the memory limit of {limit / MIB:,.0f} MiB (--max-memory) is reached"
+        )
 
     def room(self) -> int:
         return 0 if self.disk_low else max(0, self.limit - self.used)
 
     def require(self, weight: int) -> None:
         if weight > self.room():
-            raise self.refusal()
+            # Made once, because under overload a refusal must cost less than a timer.
+            raise (self._no_disk if self.disk_low else self._no_memory).with_traceback(None)
 
-    def refusal(self) -> Refusal:
-        if self.disk_low:
-            cause = "the disk is nearly full; free some space"
-        else:
-            cause = f"the memory limit of {self.limit / MIB:,.0f} MiB (--max-memory) is reached"
-        return Refusal(Code.RESOURCE_EXHAUSTED, f"{cause}. Stored timers keep firing")
+
+def _exhausted(cause: str) -> Refusal:
+    return Refusal(Code.RESOURCE_EXHAUSTED, f"{cause}. Stored timers keep firing")

@@ -55,15 +55,17 @@ def _one_copy(spec: Spec) -> Spec:
 def shared(spec: Spec) -> Spec:
     """`spec` with the weight of a timer that has it; the same object each time, if it is small.
 
-    Each timer is charged as if the URL and the headers were its alone, which they often are.
+    Each timer is charged as if its options were its alone, which they often are.
     """
     weight = TIMER_BYTES + sum(200 + len(name) + len(value) for name, value in spec.headers)
     if spec.webhook:
         weight += 300 + len(spec.webhook.url)
+    elif spec.headers or spec.retry != INHERIT or spec.max_wait_us:
+        weight += 280
     if spec.recurrence:
         weight += SERIES_BYTES
     if spec.max_lateness_us:
-        weight += RUN_BYTES
+        weight += 400
     spec = replace(spec, weight=weight)
     return _one_copy(spec) if weight < 2 * KIB else spec
 

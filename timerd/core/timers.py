@@ -33,10 +33,21 @@ class Timers:
 
     def add(self, timer: Timer) -> None:
         """Takes over from any timer with its id."""
-        if old := self.get(timer.id):
+        shard = self.table.shards[hash(timer.id) & SHARD_MASK]
+        old, spec = shard.get(timer.id), timer.spec
+        if old is None:
+            self._count(timer, 1)
+        elif old.spec is spec and not (old.progress or timer.progress or spec.max_lateness_us):
+            # A reset, which keepalives and debounces do all day.
+            if grown := len(timer.payload) - len(old.payload):
+                self._context.charge(grown)
+            self._unqueue(old)
+        else:
             self.remove(old)
-        self.table.put(timer.id, timer)
-        self._count(timer, 1)
+            self._count(timer, 1)
+        if old:
+            timer.id = old.id  # the table keeps its first key, so another copy would be waste
+        shard[timer.id] = timer
         self._queue(timer)
 
     def add_fresh(self, timers: list[Timer], room: Callable[[], int]) -> Iterator[int]:
@@ -75,10 +86,7 @@ class Timers:
         self._count(timer, -1)
         if timer.spec.max_lateness_us:
             self.stop_expiry(timer)
-        if timer.place is not None:
-            self._lanes.get(timer.spec.lane).queue.remove(timer)
-            # It can linger in the heap, where it should be small and equal to its other remains.
-            timer.payload, timer.progress = b"", None
+        self._unqueue(timer)
 
     def store(self, timer: Timer) -> None:
         self.add(timer)
@@ -204,6 +212,12 @@ class Timers:
             expiry = context.wall_chores.add(expires_us, chore, context.now.wall_us)
             self._expiries.put(timer.id, expiry)
         self._lanes.get(timer.spec.lane).queue.add(timer, context.now.wall_us)
+
+    def _unqueue(self, timer: Timer) -> None:
+        if timer.place is not None:
+            self._lanes.get(timer.spec.lane).queue.remove(timer)
+            # It can linger in the heap, where it should be small and equal to its other remains.
+            timer.payload, timer.progress = b"", None
 
     def _expire(self, timer_id: str) -> int:
         timer = self.get(timer_id)

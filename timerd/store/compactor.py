@@ -21,11 +21,13 @@ class Compactor:
         self._engine = engine
         self._journal = journal
         self._committer = committer
-        self._underestimate = 1.0  # of the last snapshot; without it one could follow another
+        self._correction = 1.0  # the last snapshot's size, over the estimate of it
 
     @property
     def wanted(self) -> bool:
-        return self._journal.size > _SLACK * self._underestimate * self._estimate()
+        return self._journal.size > _SLACK * (
+            self._correction * self._engine.snapshot_bytes + _SMALL_BYTES
+        )
 
     async def compact(self, check_open: Callable[[], None]) -> None:
         """Safe to give up at any point, which it does if a commit fails or `check_open` raises."""
@@ -44,12 +46,11 @@ class Compactor:
                     raise refusal
             else:
                 await asyncio.sleep(0)
-        self._underestimate = max(1.0, snapshot_size / self._estimate())
+        self._correction = (snapshot_size + _SMALL_BYTES) / (
+            self._engine.snapshot_bytes + _SMALL_BYTES
+        )
         await trim(self._committer.store, journal.namespace, through)
         journal.size -= old_size
-
-    def _estimate(self) -> int:
-        return self._engine.snapshot_bytes + _SMALL_BYTES
 
 
 async def trim(store: Store, namespace: str, through: int) -> None:

@@ -13,6 +13,7 @@ from timerd_client._connection import Connection, backoffs, to_error
 from timerd_client._event import Delivery, Event
 from timerd_client._pipeline import Pipeline, log
 from timerd_client._units import Duration, duration_us
+from timerd_client._window import Window
 from timerd_client._wire import FULL_MESSAGE_ROWS, build
 from timerd_client.errors import (
     ClientClosed,
@@ -88,6 +89,7 @@ class Feed:
         self._longest_silence = 15.0
         self._leaving = threading.Lock()
         self._drained = False
+        self._window: Window | None = None
 
     @property
     def done(self) -> bool:
@@ -164,6 +166,7 @@ class Feed:
             for receipt in delivery.to_extend(now, self.ack_timeout, self._terms.max_hold)
         ]
         self._answer(receipts, extend=self.ack_timeout)
+        self._fit_window(0, now)
 
     def _run(self) -> None:
         waits = backoffs()
@@ -236,6 +239,8 @@ class Feed:
         # Acks go out while most of the window is still to be worked on, so that it stays full.
         self._pipeline.ack_chunk = min(self._pipeline.ack_chunk, response.max_in_flight // 2)
         self._subscription = address, response.subscription_id
+        if not self._terms.request.max_in_flight:
+            self._window = Window(response.max_in_flight, time.monotonic())
         self.opened = True
         self.settled.set()
         self.notify()
@@ -244,12 +249,22 @@ class Feed:
     def _receive(self, delivery: Delivery) -> None:
         with self._lock:
             self._held.append(delivery)
-        put = self.ready.put
-        for place in range(len(delivery.unanswered)):
+        count, put = len(delivery.unanswered), self.ready.put
+        for place in range(count):
             put(Event(delivery, place))
+        self._fit_window(count, delivery.arrived)
         if self._drained:
             self._hand_back_ready()
         self.notify()
+
+    def _fit_window(self, received: int, now: float) -> None:
+        window = self._window
+        with self._lock:
+            if not (window and window.received(received, now) and self.subscription_id):
+                return
+            change = pb.Window(subscription_id=self.subscription_id, max_in_flight=window.size)
+            with contextlib.suppress(ClientClosed):
+                self._pipeline.answer(pb.AckRequest(window=change))
 
     def _drain(self, address: str, subscription_id: str) -> int:
         """Returns how many events the subscription still holds."""

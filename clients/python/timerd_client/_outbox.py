@@ -14,6 +14,8 @@ RESEND_SECONDS = 50.0  # well inside the 60 s for which the daemon remembers a r
 MAX_IN_FLIGHT = 4
 # Messages are dear and rows are cheap, so behind this many a batch waits and grows.
 _MAX_IN_FLIGHT_UNLESS_FULL = 2
+# An ack makes room for the next event as it arrives, so it does not wait for a slow disk.
+_MAX_IN_FLIGHT_WITH_ACKS = 16
 # A batch times out as one, so its calls must be of about the same age.
 _GATHER_SECONDS = 0.05
 
@@ -68,8 +70,7 @@ class Outbox:
         if self._refused or not self.queued:
             return None
         batch = self.queued[0]
-        limit = _MAX_IN_FLIGHT_UNLESS_FULL if batch is self._open else MAX_IN_FLIGHT
-        if len(self.in_flight) >= limit or _too_late_to_send(batch, now, timeout):
+        if not self._has_turn(batch) or _too_late_to_send(batch, now, timeout):
             return None
         if batch is self._open:
             self._open = None
@@ -122,6 +123,12 @@ class Outbox:
     def overdue(self, now: float, timeout: float) -> bool:
         """Whether a reply has taken so long that the stream must be given up."""
         return any(now - batch.queued >= timeout for batch in self.in_flight)
+
+    def _has_turn(self, batch: Batch) -> bool:
+        if not batch.rows:
+            return len(self.in_flight) < _MAX_IN_FLIGHT_WITH_ACKS
+        limit = _MAX_IN_FLIGHT_UNLESS_FULL if batch is self._open else MAX_IN_FLIGHT
+        return len(self.in_flight) < limit or sum(bool(b.rows) for b in self.in_flight) < limit
 
     def _begin(self, now: float) -> Batch:
         self._open = Batch(now)

@@ -270,20 +270,30 @@ class EventColumns(_message.Message):
     def __init__(self, ids: _Optional[_Iterable[str]] = ..., timer_ids: _Optional[_Iterable[str]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., deadlines_us: _Optional[_Iterable[int]] = ..., receipts: _Optional[_Iterable[str]] = ..., shared: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., shared_indexes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class AckRequest(_message.Message):
-    __slots__ = ("receipts", "fail", "hand_back", "extend", "again", "request_id")
+    __slots__ = ("receipts", "fail", "hand_back", "extend", "again", "request_id", "window")
     RECEIPTS_FIELD_NUMBER: _ClassVar[int]
     FAIL_FIELD_NUMBER: _ClassVar[int]
     HAND_BACK_FIELD_NUMBER: _ClassVar[int]
     EXTEND_FIELD_NUMBER: _ClassVar[int]
     AGAIN_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
     receipts: _containers.RepeatedScalarFieldContainer[str]
     fail: Failure
     hand_back: bool
     extend: _duration_pb2.Duration
     again: Again
     request_id: str
-    def __init__(self, receipts: _Optional[_Iterable[str]] = ..., fail: _Optional[_Union[Failure, _Mapping]] = ..., hand_back: bool = ..., extend: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., again: _Optional[_Union[Again, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    window: Window
+    def __init__(self, receipts: _Optional[_Iterable[str]] = ..., fail: _Optional[_Union[Failure, _Mapping]] = ..., hand_back: bool = ..., extend: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., again: _Optional[_Union[Again, _Mapping]] = ..., request_id: _Optional[str] = ..., window: _Optional[_Union[Window, _Mapping]] = ...) -> None: ...
+
+class Window(_message.Message):
+    __slots__ = ("subscription_id", "max_in_flight")
+    SUBSCRIPTION_ID_FIELD_NUMBER: _ClassVar[int]
+    MAX_IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
+    subscription_id: str
+    max_in_flight: int
+    def __init__(self, subscription_id: _Optional[str] = ..., max_in_flight: _Optional[int] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("reason", "retry_after", "permanent")
