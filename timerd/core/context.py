@@ -1,5 +1,6 @@
 """What the parts of one engine all need."""
 
+from base64 import b32hexencode
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
@@ -30,7 +31,7 @@ class Context:
         self.commons = commons
         self.now = now
         # Receipts and page tokens carry this, so that none comes round again after a restart.
-        self.startup = f"{commons.random.getrandbits(48):012x}"
+        self.startup = b32hexencode(commons.random.randbytes(5)).decode().lower()
         self.started_us = 0
         self.maybe_sent_us = 0  # what was due by then may have been sent before the start-up
         self.loaded_seq = 0  # what has this number or a lower one is from before the start-up

@@ -148,12 +148,8 @@ class Log:
         self.seq += count
         return self.seq - count + 1
 
-    @property
-    def event_prefix(self) -> str:
-        return f"{self.name}-"
-
     def event_id(self, seq: int) -> str:
-        return f"{self.event_prefix}{seq}"
+        return self.name + hex(seq)
 
     def write(self, record: Record) -> None:
         if not self._identified:

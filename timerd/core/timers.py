@@ -150,9 +150,9 @@ class Timers:
 
     def event_ids(self, attempts: list[Timer]) -> list[str]:
         """A quicker `run_of(attempt).event_id` for many."""
-        prefix = self._context.log.event_prefix
+        name = self._context.log.name
         return [
-            t.progress.event_id if type(t.progress) is Run else f"{prefix}{t.seq}" for t in attempts
+            t.progress.event_id if type(t.progress) is Run else name + hex(t.seq) for t in attempts
         ]
 
     def may_have_been_sent(self, timer: Timer) -> bool:
