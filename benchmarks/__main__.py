@@ -66,7 +66,7 @@ CASES = {
     "sequence": Case(WORKLOADS["sequence"], ALL),
     "concurrent": Case(WORKLOADS["concurrent"], ALL),
     "bulk": Case(WORKLOADS["bulk"], ALL, counted=True),
-    "lateness-1k": Case(WORKLOADS["lateness-1k"], ALL),
+    "lateness-1k": Case(WORKLOADS["lateness-1k"], ("redis", "beanstalkd", "apscheduler")),
     "lateness-10k": Case(WORKLOADS["lateness-10k"], REDIS),
     "burst": Case(WORKLOADS["burst"], ALL, counted=True),
     "burst-1m": Case(partial(workloads.burst, "burst_1m", MILLION), REDIS),

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
 
 from celery import Celery
 
@@ -28,7 +27,6 @@ def _app(port: int) -> Celery:
 
 class CeleryEta(RedisServer):
     most = 1_000
-    load_rate = 400  # with time for the worker to start
 
     def open(self, cleanup: ExitStack) -> None:
         super().open(cleanup)
@@ -64,12 +62,7 @@ def _consume(port: int, handle: Handler, ready: Callable[[], None]) -> None:
     def fire(id: str, payload: str) -> None:
         handle(id, payload.encode())
 
-    def started(consumer: Any) -> None:
-        # As it comes, the worker's loop starts ten due tasks and then rests for a second.
-        hub = consumer.hub
-        hub.fire_timers = partial(type(hub).fire_timers, hub, max_timers=10_000)
-        hub.call_repeatedly(0.001, lambda: None)
-        ready()
-
     quiet = {"without_heartbeat": True, "without_mingle": True, "without_gossip": True}
-    app.WorkController(pool="solo", concurrency=1, ready_callback=started, **quiet).start()
+    app.WorkController(
+        pool="solo", concurrency=1, ready_callback=lambda _: ready(), **quiet
+    ).start()

@@ -113,7 +113,7 @@ def deliver(
 
 def spread(scene: Scene, subscribers: int = 1, callbacks: int = 1, namespaces: int = 1) -> float:
     """Through generated stubs, so that a thousand streams need no thousand threads."""
-    timers = scene.timers(TIMERS)
+    timers = scene.timers(TIMERS // 4 if subscribers > 1 else TIMERS // 2)
     names = [f"{CALLBACK}-{n}" for n in range(callbacks)]
     spaces = [[("timerd-namespace", f"{scene.namespace}.{n}")] for n in range(namespaces)]
     operations = [
@@ -169,10 +169,10 @@ CASES: dict[str, Case] = {
     "deliver/unary": spread,
     "deliver/sync": partial(deliver, _loop, TIMERS),
     "deliver/async": partial(deliver, _async_loop, TIMERS),
-    "deliver/cli": partial(deliver, _command, TIMERS),
-    "deliver-consume/sync": partial(deliver, partial(_consume, 1), 1_000),
-    "deliver-consume/sync-32": partial(deliver, partial(_consume, 32), 10_000),
-    "deliver-series/sync": partial(deliver, _loop, TIMERS, every=3600),
+    "deliver/cli": partial(deliver, _command, TIMERS // 2),
+    "deliver-consume/sync": partial(deliver, partial(_consume, 1), 500),
+    "deliver-consume/sync-32": partial(deliver, partial(_consume, 32), 5_000),
+    "deliver-series/sync": partial(deliver, _loop, TIMERS // 2, every=3600),
     "deliver-webhook/sync": partial(deliver, None, 5_000),
     "deliver-1000-subscribers/unary": partial(spread, subscribers=1_000),
     "deliver-10000-callbacks/unary": partial(spread, callbacks=10_000),
