@@ -13,6 +13,8 @@ from timerd.core.units import MIB
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMORY_SHARE = 0.7
+_LEAST_MEMORY_SHARE = 0.25
+_UNCOUNTED_BYTES = 256 * MIB  # Python and its libraries, history, and requests on their way
 _DESCRIPTORS = 1 << 20
 _WORTH_RETURNING_BYTES = 16 * MIB
 
@@ -39,7 +41,13 @@ def default_max_memory() -> int:
     for file in files:
         with suppress(OSError, ValueError):  # absent, or "max"
             limits.append(int(file.read_text()))
-    return int(min(limits) * _MEMORY_SHARE)
+    return max_memory_within(min(limits))
+
+
+def max_memory_within(allowed: int) -> int:
+    """In a small container, the usual share would leave too little for all that is not counted."""
+    spare = max(allowed - _UNCOUNTED_BYTES, allowed * _LEAST_MEMORY_SHARE)
+    return int(min(allowed * _MEMORY_SHARE, spare))
 
 
 class Returner:

@@ -4,9 +4,10 @@ import fcntl
 import os
 import shutil
 import sqlite3
+import struct
 import zlib
-from collections.abc import Callable, Collection, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -22,9 +23,14 @@ _APPLICATION_ID = int.from_bytes(b"tmrd")
 # Reading and trimming go in steps of this size, so that commits get their turn in between.
 _STEP_BYTES = 2 * MIB
 _STEP_ROWS = 2_000
-_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# The statements are fixed, so a plain ERROR means that the schema is not as it was written.
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+_MAGIC = b"SQLite format 3\0"
+_HEADER = struct.Struct(">60xI4xI28x")  # user_version and application_id
 
 _SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
 CREATE TABLE journal (
     namespace TEXT NOT NULL,
@@ -75,33 +81,74 @@ def lock(folder: Path) -> int:
     return descriptor
 
 
+@contextmanager
+def building(path: Path) -> Iterator[sqlite3.Connection]:
+    """Makes a store under another name, which takes the place of `path` only once it is whole.
+
+    So no crash leaves an empty file there, and one that is found is damage.
+    """
+    draft = path.with_name("draft.db")
+    for leftover in path.parent.glob(f"{draft.name}*"):
+        leftover.unlink()
+    draft.touch(0o600)  # SQLite gives its log the same mode
+    with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+        connection.executescript(_SCHEMA)
+        connection.execute("BEGIN")
+        yield connection
+        connection.execute("COMMIT")
+    # SQLite would apply the log of the old file to the new one.
+    path.with_name(f"{path.name}-wal").unlink(missing_ok=True)
+    draft.replace(path)
+    sync(path.parent)
+    with suppress(PermissionError):  # then timerd did not make the folder
+        sync(path.parent.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def check_header(path: Path) -> None:
+    """Reads it without SQLite, which would fold the log into a file that it only looked at.
+
+    A change of format must therefore be checkpointed before any row is written in it.
+    """
+    with path.open("rb") as file:
+        header = file.read(_HEADER.size)
+    if len(header) < _HEADER.size or not header.startswith(_MAGIC):
+        raise Damaged("it does not start as a database does")
+    version, application = _HEADER.unpack(header)
+    if application != _APPLICATION_ID:
+        raise StartupError(f"{path} is not a timerd store: give --data another folder")
+    if version > FORMAT:
+        raise StartupError(
+            f"{path} has format {version}, from a newer timerd; this one reads up to format "
+            f"{FORMAT}. Nothing was changed: upgrade timerd"
+        )
+
+
 def connect(path: Path) -> sqlite3.Connection:
     """Opens the file, or makes it. Changes nothing in one that is not this format."""
-    os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+    if not path.exists():
+        with building(path):
+            pass
+    check_header(path)
+    os.close(os.open(path, os.O_RDWR))  # SQLite would fall back to reading only
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     try:
-        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-        (application,) = connection.execute("PRAGMA application_id").fetchone()
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        fresh = not connection.execute("SELECT 1 FROM sqlite_master").fetchall()
-        if not fresh and application != _APPLICATION_ID:
-            raise StartupError(f"{path} is not a timerd store: give --data another folder")
-        if version > FORMAT:
-            raise StartupError(
-                f"{path} has format {version}, from a newer timerd; this one reads up to format "
-                f"{FORMAT}. Nothing was changed: upgrade timerd"
-            )
-        if fresh:
-            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.executescript(f"""
+            PRAGMA locking_mode = EXCLUSIVE;
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
             PRAGMA fullfsync = ON;
             PRAGMA secure_delete = FAST;
+            PRAGMA cell_size_check = ON;
             PRAGMA journal_size_limit = {8 * MIB};
         """)
-        if fresh:
-            connection.executescript(_SCHEMA)
     except BaseException:
         connection.close()
         raise
@@ -154,7 +201,7 @@ class SqliteStore:
             return connect(path)
         except OSError as error:
             raise _unwritable(self._folder, error.strerror) from None
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeError, Damaged) as error:
             if _is_damage(error):
                 raise StartupError(f"{path} is damaged: {error}. {self.remedy()}") from None
             raise _unwritable(self._folder, str(error)) from None
@@ -162,10 +209,13 @@ class SqliteStore:
     async def _run(self, job: Callable[[], T]) -> T:
         try:
             return await self._worker.run(job)
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, UnicodeError, OSError) as error:
             raise (Damaged if _is_damage(error) else StoreError)(str(error)) from None
 
     def _namespaces(self) -> list[str]:
+        # A damaged index hides rows without any error.
+        if self._connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+            raise Damaged("its pages fail SQLite's integrity check")
         names = [""]
         following = "SELECT min(namespace) FROM journal WHERE namespace > ?"
         while name := self._connection.execute(following, names[-1:]).fetchall()[0][0]:
@@ -215,7 +265,10 @@ class SqliteStore:
 
 
 def _is_damage(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE_CODES
+    if code := getattr(error, "sqlite_errorcode", 0):
+        return code & 0xFF in _DAMAGE_CODES
+    # Python's own errors, for stored text that is not UTF-8.
+    return isinstance(error, Damaged | UnicodeError | sqlite3.OperationalError)
 
 
 def _unwritable(folder: Path, cause: str | None) -> StartupError:

@@ -1,0 +1,89 @@
+"""A small real file system that fills, and is then freed."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.daemon.calls import Calls, refusal
+from tests.faults.gauges import eventually
+from tests.faults.rigged import rigged
+from tests.harness import program
+from timerd_client.v1 import timers_pb2 as pb
+
+PAYLOAD = b"x" * 64 * 1024
+
+
+class Disk:
+    """A tmpfs that only its holder, and the daemons that join its mount namespace, can see."""
+
+    def __init__(self, folder, holder):
+        self.data = folder / "data"
+        enter = [program("nsenter"), f"--target={holder.pid}", "--user", "--mount"]
+        self.command = [*enter, "--preserve-credentials", *rigged()]
+        self._filler = Path(f"/proc/{holder.pid}/root{folder}/filler")
+
+    def fill(self):
+        with suppress(OSError), self._filler.open("ab", buffering=0) as file:
+            while True:
+                file.write(PAYLOAD)
+        assert not os.statvfs(self._filler).f_bavail
+
+    def free(self):
+        self._filler.unlink()
+
+
+@pytest.fixture
+def disk(tmp_path):
+    script = 'mount -t tmpfs -o size=48m tmpfs "$0" && echo mounted && exec cat'
+    command = [program("unshare"), "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            give_up = pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip
+            give_up("needs the right to mount a tmpfs in a user namespace")
+        yield Disk(tmp_path, holder)
+
+
+def test_new_timers_are_refused_while_there_is_still_room_for_acks_and_cancels(start_daemon, disk):
+    daemon = start_daemon(data=disk.data, command=disk.command)
+    calls = Calls(daemon)
+    calls.schedule("due")
+    batches = ([f"big-{batch}-{n}" for n in range(4)] for batch in range(1_000))
+    results = (calls.schedule_many(ids, 3600, PAYLOAD) for ids in batches)
+    error = next(result for result in results if result.errors).errors[0]
+    assert (error.code, "the disk is nearly full" in error.message) == (8, True)
+
+    (event,) = calls.subscribe().take(1)
+    assert not calls.Ack(receipts=[event.receipt]).stale_receipts
+    assert calls.CancelMany(id_prefix="big").cancelled > 100
+    daemon.wait_for_log("compaction_ended")
+    eventually(lambda: not calls.schedule_many(["again"], 3600, PAYLOAD).errors)
+    assert not any(line["event"] == "store_failing" for line in daemon.logs)
+
+
+def test_a_disk_that_another_file_fills_loses_nothing_and_all_resumes_once_freed(
+    start_daemon, disk
+):
+    daemon = start_daemon(data=disk.data, command=disk.command)
+    calls = Calls(daemon)
+    calls.schedule_many(["acked", "due"])
+    calls.schedule_many(["kept", "cancelled"], 3600)
+    events = calls.subscribe(max_in_flight=1)
+    (event,) = events.take(1)
+    disk.fill()
+    assert refusal(calls.Cancel, id="cancelled", request_id="once")[0] == "UNAVAILABLE"
+    assert refusal(calls.Ack, receipts=[event.receipt])[0] == "UNAVAILABLE"
+    assert "disk is full" in daemon.wait_for_log("store_failing")["error"]
+
+    disk.free()
+    assert [(event.timer_id, event.attempt) for event in events.take(1)] == [("due", 1)]
+    assert calls.Cancel(id="cancelled", request_id="once").outcome == pb.CANCEL_OUTCOME_CANCELLED
+    eventually(lambda: not calls.schedule_many(["new"], 3600).errors)
+
+    daemon.kill()
+    disk.fill()
+    daemon.start()
+    assert {timer.id for timer in calls.listed()} == {"due", "kept", "new"}
+    assert refusal(calls.schedule, "more")[0] in ("RESOURCE_EXHAUSTED", "UNAVAILABLE")

@@ -1,0 +1,15 @@
+"""How each long run ends."""
+
+import sys
+
+
+def conclude(faults):
+    for fault in faults[:20]:
+        print("FAULT:", fault)
+    print(f"{len(faults)} faults" if faults else "No faults")
+    sys.exit(bool(faults))
+
+
+def logged_faults(daemon):
+    """Tracebacks, and whatever a library wrote past the daemon's own log."""
+    return [f"the daemon logged {line}" for line in daemon.logs if {"traceback", "text"} & {*line}]
