@@ -149,6 +149,13 @@ class Attempts:
             kept.append(timer)
         return kept
 
+    def clear(self) -> Iterator[None]:
+        for shipment in dict.fromkeys(self._shipments.values()):
+            shipment.timeout = None
+            shipment.timers.clear()
+            yield
+        self._shipments.clear()
+
     def _finish_late(self, receipt: str, again: Again | None) -> bool:
         event_id, _, rest = receipt.partition(".")
         return self._outcomes.finish_late(rest.partition(".")[2], event_id, again)

@@ -54,6 +54,11 @@ class DeadLetters:
         self._context.log.write(letter)
         return full
 
+    def is_outdated(self, letter: DeadLetter) -> bool:
+        """Whether its series keeps only its latest, and has a later one."""
+        kin = self._by_series.get(letter.series) or {}
+        return not _keeps_all(letter) and any(k.died_us >= letter.died_us for k in kin.values())
+
     def delete(self, letter: DeadLetter) -> None:
         self.remove(letter.run.event_id)
         self._context.log.write(DeadLetterRemoved(letter.run.event_id))
@@ -61,7 +66,8 @@ class DeadLetters:
     def retry(self, letter: DeadLetter) -> None:
         """Makes it a one-shot timer again, without touching a timer that has taken its id."""
         dead, now_us = letter.run, self._context.now.wall_us
-        run = Run(dead.event_id, dead.deadline_us, now_us, dead.missed, sent=True)
+        due_us = max(now_us, dead.deadline_us)  # which is ahead again if the clock was set back
+        run = Run(dead.event_id, dead.deadline_us, due_us, dead.missed, sent=True)
         timer_id = letter.shown_id
         if letter.series or self._timers.get(timer_id):
             run.timer_id, timer_id = timer_id, dead.event_id
@@ -69,7 +75,7 @@ class DeadLetters:
                 timer_id += "+"
         spec = letter.spec.for_one_run()
         seq = self._context.log.next_seq()
-        self._timers.store(Timer(now_us, seq, None, timer_id, letter.payload, spec, run, now_us))
+        self._timers.store(Timer(due_us, seq, None, timer_id, letter.payload, spec, run, now_us))
         self.delete(letter)
         for retried in self._watchers.values():
             retried.append((timer_id, dead.event_id))

@@ -47,7 +47,10 @@ class Engine:
 
     def tidy(self) -> Iterator[None]:
         """The upkeep that `fire` would do, for one that only replays. Writes nothing."""
-        now_us = self.context.now.wall_us
+        now_us, steady_us = self.context.now.wall_us, self.context.now.steady_us
+        while self.context.steady_chores.wake_us <= steady_us:
+            self.context.steady_chores.run(steady_us)  # with nothing out, they only forget answers
+            yield
         for lane in list(self.lanes.by_name.values()):
             for _ in lane.queue.tidy_all(now_us):
                 self.lanes.touch(lane)
@@ -147,9 +150,19 @@ class Engine:
         )
 
     def clear(self) -> Iterator[None]:
-        """Frees the memory, a slice at a time. The engine is of no use afterwards."""
-        self.context.charge(-self.context.weight)
-        for part in (self.context.wall_chores, self.context.steady_chores, self.lanes):
+        """Frees the memory, a slice at a time. The engine is of no use afterwards.
+
+        Each part that holds a `Wake` must let go of it: the collector cannot see through one.
+        """
+        context = self.context
+        context.charge(-context.weight)
+        for part in (
+            context.wall_chores,
+            context.steady_chores,
+            self.attempts,
+            self.lanes,
+            self.timers,
+            self.dead_letters.table,
+            self.answers.table,
+        ):
             yield from part.clear()
-        for table in (self.timers.table, self.dead_letters.table, self.answers.table):
-            yield from table.clear()

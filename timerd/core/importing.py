@@ -112,9 +112,9 @@ class Importer:
 
     def _take_dead_letter(self, letter: DeadLetter) -> bool:
         engine, event_id = self._engine, letter.run.event_id
-        if engine.dead_letters.table.get(event_id) or engine.timers.owner(event_id, event_id):
+        if engine.dead_letters.table.get(event_id) or engine.dead_letters.is_outdated(letter):
             return False
-        if engine.timers.owner(letter.timer_id, event_id):
+        if any(engine.timers.owner(name, event_id) for name in (letter.shown_id, event_id)):
             return False  # it is being tried again
         if self._storing:
             self._make_room(letter.spec, letter.weight)

@@ -223,8 +223,9 @@ class Scheduling:
             return timer
         if old.spec.max_wait_us:
             self._hold_to_max_wait(timer, old)
-        if progress and progress.paused:
-            timer.progress = Run(log.event_id(seq), timer.due_us, timer.due_us, paused=True)
+        if progress and (progress.paused or progress.timer_id):
+            timer.progress = run = Run(log.event_id(seq), timer.due_us, timer.due_us)
+            run.paused, run.timer_id = progress.paused, progress.timer_id
         return timer
 
     def _place(self, timer: Timer, if_exists: IfExists, start_us: int | None) -> tuple[int, int]:

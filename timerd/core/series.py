@@ -6,9 +6,9 @@ decides what that is at the moment a receiver takes it.
 
 from msgspec import Struct, field
 
-from timerd.core.errors import Invalid
+from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.limits import check_deadline
-from timerd.core.recurrence import Recurrence
+from timerd.core.recurrence import MAX_CONCURRENT, Recurrence
 from timerd.core.run import Run
 from timerd.core.units import NEVER
 
@@ -77,12 +77,16 @@ class Series(Struct, array_like=True, gc=False, tag=1):
 
     def finish(self, run: Run, rule: Recurrence, now_us: int) -> None:
         del self.unfinished[run.event_id]
-        self._plan_after_gap(rule, now_us)
+        if rule.gap_us and not run.event_id.startswith(self._extra_prefix):
+            self._plan_after_gap(rule, now_us)
 
     def add_extra_run(self, seq: int, now_us: int) -> None:
         """A run outside the schedule. Asking again before it has started adds no more."""
         if all(run.sent for run in self.unfinished.values()):
-            event_id = f"{self.prefix}_extra_{seq:x}"
+            if len(self.unfinished) > MAX_CONCURRENT:
+                message = f"the series has more than {MAX_CONCURRENT:,} unfinished runs already"
+                raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+            event_id = f"{self._extra_prefix}{seq:x}"
             self.unfinished[event_id] = Run(event_id, now_us, now_us)
 
     def redeclare(self, rule: Recurrence) -> None:
@@ -99,6 +103,10 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     @property
     def ended(self) -> bool:
         return self.next_us is None and not self.unfinished
+
+    @property
+    def _extra_prefix(self) -> str:
+        return f"{self.prefix}_extra_"
 
     def _waiting(self) -> list[Run]:
         # An extra run starts even in a paused series: someone has just asked for it.

@@ -161,9 +161,10 @@ class Timers:
             return timer.place is None or self.due_at_startup(timer)
         if isinstance(progress, Run):
             return progress.sent or self.due_at_startup(timer)
-        context = self._context
-        return any(run.sent for run in progress.unfinished.values()) or (
-            progress.phase_seq <= context.loaded_seq and timer.deadline_us <= context.maybe_sent_us
+        context, runs = self._context, progress.unfinished.values()
+        first_us = min([timer.deadline_us, *(run.deadline_us for run in runs)])
+        return any(run.sent for run in runs) or (
+            progress.phase_seq <= context.loaded_seq and first_us <= context.maybe_sent_us
         )
 
     def due_at_startup(self, timer: Timer) -> bool:
@@ -196,6 +197,10 @@ class Timers:
 
     def stop_expiry(self, timer: Timer) -> None:
         self._context.wall_chores.cancel(self._expiries.pop(timer.id))
+
+    def clear(self) -> Iterator[None]:
+        yield from self._expiries.clear()
+        yield from self.table.clear()
 
     def _queue(self, timer: Timer) -> None:
         context, progress = self._context, timer.progress

@@ -1,0 +1,253 @@
+"""Every option and command at random, held to what must be true of any engine.
+
+The simulation checks the promises for the common timers. This looks for what only an odd mixture
+brings out: an exception, a count that drifts, a run that is stuck, or a change with no record.
+"""
+
+from collections import Counter
+from contextlib import suppress
+from random import Random
+
+import pytest
+from msgspec import to_builtins
+
+from tests.core.rig import Rig, us
+from timerd.core.errors import Refusal
+from timerd.core.outcomes import Again
+from timerd.core.records import Callback
+from timerd.core.recurrence import Recurrence
+from timerd.core.reply import Contact, Reply
+from timerd.core.retry import RetryPolicy
+from timerd.core.scheduling import IfExists, Order
+from timerd.core.series import Series
+from timerd.core.timer import Spec, Webhook, shared
+
+IDS = "abcdef"
+CALLBACKS = ["jobs", "mail"]
+HOOK = Webhook("http://hooks.test/x", "POST", "http://hooks.test")
+REPLIES = [
+    *[Reply(Contact.ANSWERED, 200)] * 4,
+    Reply(Contact.ANSWERED, 410, "gone"),
+    Reply(Contact.ANSWERED, 503, "busy", retry_after_us=us(3)),
+    Reply(Contact.SILENT, error="silent"),
+    Reply(Contact.UNREACHABLE, error="unreachable"),
+    Reply(Contact.NOT_TRIED, error="not tried"),
+]
+
+
+class Player:
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.pick = self.random.choice
+        self.rig = Rig(origin_concurrency=4)
+        self.held, self.old = [], []
+        self.moves = [getattr(self, name) for name in dir(self) if name.startswith("do_")]
+        self.moves += [self.do_schedule, self.do_wait, self.do_answer, self.do_answer] * 4
+
+    @property
+    def engine(self):
+        return self.rig.engine
+
+    def play(self, moves):
+        for _ in range(moves):
+            with suppress(Refusal):
+                self.pick(self.moves)()
+            if self.random.random() < 0.6:
+                self.receive(self.rig.fire())
+            self.check_counts()
+
+    def receive(self, events):
+        assert all(event.deadline <= self.rig.time for event in events if event.attempt == 1)
+        self.held += events
+
+    def when_us(self):
+        return self.rig.now.wall_us + us(self.pick([-40, -1, 0, 0, 1, 2, 7, 60]))
+
+    def some_ids(self):
+        return self.random.choices(IDS, k=self.pick([1, 1, 3]))
+
+    def retry(self):
+        return RetryPolicy(self.pick([0, 1, 2, 3, -1]), self.pick([0, us(0.5)]))
+
+    def rule(self):
+        pick = self.pick
+        rule = pick([{"every_us": us(2)}, {"gap_us": us(2)}, {"cron": "*/3 * * * * *"}])
+        return Recurrence(
+            **rule,
+            jitter_us=us(pick([0, 0, 1, 5])),
+            until_us=self.rig.now.wall_us + us(pick([3, 20, 10**6])),
+            max_runs=pick([0, 0, 1, 5]),
+            max_concurrent=1 if "gap_us" in rule else pick([1, 3]),
+            catch_up=pick([False, True]),
+        ).checked()
+
+    def order(self):
+        pick = self.pick
+        rule = self.rule() if pick([False, True]) else None
+        lane = pick([*CALLBACKS, HOOK.origin])
+        spec = Spec(
+            lane,
+            HOOK if lane == HOOK.origin else None,
+            retry=self.retry(),
+            max_lateness_us=us(pick([0, 0, 2])),
+            max_wait_us=0 if rule else us(pick([0, 0, 5])),
+            recurrence=rule,
+        )
+        return Order(shared(spec), pick(list(IfExists)))
+
+    def do_schedule(self):
+        ids = self.some_ids()
+        payloads = [b"x" * self.pick([0, 5]) for _ in ids]
+        orders, deadlines_us = [self.order() for _ in ids], [self.when_us() for _ in ids]
+        self.engine.scheduling.schedule(orders, ids, deadlines_us, payloads)
+
+    def do_reschedule(self):
+        ids = self.some_ids()
+        self.engine.scheduling.reschedule(ids, [self.when_us() for _ in ids])
+
+    def do_cancel(self):
+        self.engine.scheduling.cancel(self.some_ids())
+
+    def do_pause(self):
+        self.engine.scheduling.set_paused(self.pick(IDS), self.pick([False, False, True]))
+
+    def do_run_now(self):
+        self.engine.scheduling.run_now(self.pick(IDS))
+
+    def do_register(self):
+        pick, callbacks, name = self.pick, self.engine.callbacks, self.pick(CALLBACKS)
+        settings = {"retry": self.retry(), "concurrency": pick([0, 1]), "rate": pick([0, 0, 2.0])}
+        match pick(["register", "remove", "remove", "pause"]):
+            case "register":
+                callbacks.register(Callback(name, webhook=pick([None, HOOK]), **settings))
+            case "remove":
+                callbacks.remove(name)
+            case "pause":
+                callbacks.set_paused(name, pick([False, False, True]))
+
+    def do_subscribe(self):
+        names = self.pick([CALLBACKS, CALLBACKS[:1], CALLBACKS[1:]])
+        self.rig.subscribe(*names, limit=self.pick([1, 8]), timeout=self.pick([3, 100]))
+
+    def do_unsubscribe(self):
+        if subscribers := list(self.engine.subscribers.values()):
+            self.engine.unsubscribe(self.pick(subscribers), by_daemon=self.pick([False, True]))
+
+    def do_answer(self):
+        if self.held:
+            event = self.held.pop(self.random.randrange(len(self.held)))
+            if event.receiver.kind == "webhook":
+                self.engine.attempts.replied(event.receipt, self.pick(REPLIES))
+            else:
+                self.answer(event)
+                self.old.append(event)
+
+    def do_answer_again(self):
+        if self.old:
+            self.answer(self.pick(self.old[-10:]))
+
+    def answer(self, event):
+        match self.pick(["ack", "ack", "again", "fail", "fail", "hand back", "extend"]):
+            case "ack":
+                self.rig.ack(event)
+            case "again":
+                self.rig.ack(event, again=Again(self.when_us(), self.pick([None, b"again"])))
+            case "fail":
+                self.rig.fail(event, permanent=self.pick([False, False, True]))
+            case "hand back":
+                self.engine.attempts.hand_back([event.receipt])
+            case "extend":
+                self.engine.attempts.extend([event.receipt], us(5))
+
+    def do_dead_letter(self):
+        if letters := sorted(self.rig.dead_letters(), key=lambda letter: letter.run.event_id):
+            dead_letters = self.engine.dead_letters
+            self.pick([dead_letters.retry, dead_letters.delete])(self.pick(letters))
+
+    def do_wait(self):
+        self.receive(self.rig.at(self.rig.time + self.pick([0.25, 1, 1, 3, 12])))
+
+    def do_step_the_clock(self):
+        self.receive(self.rig.step_to(self.rig.time + self.pick([-5, 0, 5])))
+
+    def do_compact(self):
+        if self.pick([False, False, True]):
+            self.rig.compact()
+
+    def do_restart(self):
+        if self.pick([False, False, True]):
+            self.restart()
+
+    def restart(self):
+        """Once every attempt has ended, the journal must hold all that memory does."""
+        list(self.engine.attempts.put_off(us(1)))
+        self.rig.commit()
+        before = stored(self.engine)
+        self.rig.restart()
+        assert stored(self.engine) == before
+        self.held = [event for event in self.held if event.receiver.kind != "webhook"]
+
+    def check_counts(self):
+        engine = self.engine
+        timers = list(engine.timers.table.walk())
+        assert engine.timers.count == len(timers)
+        assert engine.timers.paused == sum(timer.paused for timer in timers)
+        assert engine.timers.series == sum(bool(timer.spec.recurrence) for timer in timers)
+        lanes = engine.lanes.by_name.values()
+        assert sum(lane.out for lane in lanes) == len(engine.attempts)
+        queued = Counter(timer.spec.lane for timer in timers if timer.place is not None)
+        assert queued == Counter({lane.name: len(lane.queue) for lane in lanes})
+        for timer in timers:
+            if isinstance(series := timer.progress, Series):
+                assert timer.due_us == series.due_us(timer.spec.recurrence)
+
+    def check_that_all_can_finish(self):
+        rig, engine = self.rig, self.engine
+        for subscriber in list(engine.subscribers.values()):
+            engine.unsubscribe(subscriber)
+        for name in CALLBACKS:
+            engine.callbacks.store(Callback(name))
+        rig.subscribe(*CALLBACKS)
+        for timer in list(engine.timers.table.walk()):
+            engine.scheduling.set_paused(timer.id, False)
+        self.held = [event for event in self.held if event.receiver.kind == "webhook"]
+        for _ in range(100):
+            for event in self.held:
+                if event.receiver.kind == "webhook":
+                    engine.attempts.replied(event.receipt, REPLIES[0])
+                else:
+                    rig.ack(event)
+                timer = engine.timers.get(event.timer_id)
+                if timer and timer.spec.recurrence:
+                    rig.cancel(timer.id)
+            self.held = rig.at(rig.time + min(engine.wait_us() / 1e6, 3600))
+        for letter in rig.dead_letters():
+            engine.dead_letters.delete(letter)
+        rig.fire()
+        # A series whose every run is dropped sends nothing, but must still be in its lane.
+        for timer in list(engine.timers.table.walk()):
+            assert timer.spec.recurrence
+            assert timer.spec.max_lateness_us
+            assert timer.place is not None
+            rig.cancel(timer.id)
+        for subscriber in list(engine.subscribers.values()):
+            engine.unsubscribe(subscriber)
+        rig.fire()
+        assert (len(engine.attempts), rig.commons.budget.used) == (0, 0)
+
+
+def stored(engine):
+    timers = {
+        timer.id: (timer.due_us, timer.payload, timer.spec, to_builtins(timer.progress))
+        for timer in engine.timers.table.walk()
+    }
+    letters = {letter.run.event_id: letter for letter in engine.dead_letters.table.walk()}
+    callbacks = {callback.name: callback for callback in engine.callbacks.walk()}
+    return timers, letters, callbacks, engine.callbacks.secret
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_mixture_of_commands_leaves_the_engine_sound(seed):
+    player = Player(seed)
+    player.play(400)
+    player.check_that_all_can_finish()
