@@ -76,6 +76,12 @@ class Namespace:
         if refusal := await self.stored():
             raise refusal
 
+    async def until_stored(self) -> None:
+        """Like `confirm`, but waits out a store that is failing."""
+        while await self.stored():
+            self.check_open()
+            await self.until(lambda: not self._committer.failing)
+
     async def finish(self, work: Generator[None, None, T]) -> T:
         """Runs long work on the engine, and lets all else have a turn wherever it yields."""
         while True:

@@ -34,3 +34,19 @@ def test_a_changed_window_reaches_the_daemon(daemon, namespace, monkeypatch):
         for _ in range(800):
             next(events).ack()
         assert len([next(events) for _ in range(512)]) == 512
+
+
+def test_what_a_stalled_handler_took_ahead_goes_to_other_workers(daemon, namespace, monkeypatch):
+    monkeypatch.setattr("timerd_client._window._WORK_SECONDS", 1e6)
+    with Client(daemon.address, namespace=namespace) as timers:
+        timers.schedule_many(NewTimer("jobs", after=0, id=str(n)) for n in range(1_300))
+        stalled = timers.subscribe("jobs")
+        for _ in range(788):
+            next(stalled).ack()
+        while timers.stats().in_flight < 512:
+            pass
+        monkeypatch.setattr("timerd_client._window._WORK_SECONDS", 1e-6)
+        other = timers.subscribe("jobs", max_in_flight=1_000)
+        taken_over = [int(next(other).timer_id) for _ in range(256)]
+        kept = [int(next(stalled).timer_id) for _ in range(256)]
+    assert kept + taken_over == list(range(788, 1_300))

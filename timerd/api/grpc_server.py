@@ -24,6 +24,7 @@ _OPTIONS = {
     "grpc.so_reuseport": 0,  # or a second daemon would share the port without a word
     # Above the limit, so that a request just over it is told which field is too large.
     "grpc.max_receive_message_length": 2 * limits.BATCH_BYTES,
+    "grpc.http2.bdp_probe": 0,  # or each stream may buffer megabytes, which no limit counts
     # It takes all of these to notice a frozen peer, and to let clients do the same.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 20_000,
@@ -37,6 +38,7 @@ _OPTIONS = {
 }
 # A Pipeline is not read further while this many of its messages wait for their commit.
 _PIPELINE_DEPTH = 32
+_LARGE_BYTES = 32 * 1024
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 _ENDS_PIPELINE = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)
 
@@ -48,6 +50,7 @@ class GrpcServer:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._server = grpc.aio.server(options=list(_OPTIONS.items()))
+        self._turn = asyncio.Lock()
         self._health = health.aio.HealthServicer()
         handlers = {name: self._handler(rpc) for name, rpc in RPCS.items()}
         generic = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
@@ -84,7 +87,14 @@ class GrpcServer:
             return grpc.unary_stream_rpc_method_handler(partial(self._stream, rpc))
         return grpc.unary_unary_rpc_method_handler(partial(self._unary, rpc))
 
+    async def _take_turn(self, data: bytes) -> None:
+        """Large requests go one to a pass of the loop, so that due timers fire between them."""
+        if len(data) > _LARGE_BYTES:
+            async with self._turn:
+                await asyncio.sleep(0)
+
     async def _unary(self, rpc: Rpc, data: bytes, context: Context) -> bytes:
+        await self._take_turn(data)
         try:
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
         except Refusal as refusal:
@@ -138,6 +148,7 @@ class GrpcServer:
         try:
             self._service.authorize(rpc, caller)
             while isinstance(data := await context.read(), bytes):
+                await self._take_turn(data)
                 try:
                     answer = await self._service.begin(rpc, caller, _parse(rpc, data))
                 except Invalid as refusal:

@@ -1,7 +1,11 @@
 """Schedule, Cancel, Reschedule and Ack: alone, in batches, and by column."""
 
 from collections.abc import Callable
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
+
+from google.protobuf.message import Message
 
 from timerd.api.call import Call, apply_once
 from timerd.api.wire import options, times
@@ -13,31 +17,21 @@ from timerd.core.scheduling import Order, Results
 from timerd.core.units import MILLISECOND
 from timerd_client.v1 import timers_pb2 as pb
 
-
-def schedule(call: Call, request: pb.ScheduleRequest) -> pb.ScheduleResponse:
-    call.site.require_running()
-    timer_id, payload = request.id, request.payload
-    start_us = times.deadline_us(request, call.now_us)
-    order = options.take_order(request, call.site.policy, call.namespace.name)
-    starts_us = [] if start_us is None else [start_us]
-    results = call.engine.scheduling.schedule([order], [timer_id], starts_us, [payload])
-    response = pb.ScheduleResponse(outcome=_outcome(results))
-    response.id = timer_id or f"{results.id_prefix}0"
-    times.set_us(response.deadline, results.deadlines_us.get(0, start_us or 0))
-    return response
+Replies = list[Any]  # for each request, its response or its refusal
+# The core's outcomes have the numbers of the proto's.
+_CANCEL_RESPONSES = [pb.CancelResponse(outcome=name) for name, _ in pb.CancelOutcome.items()]
 
 
-def cancel(call: Call, request: pb.CancelRequest) -> pb.CancelResponse:
-    return pb.CancelResponse(outcome=_outcome(call.engine.scheduling.cancel([request.id])))
+def schedule(call: Call, request: pb.ScheduleRequest) -> Message:
+    return _only(_schedule_rows(call, [request]))
 
 
-def reschedule(call: Call, request: pb.RescheduleRequest) -> pb.RescheduleResponse:
-    deadline_us = times.required_deadline_us(request, call.now_us)
-    results = call.engine.scheduling.reschedule([request.id], [deadline_us])
-    _outcome(results)
-    response = pb.RescheduleResponse()
-    times.set_us(response.deadline, results.deadlines_us.get(0, deadline_us))
-    return response
+def cancel(call: Call, request: pb.CancelRequest) -> Message:
+    return _only(_cancel_rows(call, [request]))
+
+
+def reschedule(call: Call, request: pb.RescheduleRequest) -> Message:
+    return _only(_reschedule_rows(call, [request]))
 
 
 def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:
@@ -77,20 +71,15 @@ def batch(call: Call, request: pb.BatchRequest | pb.PipelineRequest) -> pb.Batch
         if kind in ("schedule", "schedule_columns"):
             call.site.require_running()
     response = pb.BatchResponse()
-    for kind, body in operations:
-        result = response.results.add()
-        try:
-            if handler := _SINGLE.get(kind):
-                reply = getattr(result, kind)
-                reply.MergeFromString(apply_once(call, handler, body))
-                reply.SetInParent()
-            elif by_column := _BY_COLUMN.get(kind):
-                _write_results(result.columns, by_column(call, body), call.now_us)
+    add_result = response.results.add
+    for kind, alike in groupby(operations, itemgetter(0)):
+        field = kind if kind in _ALONE else "columns"
+        for reply in _apply_alike(call, kind, [body for _, body in alike]):
+            if isinstance(reply, Refusal):
+                write_error(add_result().error, reply)
+                call.site.refusals[reply.code] += 1
             else:
-                raise Invalid("an operation needs a kind")
-        except Refusal as refusal:
-            write_error(result.error, refusal)
-            call.site.refusals[refusal.code] += 1
+                getattr(add_result(), field).CopyFrom(reply)
     return response
 
 
@@ -102,6 +91,89 @@ def has_only_acks(request: Any) -> bool:
 
 def write_error(error: pb.Error, refusal: Refusal) -> None:
     error.code, error.message = refusal.code, str(refusal)
+
+
+def _apply_alike(call: Call, kind: str, requests: list[Any]) -> Replies:
+    """Neighbours go to the engine together, unless they have answers of their own to remember."""
+    if kind in _BY_ROW and not any(request.request_id for request in requests):
+        return _BY_ROW[kind](call, requests)
+    replies: Replies = []
+    for request in requests:
+        try:
+            if kind in _ALONE:
+                handler, response_type = _ALONE[kind]
+                replies.append(response_type.FromString(apply_once(call, handler, request)))
+            elif kind in _BY_COLUMN:
+                replies.append(_columns_result(_BY_COLUMN[kind](call, request), call.now_us))
+            else:
+                raise Invalid("an operation needs a kind")
+        except Refusal as refusal:
+            replies.append(refusal.with_traceback(None))
+    return replies
+
+
+def _schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
+    call.site.require_running()
+    now_us, policy, namespace = call.now_us, call.site.policy, call.namespace.name
+    rows = []
+    for request in requests:
+        timer_id, payload = request.id, request.payload
+        order: Order | Refusal
+        try:
+            start_us = times.deadline_us(request, now_us)
+            order = options.take_order(request, policy, namespace)
+        except Refusal as refusal:
+            start_us, order = now_us, refusal.with_traceback(None)
+        rows.append((order, timer_id, start_us, payload))
+    replies: Replies = []
+    for untimed, group in groupby(rows, lambda row: row[2] is None):
+        orders, ids, starts_us, payloads = zip(*group, strict=True)
+        results = call.engine.scheduling.schedule(
+            orders, ids, () if untimed else starts_us, payloads
+        )
+        for row, outcome in enumerate(results.outcomes):
+            if not outcome:
+                replies.append(results.errors[row])
+                continue
+            response: Any = pb.ScheduleResponse()
+            response.id, response.outcome = ids[row] or f"{results.id_prefix}{row}", outcome
+            times.set_us(response.deadline, results.deadlines_us.get(row, starts_us[row]))
+            replies.append(response)
+    return replies
+
+
+def _cancel_rows(call: Call, requests: list[pb.CancelRequest]) -> Replies:
+    results = call.engine.scheduling.cancel([request.id for request in requests])
+    return [
+        _CANCEL_RESPONSES[outcome] if outcome else results.errors[row]
+        for row, outcome in enumerate(results.outcomes)
+    ]
+
+
+def _reschedule_rows(call: Call, requests: list[pb.RescheduleRequest]) -> Replies:
+    replies: Replies = []
+    places, deadlines_us = [], []
+    for place, request in enumerate(requests):
+        try:
+            deadlines_us.append(times.required_deadline_us(request, call.now_us))
+            places.append(place)
+            replies.append(pb.RescheduleResponse())
+        except Refusal as refusal:
+            replies.append(refusal.with_traceback(None))
+    results = call.engine.scheduling.reschedule([requests[p].id for p in places], deadlines_us)
+    for row, place in enumerate(places):
+        if results.outcomes[row]:
+            times.set_us(replies[place].deadline, results.deadlines_us.get(row, deadlines_us[row]))
+        else:
+            replies[place] = results.errors[row]
+    return replies
+
+
+def _only(replies: Replies) -> Message:
+    if isinstance(replies[0], Refusal):
+        raise replies.pop()
+    response: Message = replies[0]
+    return response
 
 
 def _schedule_columns(call: Call, columns: pb.Columns) -> Results:
@@ -138,11 +210,16 @@ def _reschedule_columns(call: Call, columns: pb.Columns) -> Results:
     return call.engine.scheduling.reschedule(ids, deadlines_us)
 
 
-_SINGLE: dict[str, Callable[[Call, Any], Any]] = {
-    "schedule": schedule,
-    "cancel": cancel,
-    "reschedule": reschedule,
-    "ack": ack,
+_ALONE: dict[str, tuple[Callable[[Call, Any], Message], Any]] = {
+    "schedule": (schedule, pb.ScheduleResponse),
+    "cancel": (cancel, pb.CancelResponse),
+    "reschedule": (reschedule, pb.RescheduleResponse),
+    "ack": (ack, pb.AckResponse),
+}
+_BY_ROW: dict[str, Callable[[Call, list[Any]], Replies]] = {
+    "schedule": _schedule_rows,
+    "cancel": _cancel_rows,
+    "reschedule": _reschedule_rows,
 }
 _BY_COLUMN: dict[str, Callable[[Call, Any], Results]] = {
     "schedule_columns": _schedule_columns,
@@ -168,21 +245,15 @@ def _deadlines_us(call: Call, columns: pb.Columns, rows: int) -> list[int]:
     return [now_us + delay_us for delay_us in delays_us]
 
 
-def _write_results(message: pb.ColumnsResult, results: Results, now_us: int) -> None:
+def _columns_result(results: Results, now_us: int) -> pb.ColumnsResult:
+    message = pb.ColumnsResult()
     message.outcomes, message.now_us = bytes(results.outcomes), now_us
     message.id_prefix = results.id_prefix
     if results.deadlines_us:
         message.deadlines_us.update(results.deadlines_us)
-    errors = message.errors
     for row, refusal in results.errors.items():
-        write_error(errors[row], refusal)
-
-
-def _outcome(results: Results) -> Any:
-    """Of the only row. The core's outcomes have the numbers of the proto's."""
-    if results.errors:
-        raise results.errors.pop(0)
-    return results.outcomes[0]
+        write_error(message.errors[row], refusal)
+    return message
 
 
 def _again(call: Call, again: pb.Again, count: int) -> Again:

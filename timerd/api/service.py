@@ -74,11 +74,11 @@ class Service:
                 response = rpc.handler(call, request)
                 response = await response if inspect.isawaitable(response) else response
                 outcome = response.SerializeToString()
+            elif trouble := self._store_trouble(call, request):
+                return self.refuse(trouble), None
             elif inspect.iscoroutinefunction(rpc.handler):
-                self._require_store(call, request)
                 outcome = await self._long_change(rpc, call, request)
             else:
-                self._require_store(call, request)
                 outcome = apply_once(call, rpc.handler, request)
         except Exception as error:
             outcome = self.refuse(error)
@@ -155,14 +155,15 @@ class Service:
             namespace = namespaces.served.get(name) or await namespaces.get(name)
         return Call(self.site, grant, namespace, namespace.enter())
 
-    def _require_store(self, call: Call, request: Any) -> None:
+    def _store_trouble(self, call: Call, request: Any) -> Refusal | None:
         """Acks are always taken, so that a fault of the store costs no event an attempt."""
         failing = self.site.namespaces.committer.failing
         behind = call.engine.context.log.pending_bytes > _UNSTORED_BYTES
-        if (failing or behind) and not operations.has_only_acks(request):
-            if failing:
-                raise unconfirmed()
-            raise Refusal(Code.RESOURCE_EXHAUSTED, "the disk cannot keep up; send less at once")
+        if not (failing or behind) or operations.has_only_acks(request):
+            return None
+        if failing:
+            return unconfirmed()
+        return Refusal(Code.RESOURCE_EXHAUSTED, "the disk cannot keep up; send less at once")
 
     async def _long_change(self, rpc: Rpc, call: Call, request: Any) -> bytes:
         """One that works in slices. It goes on if its caller leaves, and a resend waits for it."""

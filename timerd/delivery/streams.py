@@ -68,7 +68,7 @@ class Stream:
                     self._events = None
                     if self._auto_ack:
                         namespace.enter().attempts.finish(events.receipts)
-                        await namespace.confirm()
+                        await namespace.until_stored()
                     await send(events)
                 if subscriber.busy and not self._events:
                     subscriber.busy = False

@@ -12,6 +12,8 @@ from timerd.store.committer import Committer, Journal
 # A journal may be this much larger than a snapshot. That bounds the disk and the restart time.
 _SLACK = 1.5
 _SMALL_BYTES = 256 * KIB
+# While a burst drains, a snapshot would slow it down to copy timers that are about to end.
+_SHRINKING = 0.99
 # Replies wait for the commit that they share with the snapshot, so its rows stay small.
 _ROW_BYTES = MIB // 4
 
@@ -21,13 +23,16 @@ class Compactor:
         self._engine = engine
         self._journal = journal
         self._committer = committer
+        self._live_bytes = 0
         self._correction = 1.0  # the last snapshot's size, over the estimate of it
 
     @property
     def wanted(self) -> bool:
-        return self._journal.size > _SLACK * (
-            self._correction * self._engine.snapshot_bytes + _SMALL_BYTES
-        )
+        """Ask about once a second."""
+        before, self._live_bytes = self._live_bytes, self._engine.snapshot_bytes
+        if self._live_bytes < _SHRINKING * before:
+            return False
+        return self._journal.size > _SLACK * (self._correction * self._live_bytes + _SMALL_BYTES)
 
     async def compact(self, check_open: Callable[[], None]) -> None:
         """Safe to give up at any point, which it does if a commit fails or `check_open` raises."""

@@ -66,10 +66,9 @@ def _feed(
         raise InvalidArgument("handlers must map one or more callback names to functions")
     if not isinstance(concurrency, int) or concurrency < 1:
         raise InvalidArgument("concurrency must be a whole number, at least 1")
-    if max_in_flight is None:
-        # A few spare events hide the round trip. More would wait here while other workers idle.
-        max_in_flight = concurrency + (concurrency + 1) // 2
-    feed = session.subscribe(terms(list(handlers), (), max_in_flight, ack_timeout, max_hold))
+    # A few spare events hide the round trip. More would wait here while other workers idle.
+    usual = concurrency + (concurrency + 1) // 2
+    feed = session.subscribe(terms(list(handlers), (), max_in_flight, ack_timeout, max_hold, usual))
     feed.stop_when = stop
     consumed = feed.consumed = threading.Event()
     outer = consuming.get()

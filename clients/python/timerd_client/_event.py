@@ -34,7 +34,9 @@ class Delivery:
 
     __slots__ = (
         "_extend_at",
+        "_kept",
         "_runs_out",
+        "_started",
         "arrived",
         "columns",
         "lapsed",
@@ -49,9 +51,24 @@ class Delivery:
         self.pipeline = pipeline
         # Receipts by place. Taking one out is atomic, so an event is answered once.
         self.unanswered = dict(enumerate(columns.receipts[:]))
+        self._started, self._kept = 0, len(self.unanswered)
         self.arrived = now
         self.lapsed = False  # the daemon has taken the events back: start none of them
         self._renew(now, ack_timeout)
+
+    def start(self, place: int) -> bool:
+        """Says whether this event is still ours to start."""
+        self._started = place + 1
+        return place < self._kept and not self.lapsed
+
+    def keep_unstarted(self, most: int, surplus: list[str]) -> int:
+        """Moves the receipts of all later ones to `surplus`. Returns how many it keeps."""
+        was_kept, self._kept = self._kept, min(self._kept, self._started + most)
+        # Read again, in case a handler has just started one more.
+        for place in range(max(self._kept, self._started), was_kept):
+            if receipt := self.unanswered.pop(place, None):
+                surplus.append(receipt)
+        return max(0, self._kept - self._started)
 
     def to_extend(self, now: float, ack_timeout: float, max_hold: float) -> list[str]:
         """The receipts that need more time now."""

@@ -42,6 +42,7 @@ class Flag(Protocol):
 class Terms(NamedTuple):
     request: pb.SubscribeRequest
     max_hold: float
+    fixed_window: bool
 
 
 def terms(
@@ -50,17 +51,18 @@ def terms(
     max_in_flight: int | None,
     ack_timeout: Duration | None,
     max_hold: Duration,
+    usual_in_flight: int | None = None,
 ) -> Terms:
     request = build(
         pb.SubscribeRequest,
         callbacks=[*([callback] if isinstance(callback, str) else callback), *more],
-        max_in_flight=max_in_flight,
+        max_in_flight=max_in_flight or usual_in_flight,
         ack_timeout=ack_timeout,
         columns=True,
     )
     if max_in_flight == 0:
         raise InvalidArgument("max_in_flight must be at least 1")
-    return Terms(request, duration_us("max_hold", max_hold) / 1e6)
+    return Terms(request, duration_us("max_hold", max_hold) / 1e6, max_in_flight is not None)
 
 
 class Feed:
@@ -108,7 +110,7 @@ class Feed:
         while not self.stopping:
             event = self.ready.get(True, timeout)
             if event is not None:
-                if not event._delivery.lapsed:
+                if event._delivery.start(event._place):
                     return event
                 with contextlib.suppress(ClientClosed):
                     event.hand_back()
@@ -166,7 +168,8 @@ class Feed:
             for receipt in delivery.to_extend(now, self.ack_timeout, self._terms.max_hold)
         ]
         self._answer(receipts, extend=self.ack_timeout)
-        self._fit_window(0, now)
+        if self._window and not self._fit_window(0, now):
+            self._hand_back_surplus(held, self._window.size)
 
     def _run(self) -> None:
         waits = backoffs()
@@ -239,7 +242,7 @@ class Feed:
         # Acks go out while most of the window is still to be worked on, so that it stays full.
         self._pipeline.ack_chunk = min(self._pipeline.ack_chunk, response.max_in_flight // 2)
         self._subscription = address, response.subscription_id
-        if not self._terms.request.max_in_flight:
+        if not self._terms.fixed_window:
             self._window = Window(response.max_in_flight, time.monotonic())
         self.opened = True
         self.settled.set()
@@ -257,14 +260,23 @@ class Feed:
             self._hand_back_ready()
         self.notify()
 
-    def _fit_window(self, received: int, now: float) -> None:
+    def _fit_window(self, received: int, now: float) -> bool:
+        """Says whether it has changed."""
         window = self._window
         with self._lock:
             if not (window and window.received(received, now) and self.subscription_id):
-                return
+                return False
             change = pb.Window(subscription_id=self.subscription_id, max_in_flight=window.size)
             with contextlib.suppress(ClientClosed):
                 self._pipeline.answer(pb.AckRequest(window=change))
+        return True
+
+    def _hand_back_surplus(self, held: list[Delivery], size: int) -> None:
+        """The handler has slowed down: the latest events go back, for other workers to take."""
+        receipts: list[str] = []
+        for delivery in held:
+            size -= delivery.keep_unstarted(max(size, 0), receipts)
+        self._answer(receipts, hand_back=True)
 
     def _drain(self, address: str, subscription_id: str) -> int:
         """Returns how many events the subscription still holds."""
