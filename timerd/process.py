@@ -17,6 +17,7 @@ _LEAST_MEMORY_SHARE = 0.25
 _UNCOUNTED_BYTES = 256 * MIB  # Python and its libraries, history, and requests on their way
 _DESCRIPTORS = 1 << 20
 _WORTH_RETURNING_BYTES = 16 * MIB
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def tune() -> None:
@@ -54,8 +55,13 @@ class Returner:
     """glibc keeps freed memory for itself until it is asked to give it back."""
 
     def __init__(self) -> None:
-        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+        libc = ctypes.CDLL(None)
+        self._trim = getattr(libc, "malloc_trim", None)
         self._peak = 0
+        if self._trim:
+            # By itself it keeps up to 64 MiB at the top of each thread's heap, even when asked.
+            libc.mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
+            libc.mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
 
     def is_due(self, used: int) -> bool:
         self._peak = max(self._peak, used)

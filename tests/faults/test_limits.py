@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.daemon.calls import Calls, refusal
-from tests.faults.gauges import eventually
+from tests.faults.gauges import eventually, metric
 from tests.faults.rigged import QUICK_DUTIES, rigged
 from tests.harness import Daemon, seconds
 
@@ -121,6 +121,21 @@ def test_a_value_is_taken_at_its_limit_and_refused_past_it(calls, rpc, fields, w
     assert words in message
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"headers": {"%" * 8_000: "\n"}},
+        {"cron": "é" * 50_000},
+        {"cron": "é" * 200 + " * * * *"},
+        {"cron": "0 6 " + "31," * 20_000 + "31 11 *"},
+        {"cron": "@daily", "timezone": "é" * 50_000},
+        {"callback": "", "webhook": {"url": URL, "method": "é" * 50_000}},
+    ],
+)
+def test_a_refusal_that_quotes_long_input_still_fits_in_what_grpc_lets_a_status_have(calls, fields):
+    assert refusal(calls.Schedule, **timer(**fields))[0] == "INVALID_ARGUMENT"
+
+
 def test_the_shortest_ack_timeout_is_taken(calls):
     assert calls.subscribe(ack_timeout=seconds(0.01)).opening.ack_timeout == seconds(0.01)
     assert "10 ms" in refusal(calls.subscribe, ack_timeout=seconds(0.009999))[1]
@@ -183,7 +198,7 @@ def test_namespaces_are_limited_and_an_empty_one_gives_way_in_time(small_daemon)
 
     def given_way():
         calls.AdvanceClock(by=seconds(61))
-        return "only-looked-at" not in calls.ListNamespaces().namespaces
+        return metric(small_daemon, "timerd_namespaces") < LOWERED
 
     eventually(given_way)
     assert late.schedule("k", 3600).id == "k"

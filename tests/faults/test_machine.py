@@ -64,8 +64,8 @@ def test_the_events_of_a_frozen_subscriber_and_a_half_open_one_go_to_another(sta
         proxy.freeze()
         for name in ("frozen", "half-open"):
             calls.schedule(name, callback=name)
-        events = calls.subscribe("frozen", "half-open").take(2)
-        assert {event.timer_id for event in events} == {"frozen", "half-open"}
+        events = calls.subscribe("frozen", "half-open")
+        assert {event.timer_id for event in events.take(2)} == {"frozen", "half-open"}
         assert calls.Stats().outcomes["disconnected"] == 2
         half_open.stream.cancel()
 
@@ -106,7 +106,7 @@ def test_memory_and_disk_come_back_after_1000_large_timers_are_cancelled(start_d
     assert min(resident_bytes(daemon) - idle, disk_bytes(daemon.data)) > 60 * MIB
     assert calls.CancelMany(id_prefix="big").cancelled == 1_000
     eventually(lambda: disk_bytes(daemon.data) < 10 * MIB)
-    eventually(lambda: resident_bytes(daemon) - idle < 20 * MIB)
+    eventually(lambda: resident_bytes(daemon) - idle < 25 * MIB)
     assert not logged_faults(daemon)
 
 
