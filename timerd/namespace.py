@@ -14,6 +14,7 @@ from timerd.core.sending import Events
 from timerd.core.units import DAY
 from timerd.store.committer import Committer, Journal, Waiter
 from timerd.store.compactor import Compactor
+from timerd.turns import take_turn
 
 T = TypeVar("T")
 
@@ -91,7 +92,7 @@ class Namespace:
             except StopIteration as end:
                 result: T = end.value
                 return result
-            await asyncio.sleep(0)
+            await take_turn()
 
     def when(self, condition: Callable[[], bool], action: Callable[[], None]) -> None:
         """Calls `action` once, after the first step that leaves `condition` true."""

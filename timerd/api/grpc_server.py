@@ -18,6 +18,7 @@ from timerd.api.tls import Tls
 from timerd.core import limits
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.store.committer import Waiter
+from timerd.turns import take_turn
 from timerd_client.v1 import timers_pb2 as pb
 
 _OPTIONS = {
@@ -38,7 +39,7 @@ _OPTIONS = {
 }
 # A Pipeline is not read further while this many of its messages wait for their commit.
 _PIPELINE_DEPTH = 32
-_LARGE_BYTES = 32 * 1024
+_LARGE_BYTES = 32 * 1024  # such a request counts as a slice of long work
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 _ENDS_PIPELINE = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)
 
@@ -50,7 +51,6 @@ class GrpcServer:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._server = grpc.aio.server(options=list(_OPTIONS.items()))
-        self._turn = asyncio.Lock()
         self._health = health.aio.HealthServicer()
         handlers = {name: self._handler(rpc) for name, rpc in RPCS.items()}
         generic = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
@@ -87,14 +87,9 @@ class GrpcServer:
             return grpc.unary_stream_rpc_method_handler(partial(self._stream, rpc))
         return grpc.unary_unary_rpc_method_handler(partial(self._unary, rpc))
 
-    async def _take_turn(self, data: bytes) -> None:
-        """Large requests go one to a pass of the loop, so that due timers fire between them."""
-        if len(data) > _LARGE_BYTES:
-            async with self._turn:
-                await asyncio.sleep(0)
-
     async def _unary(self, rpc: Rpc, data: bytes, context: Context) -> bytes:
-        await self._take_turn(data)
+        if len(data) > _LARGE_BYTES:
+            await take_turn()
         try:
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
         except Refusal as refusal:
@@ -148,7 +143,8 @@ class GrpcServer:
         try:
             self._service.authorize(rpc, caller)
             while isinstance(data := await context.read(), bytes):
-                await self._take_turn(data)
+                if len(data) > _LARGE_BYTES:
+                    await take_turn()
                 try:
                     answer = await self._service.begin(rpc, caller, _parse(rpc, data))
                 except Invalid as refusal:

@@ -1,6 +1,5 @@
 """Keeps a journal in proportion to what is live: write it all again, then drop the older rows."""
 
-import asyncio
 from collections.abc import Callable
 
 from timerd.core import recovery
@@ -8,6 +7,7 @@ from timerd.core.engine import Engine
 from timerd.core.units import KIB, MIB
 from timerd.store.base import Store
 from timerd.store.committer import Committer, Journal
+from timerd.turns import take_turn
 
 # A journal may be this much larger than a snapshot. That bounds the disk and the restart time.
 _SLACK = 1.5
@@ -38,10 +38,11 @@ class Compactor:
         """Safe to give up at any point, which it does if a commit fails or `check_open` raises."""
         journal = self._journal
         through, old_size = journal.position, journal.size
-        snapshot_size = 0
+        snapshot_size, estimate = 0, self._engine.snapshot_bytes
         slices = recovery.snapshot(self._engine)
         done = False
         while not done:
+            await take_turn()
             check_open()
             before = journal.records.pending_bytes
             done = next(slices, True) is True
@@ -49,11 +50,8 @@ class Compactor:
             if done or journal.records.pending_bytes >= _ROW_BYTES:
                 if refusal := await self._committer.stored(journal):
                     raise refusal
-            else:
-                await asyncio.sleep(0)
-        self._correction = (snapshot_size + _SMALL_BYTES) / (
-            self._engine.snapshot_bytes + _SMALL_BYTES
-        )
+        estimate = max(estimate, self._engine.snapshot_bytes)
+        self._correction = (snapshot_size + _SMALL_BYTES) / (estimate + _SMALL_BYTES)
         await trim(self._committer.store, journal.namespace, through)
         journal.size -= old_size
 
