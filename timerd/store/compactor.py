@@ -47,9 +47,9 @@ class Compactor:
             before = journal.records.pending_bytes
             done = next(slices, True) is True
             snapshot_size += journal.records.pending_bytes - before
-            if done or journal.records.pending_bytes >= _ROW_BYTES:
-                if refusal := await self._committer.stored(journal):
-                    raise refusal
+            row_is_full = done or journal.records.pending_bytes >= _ROW_BYTES
+            if row_is_full and (refusal := await self._committer.stored(journal)):
+                raise refusal
         estimate = max(estimate, self._engine.snapshot_bytes)
         self._correction = (snapshot_size + _SMALL_BYTES) / (estimate + _SMALL_BYTES)
         await trim(self._committer.store, journal.namespace, through)
