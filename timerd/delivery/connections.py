@@ -49,6 +49,18 @@ class Connection(asyncio.Protocol):
     def __init__(self, route: Route, exchange: Exchange) -> None:
         self.route = route
         self.exchange: Exchange | None = exchange
+        self._closed = asyncio.Event()
+
+    def can_be_reused(self, ending: Ending | None) -> bool:
+        # A server can answer before it has read the whole request.
+        return ending is Ending.REUSABLE and not self.transport.get_write_buffer_size()
+
+    async def send_the_rest(self, until: float) -> None:
+        """Closes the connection once the whole request has left."""
+        self.transport.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(until):
+                await self._closed.wait()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -62,6 +74,7 @@ class Connection(asyncio.Protocol):
             self.exchange.feed(data)
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._closed.set()
         if self.exchange is not None:
             self.exchange.end(Ending.CLOSED)
 
@@ -114,8 +127,7 @@ class Pool:
 
     def release(self, connection: Connection, ending: Ending | None) -> None:
         connection.exchange = None
-        # A server can answer before it has read the whole request.
-        if ending is not Ending.REUSABLE or connection.transport.get_write_buffer_size():
+        if not connection.can_be_reused(ending) or connection.transport.is_closing():
             connection.transport.abort()
             return
         self._idle.setdefault(connection.route, []).append(connection)

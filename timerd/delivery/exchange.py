@@ -38,18 +38,22 @@ class Exchange:
 
     def __init__(self, request: bytes, loop: asyncio.AbstractEventLoop, ends: float) -> None:
         self.ended: asyncio.Future[Ending] = loop.create_future()
-        self._request = request
+        self.request = request
+        self.ends = ends
         self._loop = loop
-        self._ends = ends
+
+    @property
+    def succeeded(self) -> bool:
+        return 200 <= self.status < 300
 
     def start(self, transport: asyncio.Transport) -> None:
-        transport.write(self._request)
+        transport.write(self.request)
         self._parser = HttpResponseParser(self)
         # Small servers get these wrong, and only a proxy could be misled by them.
         self._parser.set_dangerous_leniencies(
             lenient_headers=True, lenient_optional_cr_before_lf=True
         )
-        self._timer = self._loop.call_at(self._ends, self.end, Ending.TIMED_OUT)
+        self._timer = self._loop.call_at(self.ends, self.end, Ending.TIMED_OUT)
 
     def feed(self, data: bytes) -> None:
         if self._parser is None:
@@ -67,7 +71,7 @@ class Exchange:
             self.end(Ending.MALFORMED)
         elif self.status and not had_status and self._timer is not None:
             self._timer.cancel()
-            ends = min(self._ends, self._loop.time() + BODY_WAIT_SECONDS)
+            ends = min(self.ends, self._loop.time() + BODY_WAIT_SECONDS)
             self._timer = self._loop.call_at(ends, self.end, Ending.TIMED_OUT)
 
     def end(self, ending: Ending) -> None:

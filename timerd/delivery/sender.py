@@ -18,7 +18,7 @@ import msgspec
 
 from timerd.core.errors import StartupError
 from timerd.core.reply import Contact, Reply
-from timerd.core.units import DAY, SECOND
+from timerd.core.units import DAY, KIB, SECOND
 from timerd.delivery.addresses import AddressPolicy, split_origin, split_url
 from timerd.delivery.connections import Connection, NotAllowed, OutOfResources, Pool, Route
 from timerd.delivery.excerpts import excerpt
@@ -29,6 +29,7 @@ from timerd.delivery.signing import sign
 # is more likely the handler's, and counts as an attempt.
 STALE_WITHIN_SECONDS = 0.5
 
+_LEAVES_AT_ONCE = 4 * KIB  # any socket takes this much in one write
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_RETRY_AFTER_US = 36_500 * DAY
 _UNSAFE_IN_TARGET = re.compile(r"[^!-~]+")
@@ -70,7 +71,8 @@ class Sender:
             exchange = Exchange(request, self._loop, ends)
             if connection := self._pool.reuse(route, exchange):
                 ending = await self._finish(connection, exchange)
-                stale = ending is Ending.CLOSED and not exchange.received
+                # Some servers write a 408 as they close a connection for being idle.
+                stale = exchange.status == 408 if exchange.received else ending is Ending.CLOSED
                 if not stale or self._loop.time() - started > STALE_WITHIN_SECONDS:
                     return _reply(post, exchange, ending)
                 # Not on another idle connection: a request that crashes its handler would be
@@ -92,6 +94,10 @@ class Sender:
         ending = None
         try:
             ending = await exchange.ended
+            # Some receivers say yes first and read afterwards. To hang up would lose the event.
+            large = len(exchange.request) > _LEAVES_AT_ONCE
+            if large and exchange.succeeded and not connection.can_be_reused(ending):
+                await connection.send_the_rest(exchange.ends)
             return ending
         finally:
             if ending is None:
@@ -166,7 +172,7 @@ def _basic(userinfo: str) -> str:
 
 def _reply(post: Post, exchange: Exchange, ending: Ending) -> Reply:
     status = exchange.status
-    if 200 <= status < 300:
+    if exchange.succeeded:
         return Reply(Contact.ANSWERED, status)
     if status:
         _, userinfo, _, target = split_url(post.url)
