@@ -7,10 +7,11 @@ a new last one with a default, needs a new FORMAT and a migration.
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import Raw, Struct, ValidationError, msgpack
 
-from timerd.core.columns import distinct
+from timerd.core.columns import distinct, spread
 from timerd.core.limits import Headers
 from timerd.core.retry import INHERIT, RetryPolicy
 from timerd.core.run import Run
@@ -18,10 +19,12 @@ from timerd.core.series import Series
 from timerd.core.timer import RUN_BYTES, Spec, Timer, Webhook
 
 FORMAT = 1
+_LARGEST = 2**63 - 2**60  # of a count, with room to go on counting
 
 
 class _Record(Struct, array_like=True, gc=False):
-    pass
+    def check(self) -> None:
+        """Raises `ValidationError` for what has the right types, but cannot have been written."""
 
 
 class Identity(_Record, tag=0):
@@ -29,6 +32,9 @@ class Identity(_Record, tag=0):
 
     name: str  # random; event ids start with it
     seq: int
+
+    def check(self) -> None:
+        _require(self.seq < _LARGEST)
 
 
 class Moved(_Record, tag=1):
@@ -39,6 +45,22 @@ class Moved(_Record, tag=1):
     seqs: list[int]
     stored_us: list[int]
     progress: list[Run | Series | None]  # empty if none has any
+
+    def check(self) -> None:
+        columns = self.dues_us, self.seqs, self.stored_us, self.progress or self.ids
+        _require(all(len(column) == len(self.ids) > 0 for column in columns))
+        _require(max(self.seqs) < _LARGEST)
+        for progress in self.progress:
+            if isinstance(progress, Series):
+                _require(not progress.ended and 0 <= progress.runs < _LARGEST)
+                _require(
+                    all(abs(us or 0) < _LARGEST for us in (progress.next_us, progress.last_us))
+                )
+                for event_id, run in progress.unfinished.items():
+                    _require(event_id == run.event_id)
+                    _check_run(run)
+            elif progress:
+                _check_run(progress)
 
     @classmethod
     def of(cls, timers: Sequence[Timer]) -> "Moved":
@@ -59,6 +81,20 @@ class Stored(_Record, tag=2):
     spec_indexes: list[int]  # empty if there is one spec
     payloads: list[bytes]
     columns: Moved
+
+    def check(self) -> None:
+        self.columns.check()
+        rows, indexes = len(self.columns.ids), self.spec_indexes
+        _require(len(self.payloads) == rows)
+        if indexes:
+            _require(len(indexes) == rows and 0 <= min(indexes) <= max(indexes) < len(self.specs))
+        else:
+            _require(len(self.specs) == 1)
+        for spec in self.specs:
+            _check_retry(spec.retry)
+        if self.columns.progress or any(spec.recurrence for spec in self.specs):
+            pairs = zip_longest(spread(self.specs, indexes, rows), self.columns.progress)
+            _require(all(fits(spec, progress) for spec, progress in pairs))
 
     @classmethod
     def of(cls, timers: Sequence[Timer]) -> "Stored":
@@ -114,6 +150,10 @@ class Callback(_Record, tag=7):
     concurrency: int = 0
     rate: float = 0.0
 
+    def check(self) -> None:
+        _check_retry(self.retry)
+        _require(self.concurrency >= 0 and (not self.rate or 1e-9 < self.rate < 1e9))
+
 
 class Answer(_Record, tag=8):
     request_id: str
@@ -127,7 +167,36 @@ Record = (
 )
 
 _encode = msgpack.Encoder().encode
-decode_row = msgpack.Decoder(list[Record]).decode
+_decode = msgpack.Decoder(list[Record]).decode
+
+
+def decode_row(data: bytes) -> list[Record]:
+    """Raises `msgspec.DecodeError`."""
+    try:
+        row = _decode(data)
+    except UnicodeDecodeError:
+        raise ValidationError("a text is not UTF-8") from None
+    for record in row:
+        record.check()
+    return row
+
+
+def fits(spec: Spec, progress: Run | Series | None) -> bool:
+    return bool(spec.recurrence) == isinstance(progress, Series)
+
+
+def _check_run(run: Run) -> None:
+    counts = run.missed, run.attempts, run.disconnects, run.forgiven
+    _require(min(counts) >= 0 and max(counts) < _LARGEST and run.forgiven <= run.attempts)
+
+
+def _check_retry(retry: RetryPolicy) -> None:
+    _require(min(retry.max_attempts + 1, retry.min_backoff_us, retry.max_backoff_us) >= 0)
+
+
+def _require(sound: bool) -> None:
+    if not sound:
+        raise ValidationError("a record contradicts itself")
 
 
 class Log:

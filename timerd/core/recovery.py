@@ -104,7 +104,8 @@ def _replay_moved(engine: Engine, record: records.Moved) -> None:
     rows = zip(record.ids, record.dues_us, record.seqs, record.stored_us, progresses, strict=False)
     for timer_id, due_us, seq, stored_us, progress in rows:
         # One that is not known yet has its whole state further on, in a snapshot.
-        if old := engine.timers.get(timer_id):
+        # One of the other kind was replaced in a row that a salvage could not save.
+        if (old := engine.timers.get(timer_id)) and records.fits(old.spec, progress):
             _add(
                 engine, Timer(due_us, seq, None, old.id, old.payload, old.spec, progress, stored_us)
             )
