@@ -9,9 +9,12 @@ from tests.core.rig import START_US, Rig, ids, us
 from timerd.core import recovery
 from timerd.core.engine import Engine
 from timerd.core.errors import Refusal
-from timerd.core.importing import Importer
+from timerd.core.importing import Importer, TimerCopy
 from timerd.core.outcomes import Again
+from timerd.core.recurrence import Recurrence
 from timerd.core.retry import RetryPolicy
+from timerd.core.series import Series
+from timerd.core.timer import Spec, shared
 
 
 @pytest.fixture
@@ -122,3 +125,30 @@ def test_a_cleared_engine_is_freed_whatever_it_held():
     del rig
     gc.collect()
     assert context() is None
+
+
+@pytest.mark.parametrize("answer", [Rig.ack, Rig.fail])
+def test_many_runs_of_a_series_that_end_together_are_stored_once(rig, answer):
+    rig.schedule("a", -1000, every_us=us(1), catch_up=True, max_concurrent=200)
+    events = rig.fire()
+    answer(rig, *events)
+    assert len(events) == 200
+    assert rig.engine.context.log.pending_bytes < 200 * 200
+
+
+def test_a_manual_clock_in_the_far_future_can_store_timers():
+    rig = Rig()
+    rig.step_to(7000 * 365 * 86_400)
+    rig.restart()
+    rig.schedule("a", rig.time - 1)
+    rig.commit()
+    rig.restart()
+    rig.subscribe()
+    assert ids(rig.fire()) == ["a"]
+
+
+def test_an_imported_position_past_the_end_of_its_series_is_refused(rig):
+    spec = shared(Spec("jobs", recurrence=Recurrence(every_us=us(1), max_runs=3)))
+    position = Series("prefix", 0, START_US, runs=3)
+    with pytest.raises(Refusal, match="position"):
+        take(rig, TimerCopy("a", b"", spec, None, False, [], position))

@@ -47,18 +47,18 @@ async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportRespon
     response = pb.ImportResponse()
 
     def work() -> Generator[None, None, None]:
+        imported = 0
         for place, item in enumerate(request.items):
             try:
-                if importer.take(_read_item(call, item)):
-                    response.imported += 1
-                else:
-                    response.kept += 1
+                imported += importer.take(_read_item(call, item))
             except Refusal as refusal:
                 write_error(response.errors[place], refusal)
             if place % SLICE == SLICE - 1:
                 importer.flush()
                 yield
         importer.flush()
+        response.imported = imported
+        response.kept = len(request.items) - imported - len(response.errors)
 
     await call.namespace.finish(work())
     return response

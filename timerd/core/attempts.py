@@ -196,10 +196,15 @@ class Attempts:
         return groups
 
     def _release(self, receipts: Sequence[str], unknown: list[str]) -> Iterator[_Released]:
-        for shipment, held in self._by_shipment(receipts, unknown):
-            timers = self._take_from(shipment, held)
-            self._free(shipment.receiver, timers)
-            yield _Released(shipment, held, timers)
+        """Ends these attempts. What the caller makes of their timers goes into one record."""
+        self._timers.gather_updates()
+        try:
+            for shipment, held in self._by_shipment(receipts, unknown):
+                timers = self._take_from(shipment, held)
+                self._free(shipment.receiver, timers)
+                yield _Released(shipment, held, timers)
+        finally:
+            self._timers.write_updates()
 
     def _take_from(self, shipment: Shipment, receipts: list[str]) -> list[Timer]:
         shipments = self._shipments

@@ -68,7 +68,8 @@ class Engine:
         context.started_us = context.now.wall_us
         context.maybe_sent_us = context.started_us + skew_us
         context.loaded_seq = log.seq
-        log.seq = log.stored_seq = max(log.seq, context.now.wall_us * _SEQS_PER_US)
+        # The cap keeps them within 64 bits, on a manual clock that is centuries ahead.
+        log.seq = log.stored_seq = max(log.seq, min(context.now.wall_us * _SEQS_PER_US, NEVER))
 
     def fire(self, *, sending: bool = True) -> list[Events]:
         """One short pass over what is due. Call it after each command, and at `wait_us`."""

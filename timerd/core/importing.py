@@ -52,10 +52,11 @@ class Importer:
             self._added = []
 
     def _take_timer(self, copy: TimerCopy) -> bool:
-        engine = self._engine
+        engine, runs = self._engine, copy.runs
         if engine.timers.get(copy.id):
             return False
-        if copy.runs and not copy.series and engine.dead_letters.table.get(copy.runs[0].event_id):
+        letters = engine.dead_letters
+        if letters.count and runs and not copy.series and letters.table.get(runs[0].event_id):
             return False  # it has been imported before, and has died here since
         timer = self._timer(copy)
         if self._storing:
@@ -74,8 +75,11 @@ class Importer:
             )
             series.phase_seq, series.paused = seq, copy.paused
             series.unfinished = {run.event_id: run for run in copy.runs}
+            series.redeclare(rule)
             if series.ended or len(copy.runs) > MAX_CONCURRENT + 1:
-                raise Invalid("position needs a deadline, or 1 to 1,001 runs")
+                raise Invalid(
+                    "position needs a deadline within until and max_runs, or 1 to 1,001 runs"
+                )
             timer.progress = series
             return timer
         if copy.start_us is None:
@@ -84,9 +88,8 @@ class Importer:
             raise Invalid("position and several runs are for a series")
         timer.due_us = copy.start_us
         if copy.runs or copy.paused:
-            fresh = Run(context.log.event_id(seq), copy.start_us, copy.start_us)
-            timer.progress = run = copy.runs[0] if copy.runs else fresh
-            run.paused, timer.due_us = copy.paused, run.due_us
+            [run] = copy.runs or [Run(context.log.event_id(seq), copy.start_us, copy.start_us)]
+            run.paused, timer.progress, timer.due_us = copy.paused, run, run.due_us
         return timer
 
     def _take_callback(self, callback: Callback) -> bool:

@@ -95,8 +95,12 @@ def soonest(
     worst: Cursor = (NEVER, "")
     seen = 0
     for shard in list(table.shards.values()):
-        from_us, to_us = cursor[0], worst[0]
-        near = [t for t in shard.values() if t.progress or from_us <= t.due_us <= to_us]
+        from_us, to_us = max(cursor[0], wanted.from_us), min(worst[0], wanted.before_us)
+        near = [
+            t
+            for t in shard.values()
+            if from_us <= (t.due_us if t.progress is None else t.deadline_us) <= to_us
+        ]
         keyed = [((timer.deadline_us, timer.id), timer) for timer in wanted.select(near)]
         best += [pair for pair in keyed if cursor < pair[0] < worst]
         if len(best) >= 2 * size:

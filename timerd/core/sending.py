@@ -93,9 +93,9 @@ class Sending:
         runs = [timer.progress for timer in timers if type(timer.progress) is Run]
         first = timers
         if runs:
-            if isinstance(receiver, Subscriber):
+            if isinstance(receiver, Subscriber) and any(run.disconnects for run in runs):
                 timers = self._attempts.keep_suspects_apart(receiver, timers)
-            first = [timer for timer in timers if not (timer.run and timer.run.sent)]
+            first = [t for t in timers if not (type(t.progress) is Run and t.progress.sent)]
             for run in runs:
                 run.sent = True
             if not timers:

@@ -50,10 +50,11 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             return NEVER
         due_us = self._next_due_us(rule)
         if self.unfinished:
-            if sum(run.out for run in self.unfinished.values()) >= rule.max_concurrent:
+            out = len([run for run in self.unfinished.values() if run.out])
+            if out >= rule.max_concurrent:
                 return NEVER
-            if waiting := self._waiting():
-                due_us = min(due_us, min(run.due_us for run in waiting))
+            if out < len(self.unfinished):
+                due_us = min([due_us, *[run.due_us for run in self._waiting()]])
         return due_us
 
     def start(self, rule: Recurrence, max_lateness_us: int, now_us: int) -> Start:

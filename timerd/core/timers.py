@@ -30,6 +30,7 @@ class Timers:
         self._context = context
         self._lanes = lanes
         self._expiries: Table[Wake] = Table()
+        self._updated: dict[str, Timer] | None = None
 
     def add(self, timer: Timer) -> None:
         """Takes over from any timer with its id."""
@@ -116,7 +117,7 @@ class Timers:
             self._context.log.write(Ended(ids))
         return others
 
-    def successor(self, timer: Timer, progress: Run | Series | None, *, keep_turn: bool) -> Timer:
+    def _successor(self, timer: Timer, progress: Run | Series, *, keep_turn: bool) -> Timer:
         """A copy to `add` in place of `timer`, which may linger in the heap and cannot change."""
         seq = timer.seq if keep_turn and timer.place is None else self._context.log.next_seq()
         due_us = progress.due_us if isinstance(progress, Run) else timer.due_us
@@ -129,9 +130,24 @@ class Timers:
         if isinstance(progress, Series) and progress.ended:
             self.end(timer)
             return
-        timer = self.successor(timer, progress, keep_turn=keep_turn)
-        self.add(timer)
-        self._context.log.write(Moved.of([timer]))
+        if keep_turn and progress is timer.progress and timer.place is None:
+            self._queue(timer)  # a series that was out of its lane, as after most acks
+        else:
+            timer = self._successor(timer, progress, keep_turn=keep_turn)
+            self.add(timer)
+        if self._updated is None:
+            self._context.log.write(Moved.of([timer]))
+        else:
+            self._updated[timer.id] = timer
+
+    def gather_updates(self) -> None:
+        """Until `write_updates`, so that a series of many runs is not written out for each."""
+        self._updated = {}
+
+    def write_updates(self) -> None:
+        updated, self._updated = self._updated, None
+        if current := updated and [t for t in updated.values() if self.get(t.id) is t]:
+            self._context.log.write(Moved.of(current))
 
     def set_paused(self, timer: Timer, paused: bool) -> None:
         progress = timer.progress if isinstance(timer.progress, Series) else self.run_of(timer)

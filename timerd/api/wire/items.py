@@ -15,13 +15,15 @@ from timerd.core.records import Callback, DeadLetter, Secret
 from timerd.core.run import Run
 from timerd.core.series import Series
 from timerd.core.timer import Spec, Timer
-from timerd.core.units import NEVER
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import check_secret
 from timerd_client.v1 import timers_pb2 as pb
 
 # No dot, which both receipts and webhook signatures use to set an event id apart.
 _EVENT_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_FIELD_BYTES = 2  # what protobuf adds to a short text
+# More than any series can reach, and so few that all its runs can fold into 64 bits.
+_MOST_RUNS = 2**50
 
 
 def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
@@ -58,18 +60,19 @@ def write_callback(stored: pb.StoredCallback, callback: Callback, now_us: int) -
 def read_timer(
     stored: pb.StoredTimer, policy: AddressPolicy, namespace: str, now_us: int
 ) -> TimerCopy:
-    start_us = deadline_us(stored.definition, now_us)
-    timer_id, payload, spec = _read_definition(stored.definition, policy, namespace)
+    definition = stored.definition
+    start_us = deadline_us(definition, now_us)
+    timer_id, payload, spec = _read_definition(definition, policy, namespace)
     if start_us is not None:
         limits.check_deadline(start_us, now_us, "delay or deadline")
-    runs = [_read_run(run, start_us, now_us) for run in stored.runs]
+    runs = [_read_run(run, start_us, now_us) for run in stored.runs[:]]  # a slice is quicker
     series = None
     if stored.HasField("position"):
         position = stored.position
         planned = position.HasField("deadline")
         next_us = read_instant(position.deadline, "position.deadline") if planned else None
         prefix = _event_id(position.event_prefix, "position.event_prefix")
-        series = Series(prefix, 0, next_us, min(position.runs, NEVER))
+        series = Series(prefix, 0, next_us, min(position.runs, _MOST_RUNS))
     return TimerCopy(timer_id, payload, spec, start_us, stored.paused, runs, series)
 
 
@@ -142,6 +145,10 @@ def _read_definition(
 
 
 def _read_run(stored: pb.StoredRun, deadline_us: int | None, now_us: int) -> Run:
+    event_id = _event_id(stored.event_id, "runs.event_id")
+    if deadline_us is not None and stored.ByteSize() == len(event_id) + _FIELD_BYTES:
+        # It has only its id, as nearly all do.
+        return Run(event_id, deadline_us, deadline_us, 0, deadline_us <= now_us)
     if stored.HasField("deadline"):
         deadline_us = read_instant(stored.deadline, "runs.deadline")
     if deadline_us is None:
@@ -150,10 +157,10 @@ def _read_run(stored: pb.StoredRun, deadline_us: int | None, now_us: int) -> Run
     if stored.HasField("next_attempt"):
         due_us = max(due_us, read_instant(stored.next_attempt, "runs.next_attempt"))
     return Run(
-        _event_id(stored.event_id, "runs.event_id"),
+        event_id,
         deadline_us,
         due_us,
-        missed=min(stored.missed, NEVER),
+        missed=min(stored.missed, _MOST_RUNS),
         sent=bool(stored.attempts) or deadline_us <= now_us,  # the old daemon may have sent it
         attempts=min(stored.attempts, 2**31),
         last_error=stored.last_error[: limits.ERROR_CHARACTERS],
