@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 SHARDS = 1024
 SHARD_MASK = SHARDS - 1
@@ -16,7 +16,7 @@ class Table(Generic[V]):
 
     def __init__(self) -> None:
         # The hottest loops index this themselves, by `hash(key) & SHARD_MASK`.
-        self.shards: defaultdict[int, dict[str, V]] = defaultdict(dict)
+        self.shards: defaultdict[int, dict[str, V]] = defaultdict(_new_shard)
 
     def get(self, key: str) -> V | None:
         return self.shards[hash(key) & SHARD_MASK].get(key)
@@ -42,9 +42,21 @@ class Table(Generic[V]):
             yield
 
 
+def _new_shard() -> dict[str, Any]:
+    return _keeping_hashes({})
+
+
+def _keeping_hashes(empty: dict[Any, Any]) -> dict[str, Any]:
+    """CPython stores no hashes in a dict that has only had text keys, and reads each from its
+    key on a collision or a resize. Among millions that is a cache miss each time."""
+    empty[0] = None
+    del empty[0]
+    return empty
+
+
 def _shrink(shard: dict[str, V]) -> None:
     """A dict keeps the size of its fullest day until it is built again."""
     if sys.getsizeof(shard) > 200 * len(shard) + 400:
         items = list(shard.items())
         shard.clear()
-        shard.update(items)
+        _keeping_hashes(shard).update(items)
