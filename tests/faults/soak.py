@@ -22,6 +22,7 @@ from timerd_client import Client, GiveUp, NewTimer, Retry, Webhook
 
 SAMPLES = 240
 TICK_S = 0.3
+CACHED_TARGETS = 16_384  # that the client and the daemon each remember
 # By how much the peak of the last quarter may pass that of the second. The first is warm-up.
 SLACK = {"memory": 6 * MIB, "disk": 4 * MIB, "threads": 4, "descriptors": 6}
 
@@ -57,6 +58,13 @@ class Churn:
         request.answer()
         if self.random.random() < 0.05:
             request.hang_up()
+
+    def fill_caches(self, count):
+        """The ticks would take 40 minutes to, which would look like a leak until then."""
+        for start in range(0, count, 256):
+            names = (f"warm-{n}" for n in range(start, start + 256))
+            self.client.schedule_many(NewTimer(name, after=86_400, id=name) for name in names)
+            self.client.cancel_many(id_prefix="warm-")
 
     def tick(self, n):
         client, random = self.client, self.random
@@ -115,7 +123,7 @@ def growth(samples):
     return faults
 
 
-def run(folder, duration_s, tick_s=TICK_S):
+def run(folder, duration_s, tick_s=TICK_S, cached=CACHED_TARGETS):
     with ExitStack() as stack:
         daemon = Daemon(folder, "--webhook-allow", "127.0.0.1", "--history", 20_000)
         stack.enter_context(closing(daemon)).start()
@@ -125,6 +133,7 @@ def run(folder, duration_s, tick_s=TICK_S):
         churn = Churn(client, proxy, daemon, receiver)
         options = {"handlers": {"jobs": churn.handle}, "concurrency": 4, "max_in_flight": 256}
         threading.Thread(target=client.consume, kwargs=options, daemon=True).start()
+        churn.fill_caches(cached)
 
         samples, started_s = [], time.monotonic()
         for n in itertools.count():

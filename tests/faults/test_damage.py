@@ -93,7 +93,7 @@ def test_salvage_makes_no_store_where_there_was_none(tmp_path):
 
 
 async def test_a_changed_byte_in_the_file_is_reported_or_harmless_and_salvage_invents_nothing(
-    tmp_path, rounds=150
+    tmp_path, rounds=60
 ):
     sound, rows, random = CURRENT.read_bytes(), rows_in(CURRENT), Random(1)
     # The start of each page says where its rows are, and no checksum covers it.

@@ -14,7 +14,7 @@ def test_kills_under_load_in_compaction_and_in_start_up_break_no_promise(tmp_pat
 
 
 def test_a_short_soak_grows_nothing(tmp_path):
-    assert soak.run(tmp_path, duration_s=1, tick_s=0.05) == []
+    assert soak.run(tmp_path, duration_s=1, tick_s=0.05, cached=1) == []
 
 
 @pytest.mark.parametrize("way", overload.WAYS)
