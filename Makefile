@@ -8,7 +8,7 @@ run: .venv/.run
 	$(BIN)/timerd serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist loadfile $(ARGS)
 
 lint: .venv/.dev .venv/.lint
 	$(BIN)/ruff check .
