@@ -1,6 +1,8 @@
 """Who the HTTP port answers: tokens, client certificates, and no web page from elsewhere."""
 
+import re
 import ssl
+from collections import Counter
 
 import pytest
 import trustme
@@ -95,6 +97,27 @@ def test_roles_and_namespaces_apply_as_over_grpc(guarded):
     assert Api(guarded, "bank", "writer").post("Schedule", TIMER).refusal == DENIED
     Api(guarded, "shop", "writer")("Schedule", **TIMER)
     assert Api(guarded, "shop", "reader").timer_ids() == {"a"}
+
+
+def test_each_refusal_is_counted_once(guarded):
+    def counts():
+        text = request(guarded, "GET", "/metrics", headers={"Authorization": "Bearer scraper"}).text
+        found = re.findall(r'timerd_refusals_total{code="(\w+)"} (.+)', text)
+        return Counter({code: float(count) for code, count in found})
+
+    before = counts()
+    reader = Api(guarded, "shop", "reader")
+    replies = [
+        Api(guarded, "shop").post("List"),
+        reader.post("Schedule", TIMER),
+        reader.post("List", headers={"Origin": "null"}),
+        reader.post("List", b"{"),
+        reader.post("List", headers={"Content-Type": "text/plain"}),
+        reader.post("List", headers={"Content-Length": str(http.MAX_BODY_BYTES + 1)}),
+        reader.post("Get", {"id": "missing"}),
+    ]
+    assert [reply.status for reply in replies] == [401, 403, 403, 400, 415, 413, 404]
+    assert counts() - before == Counter(reply.json["code"] for reply in replies)
 
 
 def test_a_caller_with_no_token_is_refused_before_its_body_is_read(guarded):

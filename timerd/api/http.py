@@ -15,7 +15,7 @@ from timerd.api.access import Gate, Grant, Role
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
 from timerd.api.tls import Tls
-from timerd.core.errors import Code, Refusal
+from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.limits import BATCH_BYTES
 from timerd.core.units import MIB
 
@@ -23,6 +23,11 @@ from timerd.core.units import MIB
 MAX_BODY_BYTES = 12 * MIB
 BODY_TIMEOUT_S = 60
 
+_TOO_LARGE = Refusal(
+    Code.RESOURCE_EXHAUSTED,
+    f"a request takes up to {BATCH_BYTES // MIB} MiB as protobuf "
+    f"and {MAX_BODY_BYTES // MIB} MiB as JSON",
+)
 _CONSOLE = Path(__file__).with_name("console")
 _CONTENT_TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -71,7 +76,8 @@ async def start_http(
     """Serves until the runner's `cleanup()`. Raises OSError if the port cannot be had."""
     routes = _Routes(service, gate, metrics)
     guard = _Guard(gate, tls, loopback_only=_is_loopback(host))
-    app = web.Application(middlewares=[_answer_errors, guard.admit], client_max_size=MAX_BODY_BYTES)
+    middlewares = [routes.answer_errors, guard.admit]
+    app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.on_response_prepare.append(_add_headers)
     app.router.add_get("/healthz", routes.health)
     app.router.add_get("/readyz", routes.readiness)
@@ -132,27 +138,52 @@ class _Routes:
             return _error(404, "UNIMPLEMENTED", f"{rpc.name} is a stream: call it over gRPC")
         # A page from elsewhere cannot send this type without asking first, and is never told yes.
         if request.content_type != "application/json":
-            return _error(415, "INVALID_ARGUMENT", "send Content-Type: application/json")
+            return self._refuse(Invalid("send Content-Type: application/json"), 415)
         caller = Caller(
             request.headers.get("timerd-namespace", "default"),
             request.headers.get(hdrs.AUTHORIZATION),
         )
         self._service.authorize(rpc, caller)
         if (request.content_length or 0) > MAX_BODY_BYTES:
-            return _too_large()
+            return self._refuse(_TOO_LARGE, 413)
         try:
             async with asyncio.timeout(BODY_TIMEOUT_S):
                 body = await request.read()
         except web.HTTPRequestEntityTooLarge:
-            return _too_large()
+            return self._refuse(_TOO_LARGE, 413)
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
-            return _error(408, "INVALID_ARGUMENT", f"no whole body came in {BODY_TIMEOUT_S} s")
+            return self._refuse(Invalid(f"no whole body came in {BODY_TIMEOUT_S} s"), 408)
         message = rpc.request_type()
         await http_json.parse(body, message)
         if message.ByteSize() > BATCH_BYTES:
-            return _too_large()
-        reply = rpc.response_type.FromString(await self._service.call(rpc, caller, message))
+            return self._refuse(_TOO_LARGE, 413)
+        try:
+            reply = rpc.response_type.FromString(await self._service.call(rpc, caller, message))
+        except Refusal as refusal:
+            return _refused(refusal)  # The service has counted it.
         return web.Response(body=await http_json.render(reply), content_type="application/json")
+
+    @web.middleware
+    async def answer_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except Refusal as refusal:
+            return self._refuse(refusal)
+        except web.HTTPMethodNotAllowed as error:
+            method = min(error.allowed_methods)
+            response = _error(405, "UNIMPLEMENTED", f"use {method} for this path")
+            response.headers[hdrs.ALLOW] = error.headers[hdrs.ALLOW]
+            return response
+        except web.HTTPNotFound:
+            paths = "/, /metrics, /healthz, /readyz or POST /v1/<Rpc>"
+            return _error(404, "UNIMPLEMENTED", f"try {paths}")
+        except Exception as error:
+            log.error("http_request_failed", error=type(error).__name__)
+            return self._refuse(Refusal(Code.INTERNAL, "the daemon failed; its log says more"))
+
+    def _refuse(self, refusal: Refusal, status: int | None = None) -> web.Response:
+        """Counts it too."""
+        return _refused(self._service.refuse(refusal), status)
 
 
 class _Guard:
@@ -198,31 +229,13 @@ class _Guard:
         return self._loopback_only or path != "/metrics" or "." in name
 
 
-@web.middleware
-async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except Refusal as refusal:
-        return _error(_STATUSES[refusal.code], refusal.code.name, str(refusal))
-    except web.HTTPMethodNotAllowed as error:
-        response = _error(405, "UNIMPLEMENTED", f"use {min(error.allowed_methods)} for this path")
-        response.headers[hdrs.ALLOW] = error.headers[hdrs.ALLOW]
-        return response
-    except web.HTTPNotFound:
-        return _error(404, "UNIMPLEMENTED", "try /, /metrics, /healthz, /readyz or POST /v1/<Rpc>")
-    except Exception as error:
-        log.error("http_request_failed", error=type(error).__name__)
-        return _error(500, "INTERNAL", "the daemon failed; its log says more")
+def _refused(refusal: Refusal, status: int | None = None) -> web.Response:
+    return _error(status or _STATUSES[refusal.code], refusal.code.name, str(refusal))
 
 
 def _error(status: int, code: str, message: str) -> web.Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return web.json_response({"code": code, "message": message}, status=status, headers=headers)
-
-
-def _too_large() -> web.Response:
-    limits = f"{BATCH_BYTES // MIB} MiB as protobuf and {MAX_BODY_BYTES // MIB} MiB as JSON"
-    return _error(413, "RESOURCE_EXHAUSTED", f"a request takes up to {limits}")
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
