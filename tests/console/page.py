@@ -57,7 +57,10 @@ class Page:
         self.until(lambda: self.texts(selector) == texts)
 
     def says(self, selector, words):
-        self.until(lambda: any(words in text for text in self.texts(selector)))
+        """Waits until one that can be seen has these words. A hidden note keeps its text."""
+        script = """return [...document.querySelectorAll(arguments[0])]
+                      .some((e) => e.checkVisibility() && e.textContent.includes(arguments[1]))"""
+        self.until(lambda: self.run(script, selector, words))
 
     def click(self, label, within="main"):
         """`within` is a tag, or any other step of an XPath."""

@@ -310,4 +310,5 @@ def test_nodes_and_owners_are_shown_only_in_a_cluster(page, visit):
     visit("overview")
     devtools("Page.removeScriptToEvaluateOnNewDocument", script)
     page.click("Cluster", "nav")
+    page.says("footer", "6 pages")
     page.shows("tbody tr", ["n1a:1upthis node10", "n2b:1leaving01", "shopn1n27"])

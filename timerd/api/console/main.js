@@ -112,6 +112,7 @@ function showNavigation() {
       page === "dead-letters" && dead > 0 && badge(compact(dead), "bad"),
     );
   fill(nav, tabs.map(link));
+  fill(byId("last-page"), String(tabs.length));
 }
 
 function showNamespaces() {
