@@ -255,6 +255,10 @@ class JobScheduler:
 
 
 def _to_us(name: str, ms: float) -> int:
-    if not ms <= _MAX_MS:  # so that NaN is refused too
+    try:
+        in_range = ms <= _MAX_MS  # so that NaN is refused too
+    except TypeError:
+        raise TypeError(f"{name} must be a number of milliseconds, but got {ms!r}") from None
+    if not in_range:
         raise Invalid(f"{name} must be a number of milliseconds, at most 100 years")
     return ceil(ms * MILLISECOND) if ms > 0 else 0

@@ -282,6 +282,7 @@ def test_no_escape_or_markup_in_users_text_is_obeyed(cli):
         ("schedule jobs --in 1s --payload \udcff", "'--payload': it is not valid UTF-8"),
         ("schedule jobs --in 1s --payload-file /no/such/file", "--payload-file"),
         ("schedule jobs --every 1ms", "every"),
+        ("schedule jobs --in 2 days", "in quotes"),
         ("schedule 'two words' --in 1s", "callback"),
         ("list --limit 99999999999", "--limit"),
         ("list --colour", "--colour"),

@@ -367,6 +367,7 @@ async def coroutine():
         (lambda s: JobScheduler(0), ValueError, "num_workers"),
         (lambda s: s.schedule(None, 5), TypeError, "callable"),
         (lambda s: s.schedule(coroutine, 5), TypeError, "async"),
+        (lambda s: s.schedule(int, "5s"), TypeError, "delay_ms must be a number"),
         (lambda s: s.schedule(int, float("nan")), ValueError, "delay_ms"),
         (lambda s: s.schedule(int, float("inf")), ValueError, "delay_ms .* 100 years"),
         (lambda s: s.submit(int, 9.9), ValueError, "interval_ms must be 10 or more"),

@@ -22,6 +22,13 @@ _secret_file = click.option(
     help="Take the signing secret (whsec_...) from a file. - is standard input.",
 )
 
+_FLAGS = {
+    "paused": "paused",
+    "origin_down": "webhook down",  # also set when the rest of its origin is well
+    "registered": "registered",
+    "own_secret": "own secret",
+}
+
 
 @client_command("list", "timerd callbacks\ntimerd callbacks --json")
 def list_callbacks(daemon: Connection) -> None:
@@ -42,8 +49,7 @@ def list_callbacks(daemon: Connection) -> None:
 
 
 def _details(callback: Record) -> str:
-    flags = ("paused", "origin_down", "registered", "own_secret")
-    notes = [flag.replace("_", " ") for flag in flags if callback[flag]]
+    notes = [words for flag, words in _FLAGS.items() if callback[flag]]
     notes += [f"{it} {callback[it]:g}" for it in ("concurrency", "rate") if callback[it]]
     if callback["oldest_due"]:
         notes.append(f"due since {output.show_time(callback['oldest_due'])}")

@@ -50,6 +50,14 @@ _SETTINGS = [
 class Command(click.Command):
     """Its `epilog` holds examples, one to a line."""
 
+    allow_extra_args = True  # to refuse them below, with their usual cause
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        extra = super().parse_args(ctx, args)
+        if extra and not ctx.resilient_parsing:
+            ctx.fail(f"Unexpected argument {extra[0]!r}. Put a value that has spaces in quotes.")
+        return extra
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for param in self.get_params(ctx):

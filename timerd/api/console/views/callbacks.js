@@ -26,7 +26,7 @@ export const callbackColumns = {
 
 function status({ paused, originDown, webhookOrigin, subscribers, due }) {
   if (paused) return badge("paused");
-  if (originDown) return badge("origin down", "bad");
+  if (originDown) return badge("webhook down", "bad");
   if (webhookOrigin) return badge("webhook", "info");
   if (subscribers) return badge("listening", "good");
   return badge("no subscriber", Number(due) ? "warn" : "plain");
