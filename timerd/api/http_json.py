@@ -4,7 +4,6 @@ json_format converts the values. Messages are walked here, because it cannot pau
 quote the input, and it drops whatever is not base64 from a payload without a word.
 """
 
-import asyncio
 import base64
 import codecs
 import re
@@ -18,6 +17,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from timerd.core.errors import Code, Invalid, Refusal
+from timerd.turns import take_turn
 
 SLICE_S = 0.0005
 VALUES_AT_ONCE = 200
@@ -65,7 +65,7 @@ class _Pace:
 
     async def keep(self) -> None:
         if time.perf_counter() > self._until:
-            await asyncio.sleep(0)
+            await take_turn()
             self._until = time.perf_counter() + SLICE_S
 
 
