@@ -152,3 +152,13 @@ def test_an_imported_position_past_the_end_of_its_series_is_refused(rig):
     position = Series("prefix", 0, START_US, runs=3)
     with pytest.raises(Refusal, match="position"):
         take(rig, TimerCopy("a", b"", spec, None, False, [], position))
+
+
+def test_again_cannot_grow_a_payload_past_the_memory_limit(rig):
+    rig.schedule("a", 0, payload=b"old")
+    [event] = rig.fire()
+    rig.commons.budget.limit = rig.commons.budget.used
+    with pytest.raises(Refusal, match="memory limit"):
+        rig.ack(event, again=Again(START_US, b"larger"))
+    assert rig.ack(event, again=Again(START_US, b"new")) == []
+    assert [event.payload for event in rig.fire()] == [b"new"]

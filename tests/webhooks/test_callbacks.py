@@ -174,3 +174,7 @@ def test_https_delivery_and_all_its_settings_survive_a_crash(
     assert before.is_signed_with(secret) and after.is_signed_with(secret)
     assert timers.Cancel(id="held").outcome != pb.CANCEL_OUTCOME_NOT_FOUND
     assert timers.Stats().sent == 1
+
+
+def test_a_misspelt_callback_does_not_get_the_namespaces_secret(timers):
+    assert "typo" in refusal("NOT_FOUND", timers.GetSecret, callback="typo")

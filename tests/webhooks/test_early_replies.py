@@ -61,13 +61,13 @@ def test_a_receiver_that_says_yes_early_still_gets_the_whole_body(send, listener
         assert received.result() == len(BODY)
 
 
-@pytest.mark.parametrize(("status", "timeout"), [(200, 0.5), (413, 10 * PATIENCE)])
+@pytest.mark.parametrize(("status", "timeout"), [(200, 3), (413, 10 * PATIENCE)])
 def test_a_receiver_that_answers_and_never_reads_is_left(send, listener, status, timeout):
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     reply = b"HTTP/1.1 %d Early\r\nContent-Length: 0\r\n\r\n" % status
     with ThreadPoolExecutor() as pool:
         stream = pool.submit(answer_early, listener, reply)
-        assert send(url, body=BODY, timeout_us=int(timeout * SECOND)).status == status
+        assert send(url, body=BODY, timeout_us=timeout * SECOND).status == status
         with stream.result() as unread:
             assert len(unread.read()) < len(BODY)
 

@@ -87,6 +87,8 @@ async def delete_dead_letters(
 
 
 def get_secret(call: Call, request: pb.GetSecretRequest) -> pb.GetSecretResponse:
+    if request.callback:
+        call.engine.callbacks.registered(limits.check_callback(request.callback))
     response = pb.GetSecretResponse()
     secret = call.engine.callbacks.secret_for(request.callback)
     options.write_secret(response.secret, secret, call.now_us)

@@ -1,6 +1,5 @@
 """Export and Import."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Generator, Iterator
 
 from timerd.api.call import Call
@@ -12,6 +11,7 @@ from timerd.core.errors import Invalid, Refusal
 from timerd.core.records import Callback, DeadLetter, Secret
 from timerd.core.timer import Timer
 from timerd.core.units import KIB, MIB
+from timerd.turns import take_turn
 from timerd_client.v1 import timers_pb2 as pb
 
 _MESSAGE_WEIGHT = MIB // 4
@@ -31,7 +31,7 @@ async def export(
             weight += _write_item(call, response.items.add(), thing)
             if weight > _MESSAGE_WEIGHT:
                 await write(response.SerializeToString())
-                await asyncio.sleep(0)
+                await take_turn()
                 if refusals:
                     raise refusals[0]
                 call.namespace.enter()

@@ -51,6 +51,9 @@ class Attempts:
         self, receipts: Sequence[str], again: Again | None = None, status: int = 0
     ) -> list[str]:
         context = self._context
+        if again and again.payload:
+            growth = len(again.payload) * len(receipts) - self._payload_bytes(receipts)
+            context.commons.budget.require(growth)
         late: list[str] = []
         for released in self._release(receipts, late):
             timers = released.timers
@@ -58,8 +61,8 @@ class Attempts:
             report.status = status
             context.commons.history.notes.extend(_notes(report, released))
             context.tally.count_outcome(Outcome.DELIVERED, len(timers))
-            for timer in timers if again else self._timers.end_plain(timers):
-                self._outcomes.finish(timer.id, self._timers.run_of(timer).event_id, again)
+            if others := timers if again else self._timers.end_plain(timers):
+                self._outcomes.finish(others, again)
         return [receipt for receipt in late if not self._finish_late(receipt, again)]
 
     def fail(self, receipts: Sequence[str], failure: Failure) -> list[str]:
@@ -155,6 +158,10 @@ class Attempts:
             shipment.timers.clear()
             yield
         self._shipments.clear()
+
+    def _payload_bytes(self, receipts: Sequence[str]) -> int:
+        groups = self._by_shipment(receipts, [])
+        return sum(len(shipment.timers[each].payload) for shipment, held in groups for each in held)
 
     def _finish_late(self, receipt: str, again: Again | None) -> bool:
         event_id, _, rest = receipt.partition(".")

@@ -40,7 +40,7 @@ class Callbacks:
         self.store(replace(callback, registered=True, paused=old.paused, secret=secret))
 
     def remove(self, name: str) -> None:
-        self.store(Callback(name, paused=self._registered(name).paused))
+        self.store(Callback(name, paused=self.registered(name).paused))
 
     def set_paused(self, name: str, paused: bool) -> None:
         self.store(replace(self.get(name), paused=paused))
@@ -69,7 +69,7 @@ class Callbacks:
         return secret
 
     def rotate(self, name: str, current: str, overlap_us: int) -> Secret:
-        callback = self._registered(name) if name else None
+        callback = self.registered(name) if name else None
         old = self.secret_for(name)
         if current == old.current:
             return old
@@ -86,7 +86,7 @@ class Callbacks:
             return secret.current, secret.previous
         return (secret.current,)
 
-    def _registered(self, name: str) -> Callback:
+    def registered(self, name: str) -> Callback:
         callback = self.get(name)
         if not callback.registered:
             raise Refusal(Code.NOT_FOUND, f"no callback is registered as {name!r}")

@@ -65,9 +65,10 @@ class Outcomes:
         self._scheduling = scheduling
         self._dead_letters = dead_letters
 
-    def finish(self, timer_id: str, event_id: str, again: Again | None) -> None:
-        if owner := self._timers.owner(timer_id, event_id):
-            self._finish(*owner, again)
+    def finish(self, attempts: list[Timer], again: Again | None) -> None:
+        for attempt, event_id in zip(attempts, self._timers.event_ids(attempts), strict=True):
+            if owner := self._timers.owner(attempt.id, event_id):
+                self._finish(owner[0], owner[1], again)
 
     def finish_late(self, timer_id: str, event_id: str, again: Again | None) -> bool:
         """Returns whether the event was still unfinished."""

@@ -48,14 +48,11 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         """When `start` has something to start."""
         if self.fault:
             return NEVER
-        due_us = self._next_due_us(rule)
-        if self.unfinished:
-            out = len([run for run in self.unfinished.values() if run.out])
-            if out >= rule.max_concurrent:
-                return NEVER
-            if out < len(self.unfinished):
-                due_us = min([due_us, *[run.due_us for run in self._waiting()]])
-        return due_us
+        if not self.unfinished:
+            return self._next_due_us(rule)
+        if len([run for run in self.unfinished.values() if run.out]) >= rule.max_concurrent:
+            return NEVER
+        return min([self._next_due_us(rule), *[run.due_us for run in self._waiting()]])
 
     def start(self, rule: Recurrence, max_lateness_us: int, now_us: int) -> Start:
         """Only for when `due_us` has come."""
@@ -69,7 +66,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if max_lateness_us and now_us - run.due_us > max_lateness_us:
             self._plan_after_gap(rule, now_us)
             return Start(run, too_late=True)
-        folded = () if rule.catch_up else tuple(failed for failed in waiting if failed.sent)
+        folded = tuple(old for old in waiting if old.sent) if waiting and not rule.catch_up else ()
         for failed in folded:
             del self.unfinished[failed.event_id]
             run.missed += 1 + failed.missed
