@@ -11,10 +11,12 @@ from timerd.core.engine import Engine
 from timerd.core.errors import Code, Refusal
 from timerd.core.receivers import Receiver
 from timerd.core.sending import Events
-from timerd.core.units import DAY
+from timerd.core.units import DAY, MILLISECOND
 from timerd.store.committer import Committer, Journal, Waiter
 from timerd.store.compactor import Compactor
 from timerd.turns import take_turn
+
+_AFTER_A_FAULT_US = 100 * MILLISECOND
 
 T = TypeVar("T")
 
@@ -150,7 +152,13 @@ class Namespace:
         if not self.closed:
             self._alarm.clock.read()
             sending = self._sending()
-            for events in self.engine.fire(sending=sending):
+            try:
+                due = self.engine.fire(sending=sending)
+            except Exception:
+                # A fault with one timer must not leave the others with no alarm.
+                self._bell = self._alarm.set(self._bell, _AFTER_A_FAULT_US, self._step)
+                raise
+            for events in due:
                 if outlet := self.outlets.get(events.receiver):
                     outlet.put(events)
                 else:

@@ -39,7 +39,7 @@ def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:
     if len(receipts) > limits.BATCH_OPERATIONS:
         raise Invalid(f"receipts has {len(receipts):,}; the limit is {limits.BATCH_OPERATIONS:,}")
     if request.HasField("window"):
-        call.engine.resize(request.window.subscription_id, request.window.max_in_flight)
+        limits.check_in_flight(request.window.max_in_flight)
     match request.WhichOneof("action"):
         case None:
             stale = attempts.finish(receipts)
@@ -54,6 +54,8 @@ def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:
             if not request.hand_back:
                 raise Invalid("hand_back must be true, or left out to finish the events")
             stale = attempts.hand_back(receipts)
+    if request.HasField("window"):
+        call.engine.resize(request.window.subscription_id, request.window.max_in_flight)
     return pb.AckResponse(stale_receipts=stale)
 
 

@@ -120,7 +120,6 @@ class Engine:
         self.attempts.disconnect(subscriber, by_daemon=by_daemon)
 
     def resize(self, subscriber_id: str, max_in_flight: int) -> None:
-        limits.check_in_flight(max_in_flight)
         subscriber = self.subscribers.get(subscriber_id)
         if subscriber and subscriber.limit:
             subscriber.limit = max_in_flight

@@ -135,6 +135,7 @@ class Lanes:
         if callback.webhook != lane.callback.webhook or callback.rate != lane.callback.rate:
             lane.start_afresh()
             self.end_rest(lane)
+        self._context.charge(callback.weight - lane.callback.weight)
         lane.callback = callback
         self._aim(lane, callback.webhook.origin if callback.webhook else None)
         # Half, so that one stuck callback leaves room for the others at its origin.

@@ -150,6 +150,11 @@ class Callback(_Record, tag=7):
     concurrency: int = 0
     rate: float = 0.0
 
+    @property
+    def weight(self) -> int:
+        url = self.webhook.url if self.webhook else ""
+        return len(url) + sum(len(name) + len(value) for name, value in self.headers)
+
     def check(self) -> None:
         _check_retry(self.retry)
         _require(self.concurrency >= 0 and (not self.rate or 1e-9 < self.rate < 1e9))

@@ -61,15 +61,15 @@ class Stream:
                 self._news.clear()
                 if self._ended:
                     break
-                if self._beat_due:
-                    self._beat_due = False
-                    await beat()
                 if events := self._events:
                     self._events = None
                     if self._auto_ack:
                         namespace.enter().attempts.finish(events.receipts)
                         await namespace.until_stored()
                     await send(events)
+                if self._beat_due:
+                    self._beat_due, subscriber.busy = False, True
+                    await beat()
                 if subscriber.busy and not self._events:
                     subscriber.busy = False
                     if subscriber.parked:

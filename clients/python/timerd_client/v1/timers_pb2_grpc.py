@@ -302,7 +302,8 @@ class TimerServiceServicer(object):
     def RunNow(self, request, context):
         """write. Makes a one-shot timer due now, or gives a series one extra run
         that leaves its schedule as it is. Works on paused timers too. NOT_FOUND
-        if the timer is gone; FAILED_PRECONDITION if a one-shot timer is in flight.
+        if the timer is gone; FAILED_PRECONDITION if a one-shot timer is in flight;
+        RESOURCE_EXHAUSTED if a series has too many unfinished runs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -361,7 +362,8 @@ class TimerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetSecret(self, request, context):
-        """admin. Shows the secret that signs webhooks.
+        """admin. Shows the secret that signs webhooks. NOT_FOUND for a callback that
+        is not registered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
