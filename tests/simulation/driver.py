@@ -220,7 +220,11 @@ class Driver:
         self.world.pass_time(self.random.choice(PAUSES))
 
     def step_clock(self):
-        self.world.step_clock(self.random.choice([-20, -3, 3, 3600]) * SECOND)
+        step = self.random.choice([-20, -3, 3, 3600]) * SECOND
+        folding = [t for t in self.model.timers.values() if t.every and not t.catch_up]
+        if step < 0 and any(t.sent and not t.sent_since_startup for t in folding):
+            return  # a crash has lost what was sent, and the guarantees allow an earlier run
+        self.world.step_clock(step)
         self.resendable = []  # across a restart, the window is kept by the wall clock
 
     def churn_subscribers(self):

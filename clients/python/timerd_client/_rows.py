@@ -87,6 +87,8 @@ CANCEL = Shape(Layout("cancel_columns", ""))
 _RESCHEDULE_AFTER = Shape(Layout("reschedule_columns", "delays_us"))
 _RESCHEDULE_AT = Shape(Layout("reschedule_columns", "deadlines_us"))
 _MAX_ID_BYTES = 255
+_LARGE_SHAPE_BYTES = 1024
+_LARGE_SHAPES = 1024
 _MAX_PART_BYTES = MAX_MESSAGE_BYTES // 4  # so that any row fits into any message that is not full
 
 
@@ -129,7 +131,10 @@ def schedule_row(
         if (until := options.get("until")) is not None:
             # In a repeated hour, two different instants of one zone compare as equal.
             hashable = {**hashable, "until": to_datetime(instant_us("until", until))}
-        return _shape(target, column, is_json, **hashable), id, time_us, payload
+        shape = _shape(target, column, is_json, **hashable)
+        if shape.size > _LARGE_SHAPE_BYTES and _shape.cache_info().currsize > _LARGE_SHAPES:
+            _shape.cache_clear()  # or headers that differ for each timer would fill 300 MB
+        return shape, id, time_us, payload
     except (TypeError, AttributeError):
         _shape.__wrapped__(target, column, is_json, **options)  # raises, and names the option
         raise InvalidArgument("headers must be a mapping of text to text") from None
