@@ -20,6 +20,7 @@ from timerd.core.history import BOUNDS_US, Histogram
 from timerd.core.lanes import Lane
 from timerd.core.units import NEVER, SECOND
 from timerd.namespace import Namespace
+from timerd.turns import take_turn
 
 # The number of series must not depend on the names that clients choose.
 SHOWN_CALLBACKS = 100
@@ -114,7 +115,7 @@ async def _most_troubled(namespaces: list[Namespace], now_us: int) -> list[tuple
             found += [(namespace.name, lane) for lane in lanes[start : start + _SLICE]]
             if len(found) >= _SLICE:
                 found = nsmallest(SHOWN_CALLBACKS, found, key=trouble)
-                await asyncio.sleep(0)
+                await take_turn()
     return nsmallest(SHOWN_CALLBACKS, found, key=trouble)
 
 

@@ -16,6 +16,7 @@ from timerd.namespace import Namespace
 from timerd.store import compactor, loader
 from timerd.store.base import Damaged, StoreError
 from timerd.store.committer import Committer
+from timerd.turns import take_turn
 
 # Beside a snapshot, the disk must have this much room for acks and cancels.
 _RESERVE_BYTES = 16 * MIB
@@ -117,7 +118,7 @@ class Namespaces:
             except (Refusal, StoreError, Damaged) as error:
                 log.warning("compaction_abandoned", namespace=namespace.name, error=str(error))
             if count % 256 == 0:
-                await asyncio.sleep(0)
+                await take_turn()
 
     async def drop(self, namespace: Namespace) -> None:
         """Deletes an empty namespace, so that it no longer counts towards the limit."""

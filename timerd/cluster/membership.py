@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from timerd.cluster.registry import Registry, View
 from timerd.store.base import StoreError
@@ -85,6 +86,20 @@ class Membership:
             if view is not self.view:
                 self.view = view
                 self.on_view()
+
+    async def look_up(self, namespace: str) -> None:
+        """Like `refresh` for one namespace, at a cost that does not grow with the others."""
+        async with self._refreshing:
+            lease, view = await self._registry.lease(namespace), self.view
+            known = view.leases.get(namespace)
+            if (lease and lease.epoch) == (known and known.epoch):
+                return
+            # An owner that is not among a view's members counts as dead, so it needs a whole one.
+            if lease and lease.owner in view.members:
+                self.view = replace(view, leases={**view.leases, namespace: lease})
+                self.on_view()
+                return
+        await self.refresh()
 
     async def leave(self) -> None:
         """Lets the others take over at once."""

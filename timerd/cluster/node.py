@@ -220,7 +220,7 @@ class Node:
 
     async def _find(self, name: str) -> Peer | None:
         # Shielded, because a statement that is given up costs its connection.
-        await asyncio.shield(self._membership.refresh())
+        await asyncio.shield(self._membership.look_up(name))
         while not self._ownership.serves(name):
             if peer := self._owner(name):
                 return peer
@@ -243,7 +243,7 @@ class Node:
         lightest = min(staying, key=lambda node: (owned[node], node != me), default=me)
         try:
             await self._registry.create(name, self._being_made.setdefault(name, lightest))
-            await self._membership.refresh()
+            await self._membership.look_up(name)
         finally:
             self._being_made.pop(name, None)
 

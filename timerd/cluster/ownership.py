@@ -127,7 +127,9 @@ class Ownership:
             except StoreError:
                 self._work.set()
             self._wake_waiters()
-            await asyncio.sleep(self._membership.tick_s / 10)
+            # A pass visits every namespace, so with many it lets more changes gather.
+            share = min(1, 0.1 + len(self._membership.view.leases) / 500)
+            await asyncio.sleep(share * self._membership.tick_s)
 
     async def follow_plan(self) -> None:
         view, me = self._membership.view, self._membership.id

@@ -70,6 +70,9 @@ _EXPEL = """
         SELECT id FROM timerd_nodes WHERE expires < now() FOR UPDATE SKIP LOCKED
     ) RETURNING id
 """
+_LEASE_FIELDS = "owner, coalesce(node, ''), epoch, birth, position"
+_LEASES = "timerd_leases LEFT JOIN timerd_followers USING (namespace)"
+_LEASE = f"SELECT {_LEASE_FIELDS} FROM {_LEASES} WHERE namespace = $1"
 _VIEW = f"""
     SELECT json_build_array(
         revision,
@@ -78,9 +81,8 @@ _VIEW = f"""
             ORDER BY started, id
         ), '{{}}') FROM timerd_nodes),
         (SELECT coalesce(json_object_agg(
-            namespace, json_build_array(owner, coalesce(node, ''), epoch, birth, position)
-            ORDER BY namespace
-        ), '{{}}') FROM timerd_leases LEFT JOIN timerd_followers USING (namespace)),
+            namespace, json_build_array({_LEASE_FIELDS}) ORDER BY namespace
+        ), '{{}}') FROM {_LEASES}),
         ARRAY(SELECT DISTINCT namespace FROM timerd_receipts JOIN timerd_leases USING (namespace))
     )::text
     FROM timerd_cluster WHERE revision <> $1
@@ -138,6 +140,10 @@ class Registry:
         """`known` itself if nothing has changed."""
         rows = await self._link.fetch(_VIEW, known.revision)
         return json.decode(rows[0][0], type=View) if rows else known
+
+    async def lease(self, namespace: str) -> Lease | None:
+        rows = await self._link.fetch(_LEASE, namespace)
+        return Lease(*rows[0]) if rows else None
 
     async def create(self, namespace: str, owner: str) -> None:
         await self._link.fetch(_CREATE, namespace, owner)

@@ -14,6 +14,7 @@ from timerd.namespaces import Namespaces
 from timerd.store import loader
 from timerd.store.base import Damaged, StoreError
 from timerd.store.postgres import PostgresStore
+from timerd.turns import take_turn
 
 _BUSY_PAUSE_S = 0.2
 _IDLE_PAUSE_S = 1.0
@@ -81,9 +82,9 @@ class Replicas:
                 while self._has(name, replica) and replica.namespace is namespace:
                     if next(slices, True):
                         break
-                    await asyncio.sleep(0)
+                    await take_turn()
                 if count % 256 == 0:
-                    await asyncio.sleep(0)
+                    await take_turn()
 
     def _has(self, name: str, replica: _Replica) -> bool:
         return self._replicas.get(name) is replica

@@ -1,13 +1,12 @@
 """Reads a journal back into an engine."""
 
-import asyncio
-
 import msgspec
 
 from timerd.core import recovery
 from timerd.core.engine import Engine
 from timerd.store.base import Damaged, Store
 from timerd.store.committer import Journal
+from timerd.turns import take_turn
 
 _SLICE_BYTES = 64 * 1024
 
@@ -40,4 +39,4 @@ async def load(store: Store, journal: Journal, engine: Engine, through: int | No
             unbroken += len(row.data)
             if unbroken > _SLICE_BYTES:
                 unbroken = 0
-                await asyncio.sleep(0)
+                await take_turn()
