@@ -15,7 +15,7 @@ def postgres():
 
 @pytest.fixture
 def cluster(postgres):
-    """With a database of its own, and no nodes yet."""
+    """With tables of its own, and no nodes yet."""
     with closing(Cluster(postgres)) as cluster:
         yield cluster
 

@@ -21,12 +21,16 @@ from tests.harness import seconds
 from timerd_client.v1 import timers_pb2 as pb
 
 CALLBACK = "load"
-_PAUSE_S = 0.06
+_PAUSE_S = 0.12
+_DELAYS_S = (0, _PAUSE_S, 0.4)  # the second races its cancel
 _TRANSIENT = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.CANCELLED,
 )
+
+
+_loads = itertools.count()
 
 
 class Delivery(NamedTuple):
@@ -72,6 +76,7 @@ class Load:
     def __init__(self, nodes, namespaces):
         self.histories = {name: History() for name in namespaces}
         self._nodes = nodes
+        self._number = next(_loads)  # several may use one cluster in turn
         self._producing, self._consuming = True, True
         self._streams = []
         self._opening = threading.Lock()
@@ -145,12 +150,11 @@ class Load:
         )
         doomed = []
         for number in itertools.count():
-            if not self._producing:
-                return
-            request = pb.BatchRequest(request_id=f"batch-{number}")
-            ids = [f"{name}-{number}-{place}" for place in range(10)]
-            for timer_id in ids:
-                delay = seconds(chance.uniform(0, 0.5))
+            request = pb.BatchRequest(request_id=f"{self._number}-{number}")
+            ids = [f"{request.request_id}-{place}" for place in range(10 * self._producing)]
+            for place, timer_id in enumerate(ids):
+                # The first never ends but by its cancel, so one that comes back is left over.
+                delay = seconds(chance.choice(_DELAYS_S) if place else 3600)
                 request.operations.add().schedule.MergeFrom(
                     pb.ScheduleRequest(id=timer_id, callback=CALLBACK, delay=delay)
                 )
@@ -164,12 +168,13 @@ class Load:
                         history.cancels[timer_id] = result.cancel.outcome
                     else:
                         history.deadlines_us[timer_id] = result.schedule.deadline.ToMicroseconds()
-            doomed = ids[:3]
+            if not (doomed := ids[:4]):
+                return
             time.sleep(_PAUSE_S)
 
     def _consume(self, node, name):
         deliveries = self.histories[name].deliveries
-        request = pb.SubscribeRequest(callbacks=[CALLBACK], ack_timeout=seconds(2))
+        request = pb.SubscribeRequest(callbacks=[CALLBACK], ack_timeout=seconds(4))
         while True:
             with self._opening:
                 if not self._consuming:

@@ -5,7 +5,7 @@ import sys
 import grpc
 import pytest
 
-from tests.cluster.postgres import sql, until
+from tests.cluster.postgres import Session, until
 from tests.cluster.proxy import Proxy
 from tests.harness import PATIENCE, TIMERD, Daemon
 from timerd_client.v1 import timers_pb2 as pb
@@ -18,8 +18,6 @@ import time
 real_ns = time.time_ns
 time.time_ns = lambda: real_ns() + {}
 time.time = lambda: time.time_ns() / 1e9
-from timerd.cli import main
-main()
 """
 _OPTIONS = {
     "grpc.use_local_subchannel_pool": 1,
@@ -66,12 +64,12 @@ def metric(daemon, name):
 
 
 class Node(Daemon):
-    def __init__(self, server, database, flags, lease_s, ahead_s):
+    def __init__(self, server, user, flags, lease_s, prelude):
         self.proxy = Proxy(server.port)
-        url = server.url(database, self.proxy.port)
-        command = [sys.executable, "-c", _SKEWED.format(round(ahead_s * 1e9))]
+        url = server.url(user, self.proxy.port)
+        command = [sys.executable, "-c", f"{prelude}\nfrom timerd.cli import main\nmain()"]
         flags = ["--store", url, "--lease", f"{lease_s}s", "--webhook-allow", "127.0.0.1", *flags]
-        super().__init__(None, *flags, command=command if ahead_s else TIMERD)
+        super().__init__(None, *flags, command=command if prelude else TIMERD)
         self.rpc = None
 
     def await_ready(self):
@@ -92,24 +90,23 @@ class Node(Daemon):
 class Cluster:
     def __init__(self, postgres):
         self.postgres = postgres
-        self.database = postgres.new_database()
-        self.url = postgres.url(self.database)
+        self.user = postgres.new_user()
+        self.url = postgres.url(self.user)
+        self.session = Session(self.url)
+        self.sql = self.session.sql
         self.nodes = []
 
-    def start(self, count, *flags, lease_s=LEASE_S, through=None, ahead_s=()):
-        """Starts them together."""
+    def start(self, count, *flags, lease_s=LEASE_S, through=None, ahead_s=(), prelude=""):
+        """Starts them together. Each process runs the Python in `prelude` first."""
         server = through or self.postgres
-        skews = ahead_s or [0] * count
-        nodes = [Node(server, self.database, flags, lease_s, skew) for skew in skews]
+        preludes = [_SKEWED.format(round(skew * 1e9)) for skew in ahead_s] or [prelude] * count
+        nodes = [Node(server, self.user, flags, lease_s, it) for it in preludes]
         self.nodes += nodes
         for node in nodes:
             node.start(wait=False)
         for node in nodes:
             node.await_ready()
         return nodes
-
-    def sql(self, query, *values):
-        return sql(self.url, query, *values)
 
     def places(self):
         """The owner, the follower and the epoch of each namespace, as the database has them."""
@@ -125,11 +122,12 @@ class Cluster:
 
         def settled():
             places = self.places()
-            owners = [owner for owner, _, _ in places.values()]
-            loads = [owners.count(node) for node in running]
-            followed = len(running) == 1 or all(f in running for _, f, _ in places.values())
-            even = sum(loads) == len(places) and max(loads) - min(loads) <= 1
-            return even and followed and [places]
+            for role in range(min(2, len(running))):
+                holders = [place[role] for place in places.values()]
+                loads = [holders.count(node) for node in running]
+                if sum(loads) < len(places) or max(loads) - min(loads) > 1:
+                    return None
+            return [places]
 
         return until(settled, "an even spread")[0]
 
@@ -148,11 +146,18 @@ class Cluster:
     def close(self):
         for node in self.nodes:
             node.close()
-            print(node.address, *node.logs, sep="\n")  # shown if the test fails
+        self.session.close()
+        self.check_logs()
+
+    def check_logs(self):
+        """And forgets them."""
         faults = [
             line
             for node in self.nodes
             for line in node.logs
             if "traceback" in line or "Traceback" in line.get("text", "")
         ]
+        for node in self.nodes:
+            print(node.address, *node.logs, sep="\n")  # shown if the test fails
+            node.logs = []
         assert not faults

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import asyncpg
@@ -30,28 +31,48 @@ def until(condition, what=""):
     give_up = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < give_up, f"waited in vain for {what or condition}"
-        time.sleep(0.03)
+        time.sleep(0.05)
     return value
 
 
+class Session:
+    """A connection that blocks, and works inside and outside an event loop."""
+
+    def __init__(self, url):
+        self._url = url
+        self._connection = None
+        self._runner = asyncio.Runner()
+        self._thread = ThreadPoolExecutor(1)
+
+    def sql(self, query, *values):
+        """Rows as tuples."""
+        return self._thread.submit(self._runner.run, self._sql(query, values)).result()
+
+    def close(self):
+        if self._connection:
+            self._thread.submit(self._runner.run, self._connection.close()).result()
+        self._thread.submit(self._runner.close).result()
+        self._thread.shutdown()
+
+    def reconnect(self):
+        self._thread.submit(self._connection.terminate).result()
+
+    async def _sql(self, query, values):
+        if self._connection is None or self._connection.is_closed():
+            self._connection = await asyncpg.connect(self._url, statement_cache_size=0)
+        if ";" in query and not values:
+            return await self._connection.execute(query)
+        return [tuple(row) for row in await self._connection.fetch(query, *values)]
+
+
 def sql(url, query, *values):
-    """Rows as tuples. Works inside and outside an event loop."""
-
-    async def run():
-        connection = await asyncpg.connect(url, statement_cache_size=0)
-        try:
-            if ";" in query and not values:
-                return await connection.execute(query)
-            return [tuple(row) for row in await connection.fetch(query, *values)]
-        finally:
-            await connection.close()
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, run()).result()
+    with closing(Session(url)) as session:
+        return session.sql(query, *values)
 
 
 class _Server:
-    def __init__(self):
+    def __init__(self, user):
+        self.user = user
         self.port = free_port()
         self.process = None
         # Not pytest's folder, which another user cannot enter.
@@ -62,8 +83,8 @@ class _Server:
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             self._as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
-    def url(self, database="postgres", port=None):
-        return f"postgresql://timerd:{PASSWORD}@127.0.0.1:{port or self.port}/{database}"
+    def url(self, user=None, port=None):
+        return f"postgresql://{user or self.user}:{PASSWORD}@127.0.0.1:{port or self.port}/postgres"
 
     def stop(self, how):
         self.process.send_signal(how)
@@ -96,11 +117,11 @@ class Postgres(_Server):
     def __init__(self):
         folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         initdb, self._program = program("initdb", *folders), program("postgres", *folders)
-        super().__init__()
+        super().__init__("admin")
         self._names = itertools.count()
         (self.folder / "password").write_text(PASSWORD)
         (self.folder / "password").chmod(0o644)
-        options = ["-U", "timerd", "--pwfile=password", "--auth=md5", "--no-locale", "--no-sync"]
+        options = ["-U", self.user, "--pwfile=password", "--auth=md5", "--no-locale", "--no-sync"]
         command = [initdb, "-D", "data", "-E", "UTF8", *options]
         subprocess.run(command, check=True, capture_output=True, **self._as_user)
 
@@ -108,9 +129,11 @@ class Postgres(_Server):
         place = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         return self._start(self._program, "-D", "data", *place)
 
-    def new_database(self):
+    def new_user(self):
+        """One with no special rights, whose tables go into a schema of its own."""
         name = f"test{next(self._names)}"
-        sql(self.url(), f"CREATE DATABASE {name}")
+        role = f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'"
+        sql(self.url(), f"{role}; CREATE SCHEMA AUTHORIZATION {name}")
         return name
 
 
@@ -119,10 +142,10 @@ class PgBouncer(_Server):
 
     quickest_stop = signal.SIGKILL
 
-    def __init__(self, postgres):
+    def __init__(self, postgres, user):
         self._program = program("pgbouncer", "/usr/sbin")
-        super().__init__()
-        (self.folder / "users").write_text(f'"timerd" "{PASSWORD}"\n')
+        super().__init__(user)
+        (self.folder / "users").write_text(f'"{user}" "{PASSWORD}"\n')
         (self.folder / "ini").write_text(
             f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"

@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 from tests.cluster.load import Delivery, History, Load
-from tests.cluster.nodes import LEASE_S, refusal, resend, within
+from tests.cluster.nodes import LEASE_S, Cluster, refusal, resend, within
 from tests.cluster.postgres import PgBouncer, until
 from tests.harness import seconds
 from timerd_client.v1 import timers_pb2 as pb
@@ -25,6 +25,26 @@ SLOW_COMMITS = """
     END $$;
     CREATE TRIGGER hinder BEFORE INSERT ON timerd_journal FOR EACH ROW EXECUTE FUNCTION hinder();
 """
+
+
+@pytest.fixture(scope="module")
+def shared_trio(postgres):
+    with closing(Cluster(postgres)) as cluster:
+        cluster.start(3)
+        yield cluster
+
+
+@pytest.fixture
+def trio(shared_trio):
+    """Three nodes at rest, for the faults that end no process."""
+    until(lambda: all(node.metric("ready") for node in shared_trio.nodes))
+    shared_trio.settle(*NAMESPACES)
+    shared_trio.check_logs()
+    yield shared_trio
+    for node in shared_trio.nodes:
+        node.process.send_signal(signal.SIGCONT)
+        node.proxy.heal()
+    shared_trio.check_logs()
 
 
 def test_the_check_finds_each_broken_promise():
@@ -49,7 +69,7 @@ def test_the_check_finds_each_broken_promise():
 
 
 def test_the_follower_takes_over_after_kill_9_behind_pgbouncer(cluster, postgres):
-    with closing(PgBouncer(postgres)) as pooler:
+    with closing(PgBouncer(postgres, cluster.user)) as pooler:
         nodes = cluster.start(3, through=pooler.start())
         cluster.settle(*NAMESPACES)
         owner, follower, _ = cluster.roles("a")
@@ -60,18 +80,16 @@ def test_the_follower_takes_over_after_kill_9_behind_pgbouncer(cluster, postgres
         assert [node.metric("store_errors_total") for node in nodes if node is not owner] == [0, 0]
 
 
-def test_a_frozen_owner_is_replaced_and_joins_again_when_it_thaws(cluster):
-    nodes = cluster.start(3)
-    cluster.settle(*NAMESPACES)
-    owner, follower, _ = cluster.roles("a")
-    with Load(nodes, NAMESPACES) as load:
+def test_a_frozen_owner_is_replaced_and_joins_again_when_it_thaws(trio):
+    owner, follower, _ = trio.roles("a")
+    with Load(trio.nodes, NAMESPACES) as load:
         load.await_progress()
         owner.process.send_signal(signal.SIGSTOP)
         follower.wait_for_log("namespace_taken", namespace="a")
         load.await_progress()
         owner.process.send_signal(signal.SIGCONT)
         owner.wait_for_log("namespace_lost", namespace="a")
-        until(lambda: len(cluster.sql("SELECT FROM timerd_nodes")) == 3)
+        until(lambda: len(trio.sql("SELECT FROM timerd_nodes")) == 3)
 
 
 def test_a_thawed_owner_sends_nothing_and_answers_nothing_from_memory(cluster, receiver):
@@ -98,11 +116,9 @@ def test_a_thawed_owner_sends_nothing_and_answers_nothing_from_memory(cluster, r
     assert len(receiver.requests) == 1
 
 
-def test_a_node_that_is_cut_off_steps_down_and_comes_back(cluster):
-    nodes = cluster.start(3)
-    cluster.settle(*NAMESPACES)
-    owner, follower, _ = cluster.roles("a")
-    with Load(nodes, NAMESPACES) as load:
+def test_a_node_that_is_cut_off_steps_down_and_comes_back(trio):
+    owner, follower, _ = trio.roles("a")
+    with Load(trio.nodes, NAMESPACES) as load:
         load.await_progress()
         owner.proxy.cut()
         owner.wait_for_log("lease_lapsed")
@@ -114,70 +130,67 @@ def test_a_node_that_is_cut_off_steps_down_and_comes_back(cluster):
         until(lambda: owner.metric("ready"))
 
 
-def test_with_every_node_cut_off_for_three_leases_none_fires(cluster, receiver):
-    nodes = cluster.start(3)
-    places = cluster.settle(*NAMESPACES)
+def test_with_every_node_cut_off_for_three_leases_none_fires(trio, receiver):
+    places = trio.places()
     hook = pb.Webhook(url=receiver.url)
-    with Load(nodes, NAMESPACES) as load:
+    with Load(trio.nodes, NAMESPACES) as load:
         load.await_progress()
         request = pb.ScheduleRequest(webhook=hook, delay=seconds(2 * LEASE_S))
-        nodes[0].rpc.Schedule(request, **within("a"))
-        for node in nodes:
+        trio.nodes[0].rpc.Schedule(request, **within("a"))
+        for node in trio.nodes:
             node.proxy.cut()
         time.sleep(3 * LEASE_S)
         assert receiver.requests == []
-        for node in nodes:
+        for node in trio.nodes:
             assert refusal(node.rpc.Schedule, request, "a") is grpc.StatusCode.UNAVAILABLE
             assert refusal(node.rpc.Schedule, request, "new") is grpc.StatusCode.UNAVAILABLE
-        for node in nodes:
+        for node in trio.nodes:
             node.proxy.heal()
         receiver.next()
-    assert cluster.places() == places
+    assert trio.places() == places
     assert len(receiver.requests) == 1
 
 
-def test_a_crash_of_the_database_loses_nothing_and_changes_no_owner(cluster, postgres):
-    nodes = cluster.start(3)
-    places = cluster.settle(*NAMESPACES)
-    with Load(nodes, NAMESPACES) as load:
+def test_a_crash_of_the_database_loses_nothing_and_changes_no_owner(trio, postgres):
+    places = trio.places()
+    with Load(trio.nodes, NAMESPACES) as load:
         load.await_progress()
         postgres.stop(signal.SIGQUIT)
         try:
-            for node in nodes:
+            for node in trio.nodes:
                 node.wait_for_log("lease_lapsed")
         finally:
             postgres.start()
-    assert cluster.places() == places
+            trio.session.reconnect()
+    assert trio.places() == places
 
 
-def test_recycled_connections_change_no_owner_and_fail_no_commit(cluster):
-    nodes = cluster.start(3)
-    places = cluster.settle(*NAMESPACES)
-    with Load(nodes, NAMESPACES) as load:
+def test_recycled_connections_change_no_owner_and_fail_no_commit(trio):
+    places = trio.places()
+    errors = [node.metric("store_errors_total") for node in trio.nodes]
+    with Load(trio.nodes, NAMESPACES) as load:
         for _ in range(4):
             load.await_progress()
-            assert all(node.proxy.hang_up() for node in nodes)
+            assert all(node.proxy.hang_up() for node in trio.nodes)
             time.sleep(LEASE_S / 3)
-    assert cluster.places() == places
-    assert [node.metric("store_errors_total") for node in nodes] == [0, 0, 0]
+    assert trio.places() == places
+    assert [node.metric("store_errors_total") for node in trio.nodes] == errors
     assert [history.repeats() for history in load.histories.values()] == [0, 0]
 
 
-def test_a_takeover_waits_for_a_slow_commit_and_has_what_it_stored(cluster):
-    nodes = cluster.start(3)
-    cluster.settle(*NAMESPACES)
-    owner, follower, _ = cluster.roles("a")
-    cluster.sql(SLOW_COMMITS)
+def test_a_takeover_waits_for_a_slow_commit_and_has_what_it_stored(trio):
+    owner, follower, _ = trio.roles("a")
+    trio.sql(SLOW_COMMITS)
     request = pb.ScheduleRequest(id="slow", callback="c", delay=seconds(60), request_id="once")
-    with Load(nodes, NAMESPACES) as load:
+    with Load(trio.nodes, NAMESPACES) as load:
         load.await_progress()
-        cluster.sql("INSERT INTO hindrance VALUES ('slow')")
+        trio.sql("INSERT INTO hindrance VALUES ('slow')")
         slow = owner.rpc.Schedule.future(request, **within("a"))
-        until(lambda: cluster.sql("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+        until(lambda: trio.sql("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
         owner.process.send_signal(signal.SIGSTOP)
-        until(lambda: cluster.places()["a"][0] is None, "the owner's expulsion")
+        until(lambda: trio.places()["a"][0] is None, "the owner's expulsion")
         assert refusal(follower.rpc.Stats, pb.StatsRequest(), "a") is grpc.StatusCode.UNAVAILABLE
-        cluster.sql("DELETE FROM hindrance")
+        trio.sql("DELETE FROM hindrance")
         follower.wait_for_log("namespace_taken", namespace="a")
         owner.process.send_signal(signal.SIGCONT)
         assert slow.code() in (grpc.StatusCode.OK, grpc.StatusCode.UNAVAILABLE)

@@ -13,6 +13,7 @@ import trustme
 from tests.access.certificates import channel
 from tests.cluster.nodes import Cluster, resend, within
 from tests.cluster.postgres import until
+from tests.console.page import Page, start_browser
 from tests.deploy import files
 from tests.harness import PATIENCE, TIMERD, clean_env, seconds
 from timerd_client.v1 import timers_pb2 as pb
@@ -101,6 +102,16 @@ def test_the_command_line_shows_nodes_and_owners(pair, namespace):
     rows = [line.split()[:3] for line in shown.stdout.splitlines()]
     assert [namespace, *ids] in rows
     assert [ids[0], owner.address] in [row[:2] for row in rows]
+
+
+def test_the_console_shows_nodes_and_owners(pair, namespace):
+    owner, follower = pair.roles(namespace)
+    ids = "".join(node.wait_for_log("joined")["node"] for node in (owner, follower))
+    with start_browser() as browser:
+        page = Page(browser)
+        page.open(follower, f"cluster?namespace={namespace}")
+        page.says("tbody tr", owner.address)
+        page.says("tbody tr", namespace + ids)
 
 
 def test_the_manual_has_every_metric_and_the_alerts_use_no_other(pair):

@@ -171,3 +171,19 @@ def test_namespaces_spread_as_nodes_join_and_cost_nothing_while_idle(cluster):
         return first.metric("cluster_statements_total") - before < 7 * (time.monotonic() - started)
 
     until(is_quiet)
+
+
+def test_a_namespace_that_stays_empty_is_deleted_and_can_be_made_again(cluster):
+    soon = "import timerd.namespaces as it; it._EMPTY_FOR_US = 0"
+    nodes = cluster.start(2, prelude=soon)
+    for timer_id in ("first", "second"):
+        request = pb.ScheduleRequest(id=timer_id, callback="c", delay=seconds(3600))
+        resend(nodes[0].rpc.Schedule, request, **A)
+        until(lambda: cluster.places()["a"][1], "a follower")
+        if timer_id == "first":
+            nodes[0].rpc.Cancel(pb.CancelRequest(id=timer_id), **A)
+            until(lambda: not cluster.places(), "the namespace to go")
+            assert cluster.sql("SELECT FROM timerd_journal") == []
+    owner, follower = cluster.roles("a")
+    owner.stop()
+    assert [t.id for t in resend(follower.rpc.List, pb.ListRequest(), **A).timers] == ["second"]

@@ -88,7 +88,7 @@ async def test_a_database_of_a_newer_format_is_refused_and_left_alone(cluster):
 
 
 async def test_a_database_that_confirms_before_it_syncs_is_refused(cluster):
-    cluster.sql(f"ALTER DATABASE {cluster.database} SET synchronous_commit = off")
+    cluster.sql(f"ALTER ROLE {cluster.user} SET synchronous_commit = off")
     assert "synchronous_commit = off" in await complaint(cluster.url)
 
 

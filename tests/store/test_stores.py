@@ -33,7 +33,7 @@ class OnSqlite:
 class OnPostgres:
     def __init__(self, request):
         server = request.getfixturevalue("postgres")
-        name = server.new_database()
+        name = server.new_user()
         self.url = server.url(name)
         self.proxy = Proxy(server.port)
         request.addfinalizer(self.proxy.close)

@@ -1,0 +1,161 @@
+"""A cluster on a PostgreSQL server of its own: python -m benchmarks.cluster [--json]."""
+
+import json
+import signal
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from benchmarks.arguments import Names
+from tests.cluster.nodes import metric, within
+from tests.cluster.postgres import Postgres
+from tests.harness import Daemon, seconds
+from timerd.bench import load, workloads
+from timerd.bench.figures import Figure, machine, number
+from timerd.bench.processes import BenchError, prepare_process, wait_for
+from timerd.bench.subject import CALLBACK, RunningTimerd
+from timerd_client import Client, NewTimer
+from timerd_client.v1 import timers_pb2 as pb
+
+_TICK_S = 0.01
+
+
+@contextmanager
+def _nodes(postgres: Postgres, count: int) -> Iterator[list[Daemon]]:
+    url = postgres.url(postgres.new_user())
+    with ExitStack() as stack:
+        nodes = [stack.enter_context(closing(Daemon(None, "--store", url))) for _ in range(count)]
+        yield [node.start() for node in nodes]
+
+
+@contextmanager
+def _standalone() -> Iterator[list[Daemon]]:
+    with TemporaryDirectory() as folder, closing(Daemon(Path(folder))) as daemon:
+        yield [daemon.start()]
+
+
+def rates(postgres: Postgres, size: load.Size) -> Iterator[Figure]:
+    """Medians of three. The two stores take turns, so that a noisy moment hits both."""
+    timers, burst = load.timers(size.count(200_000)), size.count(100_000)
+    found: dict[tuple[str, str], list[float]] = {}
+    for _ in range(3):
+        for store, daemons in (("SQLite", _standalone()), ("PostgreSQL", _nodes(postgres, 1))):
+            with daemons as (daemon,), RunningTimerd(address=daemon.address) as system:
+                found.setdefault(("burst", store), []).append(workloads.burst_rate(system, burst))
+                found.setdefault(("bulk", store), []).append(workloads.bulk_rate(system, timers))
+    for key, label in (("bulk", "Bulk scheduling"), ("burst", f"Burst of {burst:,}, acked")):
+        alone, joined = (statistics.median(found[key, s]) for s in ("SQLite", "PostgreSQL"))
+        yield Figure(f"{key}_sqlite", f"{label}, on SQLite", alone, "/s")
+        yield Figure(f"{key}_postgres", f"{label}, on PostgreSQL", joined, "/s")
+        yield Figure(f"{key}_share", f"{label}, share of SQLite's rate", 100 * joined / alone, "%")
+
+
+def failover(postgres: Postgres, size: load.Size) -> Iterator[Figure]:
+    """The longest silence that a subscriber hears from a series that runs every 10 ms."""
+    count = size.count(1_000_000)
+    with _nodes(postgres, 3) as nodes, Client([n.address for n in nodes], timeout=60) as client:
+        client.schedule_many(
+            NewTimer(CALLBACK, after=delay, id=timer_id, payload=payload)
+            for timer_id, delay, payload in load.timers(count)
+        )
+        client.schedule("tick", every=_TICK_S)
+        heard: list[float] = []
+        done = threading.Event()
+        listener = threading.Thread(target=_listen, args=(client, heard, done), daemon=True)
+        listener.start()
+        for key, how, label in (
+            ("kill", signal.SIGKILL, "kill -9"),
+            ("stop", signal.SIGTERM, "a graceful stop"),
+        ):
+            owner = wait_for(lambda: _followed_owner(client, nodes), "a warm follower", 0.2)
+            pause_s = _longest_silence(owner, how, heard)
+            if client.stats().timers != count + 1:
+                raise BenchError(f"timers were lost through {label}")
+            yield Figure(key, f"Pause after {label}, {count:,} pending", pause_s, "s")
+        done.set()
+        listener.join()
+
+
+def _listen(client: Client, heard: list[float], done: threading.Event) -> None:
+    for event in client.subscribe("tick"):
+        heard.append(time.monotonic())
+        event.ack()
+        if done.is_set():
+            return
+
+
+def _followed_owner(client: Client, nodes: list[Daemon]) -> Daemon | None:
+    cluster = client.cluster()
+    addresses = {node.id: node.address for node in cluster.nodes}
+    (placement,) = cluster.placements
+    if not placement.follower:
+        return None
+    return next(node for node in nodes if node.address == addresses[placement.owner])
+
+
+def _longest_silence(owner: Daemon, how: signal.Signals, heard: list[float]) -> float:
+    def hear_more() -> None:
+        enough = len(heard) + 100
+        wait_for(lambda: len(heard) > enough, "ticks", _TICK_S)
+
+    hear_more()
+    first = len(heard) - 1
+    owner.stop(how)
+    hear_more()
+    return max(later - earlier for earlier, later in pairwise(heard[first:]))
+
+
+def idle(postgres: Postgres, size: load.Size) -> Iterator[Figure]:
+    count, length_s = size.count(1_000), max(1, size.seconds(5))
+    request = pb.ScheduleRequest(callback=CALLBACK, delay=seconds(load.HOUR_S))
+    with _nodes(postgres, 3) as nodes:
+        stub = nodes[0].stub()
+        began = time.monotonic()
+        for index in range(count):
+            stub.Schedule(request, **within(f"tenant-{index}"))
+        yield Figure(
+            "making", "New namespaces, in sequence", count / (time.monotonic() - began), "/s"
+        )
+
+        def all_followed() -> bool:
+            return all(it.follower for it in stub.GetCluster(pb.GetClusterRequest()).placements)
+
+        wait_for(all_followed, "followers", 0.2)
+        time.sleep(2)  # for the followers to read the last rows
+        before = [metric(node, "cluster_statements_total") for node in nodes]
+        time.sleep(length_s)
+        after = [metric(node, "cluster_statements_total") for node in nodes]
+    most = max(end - start for start, end in zip(before, after, strict=True))
+    yield Figure("idle", f"Statements of a node, {count:,} idle namespaces", most / length_s, "/s")
+
+
+PARTS = {"rates": rates, "failover": failover, "idle": idle}
+
+
+@click.command(help=__doc__)
+@click.option("--only", type=Names(*PARTS), default=",".join(PARTS), show_default=True)
+@click.option("--quick", is_flag=True, help="A hundredth of the size, to see that it runs.")
+@click.option("--json", "as_json", is_flag=True)
+def main(only: list[str], quick: bool, as_json: bool) -> None:
+    prepare_process()
+    size = load.QUICK if quick else load.FULL
+    with closing(Postgres()) as postgres:
+        postgres.start()
+        figures = (figure for name in only for figure in PARTS[name](postgres, size))
+        if as_json:
+            found = [figure._asdict() for figure in figures]
+            click.echo(json.dumps({"machine": machine(None), "figures": found}))
+        else:
+            for figure in figures:
+                click.echo(f"{figure.label:52}{number(figure.value, figure.unit):>10}")
+
+
+if __name__ == "__main__":
+    main()
