@@ -89,3 +89,25 @@ async def test_a_changed_row_loads_or_is_reported_as_damage(change):
             error.add_note(f"seed {seed}")
             raise
     assert 0 < reported < ROUNDS
+
+
+@pytest.mark.parametrize("namespace", make.NAMESPACES)
+async def test_whichever_row_a_salvage_loses_the_rest_loads_and_works(namespace):
+    sound = [row for row in rows_in(CURRENT) if row.namespace == namespace]
+    for lost in sound:
+        kept = [row for row in sound if row is not lost]
+        await load_and_use([row._replace(position=n) for n, row in enumerate(kept, 1)])
+
+
+def test_progress_is_ignored_if_the_row_that_made_a_timer_a_series_is_lost():
+    rig = Rig()
+    rig.schedule("k", 60)
+    rig.commit()
+    rig.schedule("k", every_us=10**6, if_exists="REPLACE")
+    rig.commit()
+    rig.engine.scheduling.set_paused("k", True)
+    rig.commit()
+    del rig.rows[1]
+    rig.restart()
+    rig.subscribe()
+    assert [(event.timer_id, event.deadline) for event in rig.at(60)] == [("k", 60)]

@@ -114,7 +114,7 @@ def test_the_data_folder_and_its_files_are_private_whatever_the_umask(start_daem
     daemon = start_daemon(command=["sh", "-c", 'umask 0 && exec "$@"', "sh", *TIMERD])
     Calls(daemon).schedule("k", HOUR)
     daemon.flags.append("--salvage")
-    daemon.restart()
+    assert Calls(daemon.restart()).Stats().timers == 1  # which was only in SQLite's log
     paths = [daemon.data, *daemon.data.rglob("*")]
     assert {"timerd.db", "timerd.db-wal"} <= {path.name for path in paths}
     assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o600, 0o700}

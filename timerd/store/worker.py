@@ -15,17 +15,11 @@ class Worker:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = (
             SimpleQueue()
         )
-        self._unfinished = 0
         # A daemon thread, so that a disk that hangs cannot keep the process from exiting.
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
-    @property
-    def idle(self) -> bool:
-        return not self._unfinished
-
     def run(self, job: Callable[[], T]) -> asyncio.Future[T]:
         future: asyncio.Future[T] = self._loop.create_future()
-        self._unfinished += 1
         self._jobs.put((job, future))
         return future
 
@@ -39,12 +33,10 @@ class Worker:
                 outcome = future.set_result, job()
             except Exception as error:
                 outcome = future.set_exception, error
-            self._loop.call_soon_threadsafe(self._finish, future, *outcome)
+            self._loop.call_soon_threadsafe(_finish, future, *outcome)
             del item, job, future, outcome  # they can hold megabytes while the thread waits
 
-    def _finish(
-        self, future: asyncio.Future[Any], settle: Callable[[Any], None], value: Any
-    ) -> None:
-        self._unfinished -= 1
-        if not future.cancelled():
-            settle(value)
+
+def _finish(future: asyncio.Future[Any], settle: Callable[[Any], None], value: Any) -> None:
+    if not future.cancelled():
+        settle(value)
