@@ -305,3 +305,21 @@ def test_mutual_tls_and_tokens(start_daemon, tmp_path):
             timers.stats()
     with pytest.raises(InvalidArgument, match="cannot read tls_ca"):
         Client(address, tls_ca=tmp_path / "missing.pem")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"max_runs": 0}, "max_runs must not be 0"),
+        ({"retry": RetryPolicy(max_attempts=0)}, "max_attempts must not be 0"),
+        ({"headers": {"a": 1}}, "headers must be a mapping of text to text"),
+    ],
+)
+def test_an_option_that_would_be_misread_is_refused(timers, options, words):
+    with pytest.raises(InvalidArgument, match=words):
+        timers.schedule("jobs", every=60, **options)
+
+
+def test_a_zone_can_be_given_as_an_object(timers):
+    timer = timers.schedule("jobs", cron="0 9 * * *", timezone=ZoneInfo("Asia/Tokyo"))
+    assert timer.deadline.hour == 0

@@ -7,13 +7,16 @@ once, as their Shape.
 import functools
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
 
 from timerd_client._units import Duration, duration_us, instant_us, payload_bytes, to_datetime
 from timerd_client._wire import MAX_MESSAGE_BYTES, build
 from timerd_client.errors import InvalidArgument
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.values import RetryPolicy, Webhook
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
 
 Target = str | Webhook
 
@@ -29,7 +32,7 @@ class TimerOptions(TypedDict, total=False):
     every: Duration | None
     gap: Duration | None
     cron: str | None
-    timezone: str | None
+    timezone: "str | ZoneInfo | None"
     jitter: Duration | None
     until: datetime | None
     max_runs: int | None

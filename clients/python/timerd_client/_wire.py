@@ -18,6 +18,9 @@ MAX_MESSAGE_BYTES = 4 * 1024 * 1024 - 1024  # leaves room for the request id and
 FULL_MESSAGE_BYTES = 1024 * 1024
 FULL_MESSAGE_ROWS = 1000  # more would hold up the daemon's loop
 
+# On the wire 0 means "not set", which for a count that ran down to 0 would mean "no end".
+_NOT_ZERO = frozenset({"max_runs", "max_attempts", "max_concurrent"})
+
 
 def build(kind: type[M], /, **fields: object) -> M:
     """A message with those of `fields` that are not None."""
@@ -50,7 +53,10 @@ def _set(message: Message, name: str, value: Any) -> None:
     elif isinstance(place, MutableSequence):
         place.extend([value] if isinstance(value, str) else value)
     elif field.message_type is None:
-        setattr(message, name, value)
+        if name in _NOT_ZERO and value == 0:
+            raise InvalidArgument(f"{name} must not be 0; None gives the default")
+        # A ZoneInfo stands for its name.
+        setattr(message, name, getattr(value, "key", value) if name == "timezone" else value)
     elif field.message_type.name == "Duration":
         place.FromMicroseconds(duration_us(name, value))
     elif field.message_type.name == "Timestamp":
@@ -59,7 +65,10 @@ def _set(message: Message, name: str, value: Any) -> None:
         place.SetInParent()
         _fill(place, value if isinstance(value, Mapping) else value._asdict())
     else:
-        place.update(dict(value))
+        pairs = dict(value)
+        if not all(isinstance(text, str) for pair in pairs.items() for text in pair):
+            raise InvalidArgument(f"{name} must be a mapping of text to text")
+        place.update(pairs)
 
 
 @functools.cache
