@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from timerd.store.postgres_link import Database
+from timerd.store.postgres_link import NUMBERS, Database, numbers
 
 
 class Member(Struct, array_like=True, frozen=True):
@@ -88,11 +88,11 @@ _VIEW = f"""
     FROM timerd_cluster WHERE revision <> $1
 """
 # A lease that a slow commit has locked is left for the next try, and holds up no other.
-_TRANSFER = """
+_TRANSFER = f"""
     WITH free AS (
         SELECT namespace, wanted.owner
         FROM timerd_leases
-        JOIN unnest($1::text[], $2::bigint[], $3::text[]) AS wanted (namespace, epoch, owner)
+        JOIN unnest($1::text[], $2::{NUMBERS}, $3::text[]) AS wanted (namespace, epoch, owner)
         USING (namespace, epoch)
         FOR UPDATE OF timerd_leases SKIP LOCKED
     )
@@ -109,7 +109,10 @@ _FOLLOW = """
     INSERT INTO timerd_followers SELECT namespace, $1 FROM unnest($2::text[]) AS namespace
     ORDER BY namespace ON CONFLICT (namespace) DO UPDATE SET node = $1
 """
-_LEAVE_RECEIPTS = "INSERT INTO timerd_receipts SELECT * FROM unnest($1::text[], $2::bytea[])"
+_LEAVE_RECEIPTS = """
+    INSERT INTO timerd_receipts
+    SELECT namespace, decode(hex, 'hex') FROM unnest($1::text[], $2::text[]) AS t (namespace, hex)
+"""
 _TAKE_RECEIPTS = "DELETE FROM timerd_receipts WHERE namespace = ANY($1) RETURNING *"
 
 
@@ -152,14 +155,17 @@ class Registry:
         await self._link.fetch(_DELETE, namespace, epoch)
 
     async def transfer(self, transfers: Sequence[Transfer]) -> None:
-        await self._link.fetch(_TRANSFER, *zip(*transfers, strict=True))
+        names, epochs, owners = zip(*transfers, strict=True)
+        await self._link.fetch(_TRANSFER, names, numbers(epochs), owners)
 
     async def follow(self, node: str, namespaces: Sequence[str]) -> None:
         await self._link.fetch(_FOLLOW, node, namespaces)
 
     async def leave_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
         names = [namespace for namespace, _ in receipts]
-        await self._link.fetch(_LEAVE_RECEIPTS, names, [text.encode() for _, text in receipts])
+        # A receipt holds a timer's id, which can hold a NUL, which PostgreSQL's text cannot.
+        hexes = [receipt.encode().hex() for _, receipt in receipts]
+        await self._link.fetch(_LEAVE_RECEIPTS, names, hexes)
 
     async def take_receipts(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
         rows = await self._link.fetch(_TAKE_RECEIPTS, namespaces)

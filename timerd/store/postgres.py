@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from timerd.core.units import MIB
 from timerd.store.base import Damaged, Row
-from timerd.store.postgres_link import TIMEOUT_S, Database
+from timerd.store.postgres_link import NUMBERS, TIMEOUT_S, Database, numbers
 
 _STEP_BYTES = 2 * MIB
 _STEP_ROWS = 2_000
@@ -32,10 +32,12 @@ _TRIM = f"""
     )
     SELECT max(position) FROM deleted
 """
-_APPEND = "SELECT timerd_append($1, $2, $3, $4, $5)"
-_GROWN = """
+_APPEND = (
+    f"SELECT timerd_append($1, $2::{NUMBERS}, $3::{NUMBERS}, $4::{NUMBERS}, $5::{NUMBERS}, $6)"
+)
+_GROWN = f"""
     SELECT namespace, position
-    FROM timerd_leases JOIN unnest($1::text[], $2::bigint[]) AS seen (namespace, through)
+    FROM timerd_leases JOIN unnest($1::text[], $2::{NUMBERS}) AS seen (namespace, through)
     USING (namespace) WHERE position > through
 """
 
@@ -68,18 +70,19 @@ class PostgresStore:
 
     async def grown(self, positions: Mapping[str, int]) -> dict[str, int]:
         """The last position of each of these journals that has gone past the one given."""
-        rows = await self._reader.fetch(_GROWN, list(positions), list(positions.values()))
+        rows = await self._reader.fetch(_GROWN, list(positions), numbers(positions.values()))
         return {row["namespace"]: row["position"] for row in rows}
 
     async def append(self, rows: Sequence[Row]) -> Collection[str]:
-        names, positions, datas = map(list, zip(*rows, strict=True))
+        names, positions, datas = zip(*rows, strict=True)
         # Rows that are tried again keep their epochs, even if a lease was lost and won meanwhile.
         if self._unconfirmed is None or self._unconfirmed[0] != rows:
             self._unconfirmed = rows, [self.epochs.get(row.namespace, 0) for row in rows]
-        checksums = [zlib.crc32(row.data) for row in rows]
-        timeout_s = TIMEOUT_S + sum(len(row.data) for row in rows) / _SLOWEST_BYTES_PER_S
+        columns = self._unconfirmed[1], positions, map(zlib.crc32, datas), map(len, datas)
+        data = b"".join(datas)
+        timeout_s = TIMEOUT_S + len(data) / _SLOWEST_BYTES_PER_S
         fenced = await self._writer.fetch(
-            _APPEND, names, self._unconfirmed[1], positions, checksums, datas, timeout_s=timeout_s
+            _APPEND, names, *map(numbers, columns), data, timeout_s=timeout_s
         )
         self._unconfirmed = None
         return {name for (name,) in fenced}

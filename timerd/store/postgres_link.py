@@ -1,6 +1,7 @@
 """Connections to PostgreSQL that mend themselves, and keep no state that a pooler would lose."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,16 @@ from timerd.store.base import StoreError
 TIMEOUT_S = 5.0
 _GOODBYE_S = 0.25
 _FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+# Arrays go as text[], the one kind that asyncpg knows without asking the server. Behind PgBouncer
+# that question is compiled by the JIT, which stalls a connection's first use for seconds.
+NUMBERS = "text[]::bigint[]"
+
+
+def numbers(values: Iterable[int]) -> list[str]:
+    """For a parameter that is cast to `NUMBERS`."""
+    return list(map(str, values))
 
 
 class Database:

@@ -55,19 +55,24 @@ _MIGRATIONS = [
     -- Returns the namespaces that it refused. It updates the lease, and does not merely read it,
     -- so that a takeover either waits for the commit or makes it fail.
     CREATE FUNCTION timerd_append(
-        names text[], epochs bigint[], positions bigint[], checksums bigint[], datas bytea[]
+        names text[], epochs bigint[], positions bigint[], checksums bigint[], sizes bigint[],
+        datas bytea
     ) RETURNS SETOF text LANGUAGE plpgsql AS $append$
+    DECLARE
+        start integer := 1;
     BEGIN
         FOR i IN 1 .. cardinality(names) LOOP
             UPDATE timerd_leases SET position = positions[i]
             WHERE namespace = names[i] AND epoch = epochs[i]
               AND position IN (positions[i] - 1, positions[i]);
             IF FOUND THEN
-                INSERT INTO timerd_journal VALUES (names[i], positions[i], checksums[i], datas[i])
-                ON CONFLICT DO NOTHING;
+                INSERT INTO timerd_journal VALUES (
+                    names[i], positions[i], checksums[i], substr(datas, start, sizes[i]::integer)
+                ) ON CONFLICT DO NOTHING;
             ELSE
                 RETURN NEXT names[i];
             END IF;
+            start := start + sizes[i];
         END LOOP;
     END $append$;
 
