@@ -40,6 +40,7 @@ _OPTIONS = {
 # A Pipeline is not read further while this many of its messages wait for their commit.
 _PIPELINE_DEPTH = 32
 _LARGE_BYTES = 32 * 1024  # such a request counts as a slice of long work
+_DETAILS_CHARACTERS = 600  # more can overflow the trailers, which would hide the status
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 _ENDS_PIPELINE = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)
 
@@ -194,4 +195,4 @@ def _set_status(context: Context, refusal: Refusal) -> None:
     if _caller(context).hops:
         context.set_trailing_metadata([(REFUSED_KEY, "1")])
     context.set_code(_STATUSES[refusal.code])
-    context.set_details(str(refusal))
+    context.set_details(str(refusal)[:_DETAILS_CHARACTERS])
