@@ -1,9 +1,12 @@
 """Real daemons for tests, each a child process on loopback ports of its own."""
 
+import contextlib
+import itertools
 import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -17,6 +20,19 @@ from timerd_client.v1 import timers_pb2_grpc
 
 PATIENCE = 30  # seconds that a test waits for something that should come at once
 TIMERD = [sys.executable, "-m", "timerd"]
+
+
+# Below the ports that the system hands out, and apart for each xdist worker, so that nothing
+# takes a server's port while it restarts.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw") or os.getpid()) % 20
+_PORTS = itertools.cycle(range(12_000 + 1_000 * _WORKER, 13_000 + 1_000 * _WORKER))
+
+
+def free_port():
+    for port in itertools.islice(_PORTS, 1_000):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no free port")
 
 
 def seconds(count):
@@ -45,7 +61,7 @@ class Daemon:
         self.flags = [str(flag) for flag in flags]
         self.env = clean_env(**(env or {}))
         self.command = command
-        self.address = self.http_address = "127.0.0.1:0"
+        self.address, self.http_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
         self.process = None
         self.logs = []
         self._logged = threading.Condition()

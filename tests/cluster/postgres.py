@@ -6,7 +6,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -16,14 +15,9 @@ from pathlib import Path
 
 import asyncpg
 
-from tests.harness import PATIENCE, program
+from tests.harness import PATIENCE, free_port, program
 
 PASSWORD = "open-sesame"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def until(condition, what=""):
@@ -77,11 +71,13 @@ class _Server:
         self.process = None
         # Not pytest's folder, which another user cannot enter.
         self.folder = Path(tempfile.mkdtemp(prefix="timerd-postgres-"))
-        self._as_user = {"cwd": self.folder}
+        self._as_user = []
         if os.getuid() == 0:
             nobody = pwd.getpwnam("nobody")
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self._as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            # Not Popen's `user`, which forks: gRPC's fork handlers can kill the child.
+            ids = [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
+            self._as_user = [program("setpriv"), *ids]
 
     def url(self, user=None, port=None):
         return f"postgresql://{user or self.user}:{PASSWORD}@127.0.0.1:{port or self.port}/postgres"
@@ -97,7 +93,9 @@ class _Server:
 
     def _start(self, *command):
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_user)
+            self.process = subprocess.Popen(
+                [*self._as_user, *command], stdout=log, stderr=log, cwd=self.folder
+            )
         until(self._answers, command[0])
         return self
 
@@ -123,7 +121,7 @@ class Postgres(_Server):
         (self.folder / "password").chmod(0o644)
         options = ["-U", self.user, "--pwfile=password", "--auth=md5", "--no-locale", "--no-sync"]
         command = [initdb, "-D", "data", "-E", "UTF8", *options]
-        subprocess.run(command, check=True, capture_output=True, **self._as_user)
+        subprocess.run([*self._as_user, *command], check=True, capture_output=True, cwd=self.folder)
 
     def start(self):
         place = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
