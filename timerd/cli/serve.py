@@ -90,7 +90,7 @@ Examples:
 @_flag("--grace", "How long a stop waits for attempts that are out.", type=DURATION, default="25s")
 @_flag(
     "--max-memory",
-    "Refuse new timers past this; by default 70% of what the container or machine allows.",
+    "Refuse new timers past this; by default up to 70% of what the container or machine allows.",
     type=SIZE,
 )
 @_flag(

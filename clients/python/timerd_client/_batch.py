@@ -78,7 +78,7 @@ class Batch:
         rows.append(row)
         # A character can take four bytes, which the gap between full and too big absorbs.
         self.size = size = self.size + len(id) + len(payload) + _ROW_BYTES
-        self.count = count = self.count + 1
+        self.count = count = self.count + shape.work
         return count < FULL_MESSAGE_ROWS and size < FULL_MESSAGE_BYTES
 
     def add_ack(self, request: pb.AckRequest) -> None:

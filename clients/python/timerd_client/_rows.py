@@ -76,12 +76,15 @@ class Layout(NamedTuple):
 class Shape:
     """All of a row but its id, time and payload."""
 
-    __slots__ = ("layout", "shared", "size")
+    __slots__ = ("layout", "shared", "size", "work")
 
     def __init__(self, layout: Layout, shared: pb.ScheduleRequest | None = None) -> None:
         self.layout = layout
         self.shared = shared
         self.size = 32 + (0 if shared is None else shared.ByteSize())
+        # A series, or a timer that may meet another, holds the daemon's loop for longer.
+        fields = set() if shared is None else {field.name for field, _ in shared.ListFields()}
+        self.work = 3 if fields & {"if_exists", "every", "gap", "cron"} else 1
 
 
 Row = tuple[Shape, str, int, bytes]  # with its id, delay or deadline, and payload
