@@ -3,7 +3,8 @@
 import itertools
 
 from tests.simulation.model import BACKOFF, require
-from tests.simulation.world import World
+from tests.simulation.world import CALLER, World
+from timerd.api.rpcs import RPCS
 from timerd.core.errors import Code, Refusal
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -253,8 +254,8 @@ class Driver:
             world.begin("Cancel", pb.CancelRequest(id=timer_id))
             self.model.cancel(timer_id)
         everything = pb.DeleteDeadLettersRequest(filter={"all": True})
-        world._read("DeleteDeadLetters", everything)
         self.model.stored.dead.clear()
+        world.wait(world.service.begin(RPCS["DeleteDeadLetters"], CALLER, everything))
         for _ in range(3):
             world.pass_time(2 * WINDOW)
             world.compact()

@@ -149,6 +149,11 @@ class World:
             if attempt.ends <= self.steady:
                 attempt.subscriber.silent = True
                 self.model.fail(receipt, self.now)
+        # First, so that no commit is pictured with timeouts that the daemon has yet to see.
+        if self._ring():
+            for namespace in self.namespaces.served.values():
+                while namespace.engine.context.steady_chores.wake_us <= self.steady:
+                    namespace._step()
         self.loop.pass_time(duration / 1e6)
 
     def step_clock(self, duration):
@@ -163,8 +168,7 @@ class World:
         """Lets the daemon do all that it can, and checks what it did and did not send."""
         self.latest = max(self.latest, self.now)
         self.loop.run_until_quiet()
-        while self.alarm._set_for_us <= self.steady:
-            self.alarm._woken()
+        while self._ring():
             self.loop.run_until_quiet()
         turns = {subscriber: self._receive(subscriber) for subscriber in self.subscribers}
         if not self.committer.failing:
@@ -185,7 +189,14 @@ class World:
             )
         letters = self._read("ListDeadLetters", pb.ListDeadLettersRequest(page_size=1000))
         found = {letter.event_id for letter in letters.dead_letters}
-        require(found == self.model.stored.dead.keys(), "dead letters differ")
+        dead = self.model.stored.dead.keys()
+        require(found == dead, "dead letters differ", found - dead, dead - found)
+
+    def _ring(self):
+        due = self.alarm._set_for_us <= self.steady
+        if due:
+            self.alarm._woken()
+        return due
 
     def _read(self, name, request):
         outcome, _ = self.wait(self.service.begin(RPCS[name], CALLER, request))
