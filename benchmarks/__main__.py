@@ -24,7 +24,7 @@ from timerd.bench.system import System
 from timerd.bench.workloads import MILLION, WORKLOADS
 from timerd_client import TimerdError
 
-WIDE_WINDOW = 2_000
+FIXED_WINDOW = 256
 
 
 class Peer(NamedTuple):
@@ -48,10 +48,10 @@ class Case(NamedTuple):
     counted: bool = False  # a slow peer gets fewer timers in it
 
 
-def wide_window(timerd: Timerd, size: Size) -> list[Figure]:
-    timerd.max_in_flight = WIDE_WINDOW
-    (figure,) = workloads.burst("burst_wide", 100_000, timerd, size)
-    return [figure._replace(label=f"{figure.label}, with max_in_flight={WIDE_WINDOW}")]
+def fixed_window(timerd: Timerd, size: Size) -> list[Figure]:
+    timerd.max_in_flight = FIXED_WINDOW
+    (figure,) = workloads.burst("burst_fixed", 100_000, timerd, size)
+    return [figure._replace(label=f"{figure.label}, with max_in_flight={FIXED_WINDOW}")]
 
 
 def overlapped(system: Any, size: Size) -> list[Figure]:
@@ -73,7 +73,7 @@ CASES = {
     "million": Case(WORKLOADS["million"], REDIS),
     "slow-sync": Case(slow_sync.lateness, REDIS),
     "bulk-overlapped": Case(overlapped, REDIS),
-    "burst-wide": Case(wide_window),
+    "burst-fixed": Case(fixed_window),
     "busy": Case(endurance.busy),
     "idle": Case(endurance.idle, once=True),
     "series": Case(series.every, once=True),
