@@ -73,7 +73,7 @@ class World:
         self.service = Service(Site(self.namespaces, POLICY, "0", False), Gate(None, None))
         self.loop.create_task(self.committer.run())
         self.wait(self.namespaces.load_all())
-        self.wait(self.namespaces.get(CALLER.namespace))
+        self.open_namespace()
         self.service.loaded = True
         self.namespaces.set_sending(True)
         self._tidying = None
@@ -102,8 +102,17 @@ class World:
         self.loop.run_until_quiet()
         return task.result()
 
+    def open_namespace(self):
+        """One that stays empty is dropped, and a call then waits until its rows are deleted."""
+        if CALLER.namespace not in self.namespaces.served:
+            task = self.loop.create_task(self.namespaces.get(CALLER.namespace))
+            while not task.done():
+                self.loop.pass_time(0.001)
+                self.loop.run_until_quiet()
+
     def begin(self, name, request):
         """Applies a call, but gives nothing else a turn. Returns its response and its commit."""
+        self.open_namespace()
         try:
             self.service.begin(RPCS[name], CALLER, request).send(None)
         except StopIteration as end:
