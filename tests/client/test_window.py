@@ -1,5 +1,7 @@
 from timerd_client import Client, NewTimer
+from timerd_client._event import Delivery
 from timerd_client._window import Window
+from timerd_client.v1 import timers_pb2 as pb
 
 
 def sizes(window, rate, start, seconds):
@@ -50,3 +52,11 @@ def test_what_a_stalled_handler_took_ahead_goes_to_other_workers(daemon, namespa
         taken_over = [int(next(other).timer_id) for _ in range(256)]
         kept = [int(next(stalled).timer_id) for _ in range(256)]
     assert kept + taken_over == list(range(788, 1_300))
+
+
+def test_a_running_event_is_never_surplus_in_whatever_order_threads_start_them():
+    delivery = Delivery(pb.EventColumns(receipts=map(str, range(30))), None, 0, 60)
+    assert all(delivery.start(place) for place in [*range(1, 20), 0])
+    surplus = []
+    delivery.keep_unstarted(6, surplus)
+    assert surplus == ["26", "27", "28", "29"]

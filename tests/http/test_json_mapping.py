@@ -159,3 +159,9 @@ def test_any_document_is_read_as_protobuf_reads_it_or_refused(name, value):
         assert refusal.code == Code.INVALID_ARGUMENT
     else:
         assert message == json_format.ParseDict({name: value}, pb.ScheduleRequest())
+
+
+@pytest.mark.parametrize("text", ["5.5e-05s", "1.5e-3s"])
+async def test_a_duration_with_an_exponent_is_refused_and_not_misread(text):
+    with pytest.raises(Refusal, match="delay must be"):
+        await parsed({"delay": text})

@@ -120,6 +120,9 @@ def _merge(message: Message, field: FieldDescriptor, value: Any, path: str) -> N
             for text in value if isinstance(value, list) else [value]:
                 padded = text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4)
                 base64.b64decode(padded, altchars="-_", validate=True)
+        is_duration = field.message_type and field.message_type.name == "Duration"
+        if is_duration and not re.fullmatch(r"-?[0-9]+(\.[0-9]*)?s", value):
+            raise ValueError  # json_format would read "5.5e-05s" as five seconds
         message.MergeFrom(json_format.ParseDict({field.name: value}, type(message)()))
     except (json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError):
         raise Invalid(f"{path} must be {_form(field)}") from None

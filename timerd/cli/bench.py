@@ -12,10 +12,9 @@ from timerd.bench.figures import Figure
 from timerd.bench.processes import BenchError, prepare_process
 from timerd.bench.subject import RunningTimerd, Timerd
 from timerd.bench.workloads import WORKLOADS
-from timerd.cli.options import NAME
+from timerd.cli.options import NAME, PEM
 from timerd_client import TimerdError
 
-_PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
 _NEEDS_OWN_DAEMON = "million"
 
 
@@ -44,13 +43,11 @@ Examples:
 )
 @click.option("--token", envvar="TIMERD_TOKEN", help="Its token, which must cover all namespaces.")
 @click.option("--tls", is_flag=True, envvar="TIMERD_TLS", help="Use TLS. The next three imply it.")
-@click.option("--tls-ca", envvar="TIMERD_TLS_CA", **_PEM, help="Trust this certificate authority.")
+@click.option("--tls-ca", envvar="TIMERD_TLS_CA", **PEM, help="Trust this certificate authority.")
 @click.option(
-    "--tls-client-cert", "tls_cert", envvar="TIMERD_TLS_CLIENT_CERT", **_PEM, help="For mutual TLS."
+    "--tls-client-cert", "tls_cert", envvar="TIMERD_TLS_CLIENT_CERT", **PEM, help="For mutual TLS."
 )
-@click.option(
-    "--tls-client-key", "tls_key", envvar="TIMERD_TLS_CLIENT_KEY", **_PEM, help="Its key."
-)
+@click.option("--tls-client-key", "tls_key", envvar="TIMERD_TLS_CLIENT_KEY", **PEM, help="Its key.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
 def bench(
     names: tuple[str, ...],

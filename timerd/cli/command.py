@@ -16,12 +16,11 @@ import click
 
 from timerd.cli.connection import PAGE_SIZE, Connection
 from timerd.cli.group import Group
-from timerd.cli.options import NAME
+from timerd.cli.options import NAME, PEM
 from timerd.cli.values import DURATION
 from timerd_client import errors
 from timerd_client.v1 import timers_pb2 as pb
 
-_PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
 _HINTS: dict[type[errors.TimerdError], str] = {
     errors.AlreadyExists: "the option is --if-exists",
     errors.Unauthenticated: "see --token or TIMERD_TOKEN",
@@ -39,9 +38,9 @@ _SETTINGS = [
     _setting("--namespace", "-n", type=NAME, help="Default 'default'."),
     _setting("--token", help="The access token. Safer in TIMERD_TOKEN."),
     _setting("--tls", is_flag=True, help="Use TLS. The next three imply it."),
-    _setting("--tls-ca", **_PEM, help="Trust this certificate authority."),
-    _setting("--tls-client-cert", **_PEM, help="The certificate to show, for mutual TLS."),
-    _setting("--tls-client-key", **_PEM, help="That certificate's key."),
+    _setting("--tls-ca", **PEM, help="Trust this certificate authority."),
+    _setting("--tls-client-cert", **PEM, help="The certificate to show, for mutual TLS."),
+    _setting("--tls-client-key", **PEM, help="That certificate's key."),
     _setting("--rpc-timeout", type=DURATION, help="For each call, with its resends. Default 30s."),
     _setting("--json", "as_json", is_flag=True, help="Print JSON lines."),
 ]

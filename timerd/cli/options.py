@@ -40,6 +40,7 @@ def _max_attempts(text: str) -> int:
 
 COUNT = Parsed("n", _count)
 TEXT = Parsed("text", str)
+PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
 NAME = Parsed("name", _name)
 ZONE = Parsed("zone", parse_zone)
 

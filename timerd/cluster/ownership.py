@@ -13,7 +13,7 @@ from timerd.cluster import placement
 from timerd.cluster.membership import Membership
 from timerd.cluster.placement import Place
 from timerd.cluster.registry import Lease, Registry, Transfer, View
-from timerd.cluster.replicas import Replicas
+from timerd.cluster.replicas import DAMAGED_PAUSE_S, Replicas
 from timerd.cluster.tasks import Tasks
 from timerd.core.errors import Code, Refusal
 from timerd.core.units import MILLISECOND, SECOND
@@ -27,7 +27,6 @@ from timerd.store.postgres import PostgresStore
 CLOCK_SKEW_US = 500 * MILLISECOND
 # A hand-over waits this long for the attempts that are out. The rest can end at the new owner.
 _QUIET_S = 0.2
-_DAMAGED_PAUSE_S = 2.0
 
 log = structlog.get_logger()
 
@@ -197,7 +196,7 @@ class Ownership:
                 remedy = self._store.remedy()
                 log.error("journal_damaged", namespace=name, error=str(error), remedy=remedy)
                 self.announce()
-                await asyncio.sleep(_DAMAGED_PAUSE_S)
+                await asyncio.sleep(DAMAGED_PAUSE_S)
             except StoreError:
                 await asyncio.sleep(self._membership.tick_s)
             else:

@@ -102,7 +102,8 @@ _TRANSFER = f"""
 _CREATE = "INSERT INTO timerd_leases (namespace, owner) VALUES ($1, $2) ON CONFLICT DO NOTHING"
 _DELETE = """
     WITH lease AS (DELETE FROM timerd_leases WHERE namespace = $1 AND epoch = $2 RETURNING *),
-        follower AS (DELETE FROM timerd_followers WHERE namespace IN (SELECT namespace FROM lease))
+        follower AS (DELETE FROM timerd_followers WHERE namespace IN (SELECT namespace FROM lease)),
+        receipts AS (DELETE FROM timerd_receipts WHERE namespace IN (SELECT namespace FROM lease))
     DELETE FROM timerd_journal WHERE namespace IN (SELECT namespace FROM lease)
 """
 _FOLLOW = """
@@ -113,6 +114,7 @@ _LEAVE_RECEIPTS = """
     INSERT INTO timerd_receipts
     SELECT namespace, decode(hex, 'hex') FROM unnest($1::text[], $2::text[]) AS t (namespace, hex)
 """
+# If the answer is lost, so are these, and their events go out again.
 _TAKE_RECEIPTS = "DELETE FROM timerd_receipts WHERE namespace = ANY($1) RETURNING *"
 
 

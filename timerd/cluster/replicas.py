@@ -18,7 +18,7 @@ from timerd.turns import take_turn
 
 _BUSY_PAUSE_S = 0.2
 _IDLE_PAUSE_S = 1.0
-_DAMAGED_PAUSE_S = 2.0
+DAMAGED_PAUSE_S = 2.0
 _LOADS_AT_ONCE = 4
 
 log = structlog.get_logger()
@@ -114,7 +114,7 @@ class Replicas:
                 await self._catch_up(name, replica, through)
         except Damaged as error:
             log.error("journal_damaged", namespace=name, error=str(error))
-            await asyncio.sleep(_DAMAGED_PAUSE_S)
+            await asyncio.sleep(DAMAGED_PAUSE_S)
         except StoreError:
             pass  # `tail` comes back to it
         finally:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import asyncpg
 
@@ -76,8 +77,13 @@ class Link:
             # A pooler or a proxy may have recycled it, which is no fault of the database.
             with suppress(*_FAULTS):
                 return await self._run(self._connection, query, values)
-        # PgBouncer in transaction mode cannot keep prepared statements.
-        self._connection = await asyncpg.connect(self._url, statement_cache_size=0)
+        try:
+            # PgBouncer in transaction mode cannot keep prepared statements.
+            self._connection = await asyncpg.connect(self._url, statement_cache_size=0)
+        except asyncio.CancelledError:
+            # asyncpg tries hosts in order, and never gets past one that is silent.
+            self._url = _first_host_last(self._url)
+            raise
         return await self._run(self._connection, query, values)
 
     async def _run(
@@ -90,6 +96,13 @@ class Link:
             self._connection = None
             connection.terminate()
             raise
+
+
+def _first_host_last(url: str) -> str:
+    authority = urlsplit(url).netloc
+    user, at, hosts = authority.rpartition("@")
+    first, *rest = hosts.split(",")
+    return url.replace(authority, user + at + ",".join([*rest, first]), 1)
 
 
 def _explain(error: Exception, timeout_s: float) -> str:

@@ -115,7 +115,8 @@ _SETTINGS = """
 """
 _NOT_A_URL = (
     "--store must be a URL like postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any of "
-    "@:/?#%[] in the password percent-encoded"
+    "@:/?#%[] in the password percent-encoded. Check its options too: "
+    "sslmode=verify-ca and verify-full need sslrootcert=FILE"
 )
 
 log = structlog.get_logger()

@@ -58,7 +58,8 @@ class Delivery:
 
     def start(self, place: int) -> bool:
         """Says whether this event is still ours to start."""
-        self._started = place + 1
+        if place >= self._started:  # threads can get here out of order
+            self._started = place + 1
         return place < self._kept and not self.lapsed
 
     def keep_unstarted(self, most: int, surplus: list[str]) -> int:

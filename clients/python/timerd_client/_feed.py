@@ -241,9 +241,10 @@ class Feed:
         self._longest_silence = response.heartbeat.ToNanoseconds() / 1e9 * _SILENT_HEARTBEATS
         # Acks go out while most of the window is still to be worked on, so that it stays full.
         self._pipeline.ack_chunk = min(self._pipeline.ack_chunk, response.max_in_flight // 2)
-        self._subscription = address, response.subscription_id
-        if not self._terms.fixed_window:
-            self._window = Window(response.max_in_flight, time.monotonic())
+        with self._lock:
+            self._subscription = address, response.subscription_id
+            if not self._terms.fixed_window:
+                self._window = Window(response.max_in_flight, time.monotonic())
         self.opened = True
         self.settled.set()
         self.notify()
@@ -262,8 +263,8 @@ class Feed:
 
     def _fit_window(self, received: int, now: float) -> bool:
         """Says whether it has changed."""
-        window = self._window
         with self._lock:
+            window = self._window
             if not (window and window.received(received, now) and self.subscription_id):
                 return False
             change = pb.Window(subscription_id=self.subscription_id, max_in_flight=window.size)
