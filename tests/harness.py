@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 
 import grpc
@@ -39,6 +40,15 @@ def seconds(count):
     duration = Duration()
     duration.FromNanoseconds(round(count * 1e9))
     return duration
+
+
+def until(condition):
+    """Polls, for the states that a daemon gives no signal of. Returns the first true value."""
+    give_up = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "waited in vain"
+        time.sleep(0.005)
+    return result
 
 
 def clean_env(**extra):

@@ -8,8 +8,8 @@ import grpc
 import trustme
 
 from tests.access.certificates import Certificates, channel, client_context
-from tests.harness import PATIENCE
-from tests.webhooks.caller import Caller, refusal, until
+from tests.harness import PATIENCE, until
+from tests.webhooks.caller import Caller, refusal
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 

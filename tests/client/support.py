@@ -3,19 +3,8 @@
 import asyncio
 import inspect
 import threading
-import time
 
-from tests.harness import PATIENCE
 from timerd_client import AsyncClient
-
-
-def until(condition):
-    """For the daemon's state, which gives no signal."""
-    give_up = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < give_up, "waited in vain"
-        time.sleep(0.01)
-    return result
 
 
 class Blocking:

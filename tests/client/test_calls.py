@@ -9,8 +9,7 @@ import pytest
 import trustme
 
 import timerd_client
-from tests.client.support import until
-from tests.harness import PATIENCE
+from tests.harness import PATIENCE, until
 from timerd_client import (
     AlreadyExists,
     AsyncClient,

@@ -7,9 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.client.support import until
 from tests.docs_examples import blocks
-from tests.harness import PATIENCE
+from tests.harness import PATIENCE, until
 from timerd.testing import TimerdServer
 from timerd_client import Client, Webhook
 

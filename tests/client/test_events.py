@@ -7,8 +7,7 @@ from itertools import islice
 
 import pytest
 
-from tests.client.support import until
-from tests.harness import PATIENCE
+from tests.harness import PATIENCE, until
 from timerd_client import AsyncClient, Client, GiveUp, InvalidArgument, NewTimer, Retry
 from timerd_client.v1 import timers_pb2 as pb
 

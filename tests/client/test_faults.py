@@ -9,8 +9,7 @@ import grpc
 import pytest
 
 from tests.client.proxy import free_address
-from tests.client.support import until
-from tests.harness import PATIENCE, seconds
+from tests.harness import PATIENCE, seconds, until
 from timerd_client import AsyncClient, Client, NewTimer, ScheduleManyError, Unavailable
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1 import timers_pb2_grpc

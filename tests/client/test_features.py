@@ -6,8 +6,7 @@ from datetime import timedelta
 import pytest
 import trustme
 
-from tests.client.support import until
-from tests.harness import PATIENCE
+from tests.harness import PATIENCE, until
 from tests.webhooks.receiver import Receiver
 from timerd_client import NewTimer, PermissionDenied, RetryPolicy, Unauthenticated, Webhook
 

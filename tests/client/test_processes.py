@@ -8,8 +8,7 @@ from collections import Counter
 
 import pytest
 
-from tests.client.support import until
-from tests.harness import PATIENCE, clean_env
+from tests.harness import PATIENCE, clean_env, until
 from timerd_client import NewTimer
 
 WORKER = """

@@ -1,12 +1,11 @@
 """Raw stubs with their metadata, and the few steps that most webhook tests take."""
 
-import time
 import urllib.request
 
 import grpc
 import pytest
 
-from tests.harness import PATIENCE, seconds
+from tests.harness import PATIENCE, seconds, until
 from timerd_client.v1 import timers_pb2 as pb
 
 
@@ -56,15 +55,6 @@ class Caller:
 
 def _aim(target):
     return {"webhook": pb.Webhook(url=target)} if "://" in target else {"callback": target}
-
-
-def until(condition):
-    """Polls, for the states that the daemon gives no signal of."""
-    give_up = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.005)
-    return result
 
 
 def fetch(daemon, path, token=None, body=None, headers=None):

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.harness import seconds
-from tests.webhooks.caller import Caller, refusal, until
+from tests.harness import seconds, until
+from tests.webhooks.caller import Caller, refusal
 from tests.webhooks.receiver import Request, hold
 from timerd_client.v1 import timers_pb2 as pb
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from tests.docs_examples import blocks
-from tests.harness import clean_env
-from tests.webhooks.caller import until
+from tests.harness import clean_env, until
 from timerd.api.access import Gate, Grant, Role
 from timerd.cli import main
 

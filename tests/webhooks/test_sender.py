@@ -14,8 +14,7 @@ import pytest
 import trustme
 import uvloop
 
-from tests.harness import PATIENCE
-from tests.webhooks.caller import until
+from tests.harness import PATIENCE, until
 from tests.webhooks.receiver import hold
 from timerd.core.errors import StartupError
 from timerd.core.reply import Contact, Reply

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from tests.harness import Daemon, seconds
-from tests.webhooks.caller import Caller, until
+from tests.harness import Daemon, seconds, until
+from tests.webhooks.caller import Caller
 from tests.webhooks.receiver import hold
 from timerd_client.v1 import timers_pb2 as pb
 

@@ -11,7 +11,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from timerd.api.operations import write_error
-from timerd.api.routing import HOPS_KEY, OWNER_KEY, REFUSED_KEY, Caller, NotHere
+from timerd.api.routing import HOPS_KEY, NAMESPACE_KEY, OWNER_KEY, REFUSED_KEY, Caller, NotHere
 from timerd.api.rpcs import RPCS, SERVICE, Kind, Rpc
 from timerd.api.service import Service
 from timerd.api.tls import Tls
@@ -164,7 +164,7 @@ def _caller(context: Context) -> Caller:
     metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
     # A count in strokes, so that whatever a caller puts there is a number.
     hops = len(metadata.get(HOPS_KEY, ""))
-    return Caller(metadata.get("timerd-namespace", "default"), metadata.get("authorization"), hops)
+    return Caller(metadata.get(NAMESPACE_KEY, "default"), metadata.get("authorization"), hops)
 
 
 def _parse(rpc: Rpc, data: bytes) -> Any:

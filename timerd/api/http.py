@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from timerd.api import http_json
 from timerd.api.access import Gate, Grant, Role
+from timerd.api.routing import NAMESPACE_KEY
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
 from timerd.api.tls import Tls
@@ -140,7 +141,7 @@ class _Routes:
         if request.content_type != "application/json":
             return self._refuse(Invalid("send Content-Type: application/json"), 415)
         caller = Caller(
-            request.headers.get("timerd-namespace", "default"),
+            request.headers.get(NAMESPACE_KEY, "default"),
             request.headers.get(hdrs.AUTHORIZATION),
         )
         self._service.authorize(rpc, caller)

@@ -8,6 +8,7 @@ from timerd.core.errors import Code, Refusal
 from timerd.namespace import Namespace
 from timerd_client.v1 import timers_pb2 as pb
 
+NAMESPACE_KEY = "timerd-namespace"
 OWNER_KEY = "timerd-owner"  # opens each stream, so that a client can go there itself
 HOPS_KEY = "timerd-hops"  # ends loops, and grants nothing
 REFUSED_KEY = "timerd-refused"  # tells a node that a status is timerd's own, and not the network's

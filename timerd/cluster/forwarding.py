@@ -12,7 +12,7 @@ from typing import Any
 import grpc
 import structlog
 
-from timerd.api.routing import HOPS_KEY, REFUSED_KEY, Caller, Write
+from timerd.api.routing import HOPS_KEY, NAMESPACE_KEY, REFUSED_KEY, Caller, Write
 from timerd.api.rpcs import SERVICE
 from timerd.api.watched import Watched
 from timerd.core.errors import Code, Refusal, StartupError
@@ -167,7 +167,7 @@ def _stopping() -> Refusal:
 
 
 def _metadata(caller: Caller) -> list[tuple[str, str]]:
-    metadata = [("timerd-namespace", caller.namespace), (HOPS_KEY, "|" * (caller.hops + 1))]
+    metadata = [(NAMESPACE_KEY, caller.namespace), (HOPS_KEY, "|" * (caller.hops + 1))]
     # An HTTP header can hold what gRPC's metadata cannot, but a token cannot.
     authorization = (caller.authorization or "").strip().replace("\t", " ")
     if authorization and authorization.isascii() and authorization.isprintable():

@@ -30,7 +30,7 @@ _SMALL_HEAP = 128
 _BUCKET_SIZE = 1365
 
 _ANY_SEQ = 1 << 128
-_FIRST, _LAST = (-NEVER, 0), (NEVER, 0)
+_FIRST_KEY, LAST_KEY = (-NEVER, 0), (NEVER, 0)
 
 
 class _InHeap(dict[int, Any]):
@@ -68,7 +68,7 @@ class Deadlines(Generic[E]):
         self._swept: list[E] = []  # a former heap, mostly stale, that is being emptied
         self._stale = 0  # in both heaps
         self._line: list[dict[int, E]] = []  # buckets like a slot's, but in order
-        self._line_end = _FIRST
+        self._line_end = _FIRST_KEY
         self._slots: dict[int, list[dict[int, E]]] = {}  # by start | shift
         self._fence_us = NEVER  # nothing in the wheel is due before this
         self._opens_us = NEVER
@@ -122,7 +122,7 @@ class Deadlines(Generic[E]):
             self._swept, self._heap = self._heap, []
 
     def pop_due(
-        self, now_us: int, limit: int, before: tuple[int, int] = _LAST, max_seq: int = _ANY_SEQ
+        self, now_us: int, limit: int, before: tuple[int, int] = LAST_KEY, max_seq: int = _ANY_SEQ
     ) -> list[E]:
         """Up to `limit` due entries, in order. Fewer does not mean that no more are due.
 
@@ -232,8 +232,8 @@ class Deadlines(Generic[E]):
             for entry in line[0].values():
                 return entry.due_us, entry.seq
             del line[0]
-        self._line_end = _FIRST
-        return _LAST
+        self._line_end = _FIRST_KEY
+        return LAST_KEY
 
     def _sweep(self, limit: int) -> None:
         for _ in range(min(limit, len(self._swept))):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from heapq import heapify, heappop, heapreplace
 
 from timerd.core.context import Context
+from timerd.core.deadlines import LAST_KEY
 from timerd.core.lanes import Lane, Lanes
 from timerd.core.receivers import SHIPMENT_SIZE, Receiver
 from timerd.core.timer import Timer
@@ -64,7 +65,7 @@ def _serve(
     lane.parked = None
     room = min(sum(room for room, _ in takers), lane.room(now.steady_us), SHIPMENT_SIZE)
     in_company = any(len(receiver.lanes) > 1 for _, receiver in takers)
-    before = lanes.rival() if in_company else (NEVER, 0)
+    before = lanes.rival() if in_company else LAST_KEY
     due = queue.pop_due(now.wall_us, room, before, stored_seq)
     timers = admit(lane, due) if due else due
     if rest_us := lane.count_sent(len(timers), now.steady_us):

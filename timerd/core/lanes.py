@@ -12,7 +12,7 @@ from heapq import heapify, heappop, heappush
 from timerd.core import limits
 from timerd.core.chores import Wake
 from timerd.core.context import Context
-from timerd.core.deadlines import SLICE, Deadlines
+from timerd.core.deadlines import LAST_KEY, SLICE, Deadlines
 from timerd.core.errors import Code, Refusal
 from timerd.core.health import UNANSWERED_IN_A_ROW, Health
 from timerd.core.receivers import Key, Origin, Receiver
@@ -21,7 +21,6 @@ from timerd.core.timer import Timer
 from timerd.core.units import MILLISECOND, NEVER, SECOND
 
 LANE_BYTES = 1500
-_LAST: Key = (NEVER, 0)
 # On the agenda, a lane stands under the key of its first timer. A counter in the low bits keeps
 # apart the entries that the same key gives at different times.
 _TURN_BITS = 32
@@ -184,7 +183,7 @@ class Lanes:
         key = lane.parked = lane.queue.head()
         self._turn += 1
         for receiver in lane.receivers:
-            if key < receiver.parked_keys.get(lane, _LAST):
+            if key < receiver.parked_keys.get(lane, LAST_KEY):
                 receiver.parked_keys[lane] = key
                 heappush(receiver.parked, (key, lane.name, self._turn, lane))
                 if len(receiver.parked) > 2 * len(receiver.parked_keys) + 16:
@@ -263,7 +262,7 @@ class Lanes:
             lane.upkeep = context.wall_chores.add(due_us, chore, context.now.wall_us)
         if lane.open and (lane.origin or lane.subscribers):
             key = lane.queue.head()
-            if key < (lane.parked or _LAST):
+            if key < (lane.parked or LAST_KEY):
                 self._enter(lane, key)
 
     def _settle_receiver(self, receiver: Receiver) -> None:

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from timerd.core import cron, cron_syntax
 from timerd.core.errors import Invalid
+from timerd.core.limits import HORIZON_US
 from timerd.core.units import DAY, HOUR, MILLISECOND, MINUTE, NEVER, SECOND
 
 MIN_INTERVAL_US = 10 * MILLISECOND
-MAX_INTERVAL_US = 36_525 * DAY
+MAX_INTERVAL_US = HORIZON_US
 MAX_CONCURRENT = 1000
 _LAST_US = 253_402_300_799 * SECOND  # the end of the year 9999, and of protobuf's Timestamp
 
