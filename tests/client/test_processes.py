@@ -144,3 +144,24 @@ next(timers.subscribe("c")).ack()
 """
     assert python(code).wait(PATIENCE) == 0
     assert direct.stats().outcomes["delivered"] == 1
+
+
+SIGNALLED = """
+import signal, sys, threading
+from timerd_client import Client
+
+def interrupt():
+    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "take":
+        pass
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+with Client() as timers:
+    events = timers.subscribe("jobs")
+    threading.Thread(target=interrupt).start()
+    next(events)
+"""
+
+
+def test_a_signal_that_wakes_no_waiting_thread_still_ends_a_loop(python):
+    assert python(SIGNALLED).wait(PATIENCE) == 7

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypedDict, Unpack
 
 from timerd_client._event import Event
-from timerd_client._feed import MAX_HOLD_SECONDS, Feed, Flag, terms
+from timerd_client._feed import MAX_HOLD_SECONDS, SIGNAL_SECONDS, Feed, Flag, terms
 from timerd_client._pipeline import log
 from timerd_client._session import Session, consuming
 from timerd_client._subscription import AsyncFeed
@@ -143,7 +143,8 @@ def _run_threads(feed: Feed, handlers: Handlers, concurrency: int) -> None:
                 target=run, args=(work, end), name="timerd-handler", daemon=True
             ).start()
             ends.append(end)
-        wait(ends)
+        while wait(ends, SIGNAL_SECONDS).not_done:
+            pass
     finally:
         feed.stop()
         wait(ends)

@@ -29,6 +29,8 @@ from timerd_client.v1 import timers_pb2 as pb
 
 MAX_HOLD_SECONDS = 3600
 LEAVE_SECONDS = 5.0
+# A signal that comes just before a wait, or to another thread, is handled only when the wait ends.
+SIGNAL_SECONDS = 0.25
 _SILENT_HEARTBEATS = 3
 _LASTING = (ClientClosed, FailedPrecondition, InvalidArgument, PermissionDenied, Unauthenticated)
 
@@ -108,7 +110,12 @@ class Feed:
     def take(self, timeout: float | None) -> Event | None:
         """The next event; None once stopped. Raises Empty after `timeout`."""
         while not self.stopping:
-            event = self.ready.get(True, timeout)
+            try:
+                event = self.ready.get(True, SIGNAL_SECONDS if timeout is None else timeout)
+            except Empty:
+                if timeout is None:
+                    continue
+                raise
             if event is not None:
                 if event._delivery.start(event._place):
                     return event
