@@ -19,7 +19,8 @@ def drain(queue, now, limit):
 @pytest.mark.parametrize("seed", range(12))
 def test_it_hands_out_what_a_sorted_list_would(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(deadlines, "_SMALL_HEAP", 2)
+        monkeypatch.setattr(deadlines, "_SMALL_QUEUE", 2)
+        monkeypatch.setattr(deadlines, "_LARGE_QUEUE", 20 * seed)
         monkeypatch.setattr(deadlines, "_BUCKET_SIZE", 3)
         monkeypatch.setattr(deadlines, "SLICE", 4)
     random, seqs = Random(seed), itertools.count(1)
@@ -45,7 +46,7 @@ def test_it_hands_out_what_a_sorted_list_would(seed, monkeypatch):
         assert not model or queue.wake_us <= model[0][0]
 
 
-def test_far_entries_are_in_the_heap_before_they_are_due():
+def test_far_entries_leave_the_wheel_before_they_are_due():
     queue, now, due_us = Deadlines(), 0, 3 * 86_400 * 10**6
     for seq in range(5_000):
         queue.add(Entry(due_us, seq, None), now)
@@ -54,6 +55,22 @@ def test_far_entries_are_in_the_heap_before_they_are_due():
         queue.tidy(now)
     assert now < due_us - 10**6
     assert len(queue.pop_due(due_us, 5_000)) == 5_000
+
+
+@pytest.mark.parametrize("count", [1_000, 70_000])
+def test_a_dense_load_comes_out_in_order_and_passes_the_heap_by(count):
+    queue, random = Deadlines(), Random(count)
+    keys = [(random.randrange(3 * 10**6, 10**7), seq) for seq in range(count)]
+    for seq in range(count):
+        queue.add(Entry(10**12, -seq - 1, None), 0)
+    in_heap = len(queue._heap)
+    for key in keys:
+        queue.add(Entry(*key, None), 0)
+    due = []
+    for now in range(0, 10**7 + 1, 10_000):
+        due += drain(queue, now, count)
+        assert len(queue._heap) == in_heap
+    assert due == sorted(keys)
 
 
 def test_cancelled_entries_are_swept_in_slices():

@@ -28,7 +28,8 @@ POLICY = AddressPolicy([])
 
 def shrink_thresholds():
     """So that a few dozen timers reach the wheel, the sweep and compaction in many slices."""
-    deadlines._SMALL_HEAP, deadlines._BUCKET_SIZE, deadlines.SLICE = 2, 3, 4
+    deadlines._SMALL_QUEUE, deadlines._LARGE_QUEUE = 2, 12
+    deadlines._BUCKET_SIZE, deadlines.SLICE = 3, 4
     recovery._SLICE_TIMERS = 5
     compactor._SMALL_BYTES, compactor._ROW_BYTES = 1_000, 1
 

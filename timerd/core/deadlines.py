@@ -1,7 +1,8 @@
-"""A min-heap for exact order, behind a wheel of coarse slots for far deadlines.
+"""A hierarchical wheel for far deadlines; a line and a min-heap for the exact order of near ones.
 
-Near entries that come in order, as a burst does, wait in a line in front of the heap, which keeps
-it small: a pop from a large heap spends most of its time on cache misses.
+A slot that comes near is sorted, and joins the end of the line; so do near entries that come in
+order, as a burst does. Only the rest go into the heap, because a pop from a large heap spends most
+of its time on cache misses.
 
 No call costs more than the limit that it is given, however many entries there are.
 """
@@ -9,6 +10,7 @@ No call costs more than the limit that it is given, however many entries there a
 from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import islice
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -19,18 +21,22 @@ SLICE = 256
 
 # Slots are about 1 s, 34 s, 18 min, ... wide. An entry goes into the widest that is at most
 # half its distance. A slot opens one width before it starts, which leaves that long to move
-# its entries a level down, and in the end into the heap.
-_SHIFT_BY_DISTANCE_BITS = [max(bits - 2, 0) // 5 * 5 for bits in range(65)]
-_NEAR_US = 1 << 21
+# its entries a level down, and in the end into the line.
+_LAST_SHIFT = 20
+_SHIFT_BY_DISTANCE_BITS = [max((bits - 2) // 5 * 5, _LAST_SHIFT) for bits in range(65)]
+# In a large queue the last slots are 33 ms wide, so that each can be sorted in one step.
+_FINE_SHIFT = 15
+_LARGE_QUEUE = 1 << 16
 _SHIFT_MASK = 63
-# A heap this small beats the wheel, whose slots would hold one entry each.
-_SMALL_HEAP = 128
+# For so few the heap beats the wheel, whose slots would hold one entry each.
+_SMALL_QUEUE = 128
 # A slot is a list of buckets so that no dict grows large enough to pause when it resizes.
 # This many entries fill a dict just before it would.
 _BUCKET_SIZE = 1365
 
 _ANY_SEQ = 1 << 128
 _FIRST_KEY, LAST_KEY = (-NEVER, 0), (NEVER, 0)
+_DUE_US, _SEQ = attrgetter("due_us"), attrgetter("seq")
 
 
 class _InHeap(dict[int, Any]):
@@ -70,6 +76,7 @@ class Deadlines(Generic[E]):
         self._line: list[dict[int, E]] = []  # buckets like a slot's, but in order
         self._line_end = _FIRST_KEY
         self._slots: dict[int, list[dict[int, E]]] = {}  # by start | shift
+        self._keys: dict[int, list[int]] = {}  # of the slots: a heap for each shift
         self._fence_us = NEVER  # nothing in the wheel is due before this
         self._opens_us = NEVER
         self._size = 0
@@ -80,21 +87,21 @@ class Deadlines(Generic[E]):
     def add(self, entry: E, now_us: int) -> None:
         self._size += 1
         due_us = entry.due_us
-        distance_us = due_us - now_us
-        small = len(self._heap) < _SMALL_HEAP
-        if distance_us >= _NEAR_US and not small:
-            shift = _SHIFT_BY_DISTANCE_BITS[distance_us.bit_length()]
-            key = due_us >> shift << shift | shift
-            slot = self._slots.get(key)
-            if slot is None:
-                slot = self._slots[key] = [{}]
-                self._note_slot(key)
-        elif not small and (end := (due_us, entry.seq)) > self._line_end:
-            self._line_end = end
-            slot = self._line
-            if not slot:
-                slot.append({})
-        else:
+        slot = None
+        if self._size > _SMALL_QUEUE:
+            if due_us > now_us:
+                shift = _SHIFT_BY_DISTANCE_BITS[(due_us - now_us).bit_length()]
+                if shift == _LAST_SHIFT and self._size > _LARGE_QUEUE:
+                    shift = _FINE_SHIFT
+                key = due_us >> shift << shift | shift
+                if shift > _LAST_SHIFT or key - shift - now_us > 1 << _LAST_SHIFT:
+                    slot = self._slots.get(key) or self._new_slot(key)
+            if slot is None and (end := (due_us, entry.seq)) > self._line_end:
+                self._line_end = end
+                slot = self._line
+                if not slot:
+                    slot.append({})
+        if slot is None:
             entry.place = _IN_HEAP
             heappush(self._heap, entry)
             return
@@ -118,7 +125,7 @@ class Deadlines(Generic[E]):
                 place.clear()  # frees its table
             return
         self._stale += 1
-        if self._stale * 2 > len(self._heap) + _SMALL_HEAP and not self._swept:
+        if self._stale * 2 > len(self._heap) + _SMALL_QUEUE and not self._swept:
             self._swept, self._heap = self._heap, []
 
     def pop_due(
@@ -134,15 +141,19 @@ class Deadlines(Generic[E]):
             self._sweep(limit)
             if self._swept:
                 before = min(before, (self._swept[0].due_us, self._swept[0].seq))
+        before = min(before, (min(now_us + 1, self._fence_us), 0))
+        due: list[E] = []
         if self._line:
-            if self._line_head()[0] <= now_us:
-                for entry in _take_first(self._line, limit):
+            due = self._take_from_line(limit, before, max_seq)
+            if due and heap and (heap[0].due_us, heap[0].seq) < (due[-1].due_us, due[-1].seq):
+                for entry in due:
                     entry.place = _IN_HEAP
                     heappush(heap, entry)
-            before = min(before, self._line_head())
-        last_us, end_seq = min(before, (min(now_us + 1, self._fence_us), 0))
-        due: list[E] = []
-        for _ in range(limit):
+                due = []
+            if heap:
+                before = min(before, self._line_head())
+        last_us, end_seq = before
+        for _ in range(limit - len(due)):
             if not heap:
                 break
             entry = heap[0]
@@ -219,6 +230,7 @@ class Deadlines(Generic[E]):
                 buckets.pop().clear()
                 yield
         self._slots.clear()
+        self._keys.clear()
         for heap in (self._heap, self._swept):
             while heap:
                 del heap[-_BUCKET_SIZE:]
@@ -235,6 +247,26 @@ class Deadlines(Generic[E]):
         self._line_end = _FIRST_KEY
         return LAST_KEY
 
+    def _take_from_line(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
+        line, (last_us, end_seq) = self._line, before
+        taken: list[E] = []
+        while line:
+            bucket, start = line[0], len(taken)
+            for entry in islice(bucket.values(), limit - start):
+                if entry.due_us >= last_us and (entry.due_us > last_us or entry.seq >= end_seq):
+                    break
+                if entry.seq > max_seq:
+                    break
+                entry.place = None
+                taken.append(entry)
+            for entry in taken[start:]:
+                del bucket[entry.seq]
+            if bucket:
+                return taken
+            del line[0]
+        self._line_end = _FIRST_KEY
+        return taken
+
     def _sweep(self, limit: int) -> None:
         for _ in range(min(limit, len(self._swept))):
             entry = heappop(self._swept)
@@ -244,17 +276,43 @@ class Deadlines(Generic[E]):
                 heappush(self._heap, entry)
 
     def _cascade(self, now_us: int) -> None:
-        key = min(key for key in self._slots if _opens_us(key) <= now_us)
-        slot = self._slots[key]
-        entries = _take_first(slot, SLICE)
-        self._size -= len(entries)
-        for entry in entries:
-            self.add(entry, now_us)
+        key = min(keys[0] for keys in self._keys.values() if _opens_us(keys[0]) <= now_us)
+        slot, shift = self._slots[key], key & _SHIFT_MASK
+        if shift > _LAST_SHIFT or not self._join_line(slot):
+            entries = _take_first(slot, SLICE)
+            self._size -= len(entries)
+            for entry in entries:
+                self.add(entry, now_us)
         if not slot:
             del self._slots[key]
+            heappop(self._keys[shift])
+            if not self._keys[shift]:
+                del self._keys[shift]
             self._fence_us = self._opens_us = NEVER
-            for other in self._slots:
-                self._note_slot(other)
+            for keys in self._keys.values():
+                self._note_slot(keys[0])
+
+    def _join_line(self, slot: list[dict[int, E]]) -> bool:
+        """Moves its first bucket there, sorted, unless the line has a later entry."""
+        bucket = slot[0]
+        if not bucket or self._line_end[0] > next(iter(bucket.values())).due_us:
+            return False
+        # Two sorts by a number take a fifth of the time of one by the entries' own order.
+        entries = sorted(bucket.values(), key=_SEQ)
+        entries.sort(key=_DUE_US)
+        if (entries[0].due_us, entries[0].seq) < self._line_end:
+            return False
+        bucket.clear()
+        bucket.update(zip(map(_SEQ, entries), entries, strict=True))
+        self._line.append(slot.pop(0))
+        self._line_end = entries[-1].due_us, entries[-1].seq
+        return True
+
+    def _new_slot(self, key: int) -> list[dict[int, E]]:
+        slot = self._slots[key] = [{}]
+        heappush(self._keys.setdefault(key & _SHIFT_MASK, []), key)
+        self._note_slot(key)
+        return slot
 
     def _note_slot(self, key: int) -> None:
         self._fence_us = min(self._fence_us, key & ~_SHIFT_MASK)
@@ -262,7 +320,7 @@ class Deadlines(Generic[E]):
 
 
 def _opens_us(key: int) -> int:
-    return (key & ~_SHIFT_MASK) - (1 << (key & _SHIFT_MASK))
+    return (key & ~_SHIFT_MASK) - (1 << max(key & _SHIFT_MASK, _LAST_SHIFT))
 
 
 def _take_first(buckets: list[dict[int, E]], limit: int) -> list[E]:
