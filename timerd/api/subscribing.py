@@ -8,9 +8,10 @@ from timerd.api.wire import events as wire
 from timerd.api.wire import times
 from timerd.core import limits
 from timerd.core.errors import Invalid
+from timerd.core.pace import Pace
 from timerd.core.sending import Events
 from timerd.core.units import MILLISECOND, SECOND
-from timerd.delivery.streams import HEARTBEAT_S, PACE_US, Stream
+from timerd.delivery.streams import HEARTBEAT_S, Stream
 from timerd_client.v1 import timers_pb2 as pb
 
 _DEFAULT_IN_FLIGHT = 256
@@ -38,9 +39,8 @@ async def subscribe(
         for message in wire.messages(events, by_column=request.columns):
             await write(message)
 
-    manual = isinstance(call.site.namespaces.alarm.clock, ManualClock)
-    stream = Stream(
-        call.namespace, subscriber, auto_ack=request.auto_ack, pace_us=0 if manual else PACE_US
-    )
+    if not isinstance(call.site.namespaces.alarm.clock, ManualClock):
+        subscriber.pace = Pace(reads_ahead=request.reads_ahead)
+    stream = Stream(call.namespace, subscriber, auto_ack=request.auto_ack)
     call.interrupt = stream.end
     await stream.run(send, lambda: write(heartbeat.SerializeToString()))

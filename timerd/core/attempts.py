@@ -13,7 +13,7 @@ from timerd.core.health import is_unanswered
 from timerd.core.history import Note, Outcome, Report
 from timerd.core.lanes import Lanes
 from timerd.core.outcomes import Again, Failure, Outcomes
-from timerd.core.receivers import Origin, Receiver, Shipment, Subscriber
+from timerd.core.receivers import SHIPMENT_SIZE, Origin, Receiver, Shipment, Subscriber
 from timerd.core.reply import Contact, Reply
 from timerd.core.run import Run
 from timerd.core.timer import Timer
@@ -46,6 +46,10 @@ class Attempts:
         shipment = self._track(receiver, sent_us, timers)
         if isinstance(receiver, Subscriber):
             self._time_out_after(shipment, receiver.ack_timeout_us)
+        if receiver.pace and len(timers) < SHIPMENT_SIZE:
+            rest_us = receiver.pace.sent(self._context.now.steady_us, len(receiver.shipments))
+            if rest_us:
+                self._lanes.rest(receiver, rest_us)
 
     def finish(
         self, receipts: Sequence[str], again: Again | None = None, status: int = 0
@@ -206,24 +210,37 @@ class Attempts:
         """Ends these attempts. What the caller makes of their timers goes into one record."""
         self._timers.gather_updates()
         try:
-            for shipment, held in self._by_shipment(receipts, unknown):
+            groups = self._by_shipment(receipts, unknown)
+            for shipment, held in groups:
                 timers = self._take_from(shipment, held)
+                if not shipment.timers:
+                    self._set_pace(shipment, alone=len(groups) == 1)
                 self._free(shipment.receiver, timers)
                 yield _Released(shipment, held, timers)
         finally:
             self._timers.write_updates()
 
     def _take_from(self, shipment: Shipment, receipts: list[str]) -> list[Timer]:
-        shipments = self._shipments
-        shipment.receiver.silent = False
-        self._lanes.touch(shipment.receiver)
+        shipments, receiver = self._shipments, shipment.receiver
+        receiver.silent = False
+        self._lanes.touch(receiver)
         for receipt in receipts:
             del shipments[receipt]
         timers = list(map(shipment.timers.pop, receipts))
         if not shipment.timers:
             self._context.steady_chores.cancel(shipment.timeout)
-            del shipment.receiver.shipments[shipment]
+            del receiver.shipments[shipment]
         return timers
+
+    def _set_pace(self, answered: Shipment, *, alone: bool) -> None:
+        receiver, now_us = answered.receiver, self._context.now.wall_us
+        if receiver.pace:
+            left = receiver.shipments
+            oldest_age_us = now_us - next(iter(left)).sent_us if left else 0
+            if receiver.pace.answered(
+                now_us - answered.sent_us, oldest_age_us, len(left), alone=alone
+            ):
+                self._lanes.end_rest(receiver)
 
     def _free(self, receiver: Receiver, timers: list[Timer]) -> None:
         receiver.out -= len(timers)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from timerd.core.chores import Wake
 from timerd.core.health import UNREACHABLE_IN_A_ROW, Health
+from timerd.core.pace import Pace
 from timerd.core.timer import Timer
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Receiver:
         self.busy = False  # it cannot take more just now, whatever its limit
         # It let events time out while others could have taken them, and has not answered since.
         self.silent = False
+        self.pace: Pace | None = None
         self.rest: Wake | None = None  # until this has come, it takes no more
         self.lanes: dict[Lane, None] = {}
         self.outbox: list[Timer] = []  # taken for it in this pass

@@ -7,7 +7,7 @@ from timerd.core.context import Context
 from timerd.core.dispatch import dispatch
 from timerd.core.history import Outcome
 from timerd.core.lanes import Lane, Lanes
-from timerd.core.receivers import SHIPMENT_SIZE, Receiver, Subscriber
+from timerd.core.receivers import Receiver, Subscriber
 from timerd.core.run import Run
 from timerd.core.series import Series
 from timerd.core.timer import Timer
@@ -22,10 +22,6 @@ class Events(Struct, gc=False):
     timers: list[Timer]
     ids: list[str]
     receipts: list[str]
-
-    @property
-    def full(self) -> bool:
-        return len(self.timers) == SHIPMENT_SIZE
 
 
 class Sending:

@@ -9,21 +9,15 @@ from timerd.core.sending import Events
 from timerd.namespace import Namespace
 
 HEARTBEAT_S = 5
-# A message costs the subscriber far more than an event does. With less than this between them
-# they queue up inside gRPC, so what falls due meanwhile goes together in the next.
-PACE_US = 500
 
 
 class Stream:
     """Takes no events while it writes: they wait in their lanes, where they can be cancelled."""
 
-    def __init__(
-        self, namespace: Namespace, subscriber: Subscriber, *, auto_ack: bool, pace_us: int
-    ) -> None:
+    def __init__(self, namespace: Namespace, subscriber: Subscriber, *, auto_ack: bool) -> None:
         self._namespace = namespace
         self._subscriber = subscriber
         self._auto_ack = auto_ack
-        self._pace_us = pace_us
         self._loop = asyncio.get_running_loop()
         self._news = asyncio.Event()
         self._events: Events | None = None
@@ -35,11 +29,7 @@ class Stream:
         self._beat()
 
     def put(self, events: Events) -> None:
-        subscriber = self._subscriber
-        # One that is held back by its own limit is paced by its acks already.
-        if self._pace_us and subscriber.room() and not events.full:
-            self._namespace.engine.lanes.rest(subscriber, self._pace_us)
-        subscriber.busy = True
+        self._subscriber.busy = True
         self._events = events
         self._news.set()
 

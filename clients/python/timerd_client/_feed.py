@@ -61,6 +61,7 @@ def terms(
         max_in_flight=max_in_flight or usual_in_flight,
         ack_timeout=ack_timeout,
         columns=True,
+        reads_ahead=True,
     )
     if max_in_flight == 0:
         raise InvalidArgument("max_in_flight must be at least 1")

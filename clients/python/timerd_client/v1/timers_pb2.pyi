@@ -193,18 +193,20 @@ class RescheduleResponse(_message.Message):
     def __init__(self, deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SubscribeRequest(_message.Message):
-    __slots__ = ("callbacks", "max_in_flight", "ack_timeout", "auto_ack", "columns")
+    __slots__ = ("callbacks", "max_in_flight", "ack_timeout", "auto_ack", "columns", "reads_ahead")
     CALLBACKS_FIELD_NUMBER: _ClassVar[int]
     MAX_IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
     ACK_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     AUTO_ACK_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    READS_AHEAD_FIELD_NUMBER: _ClassVar[int]
     callbacks: _containers.RepeatedScalarFieldContainer[str]
     max_in_flight: int
     ack_timeout: _duration_pb2.Duration
     auto_ack: bool
     columns: bool
-    def __init__(self, callbacks: _Optional[_Iterable[str]] = ..., max_in_flight: _Optional[int] = ..., ack_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., auto_ack: bool = ..., columns: bool = ...) -> None: ...
+    reads_ahead: bool
+    def __init__(self, callbacks: _Optional[_Iterable[str]] = ..., max_in_flight: _Optional[int] = ..., ack_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., auto_ack: bool = ..., columns: bool = ..., reads_ahead: bool = ...) -> None: ...
 
 class SubscribeResponse(_message.Message):
     __slots__ = ("events", "columns", "subscription_id", "max_in_flight", "ack_timeout", "heartbeat")
