@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
+from inspect import iscoroutinefunction
 from typing import Any
 
 from timerd.api import looking, operations, steering, subscribing, transfer
@@ -29,6 +31,11 @@ class Rpc:
     handler: Callable[..., Any]
     request_type: Any
     response_type: Any
+
+    @cached_property
+    def sliced(self) -> bool:
+        """Whether its handler lets other work have a turn."""
+        return iscoroutinefunction(self.handler)
 
     @property
     def unary(self) -> bool:

@@ -1,7 +1,6 @@
 """Carries out a call, whichever way it came: access, namespace, handler, commit, reply."""
 
 import asyncio
-import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -72,11 +71,11 @@ class Service:
             call = await self._enter(rpc, caller)
             if rpc.kind is Kind.READ:
                 response = rpc.handler(call, request)
-                response = await response if inspect.isawaitable(response) else response
+                response = await response if rpc.sliced else response
                 outcome = response.SerializeToString()
             elif trouble := self._store_trouble(call, request):
                 return self.refuse(trouble), None
-            elif inspect.iscoroutinefunction(rpc.handler):
+            elif rpc.sliced:
                 outcome = await self._long_change(rpc, call, request)
             else:
                 outcome = apply_once(call, rpc.handler, request)

@@ -59,32 +59,36 @@ class Attempts:
             growth = len(again.payload) * len(receipts) - self._payload_bytes(receipts)
             context.commons.budget.require(growth)
         late: list[str] = []
+        timers: list[Timer] = []
         for released in self._release(receipts, late):
-            timers = released.timers
+            timers += released.timers
             report = context.report(Outcome.DELIVERED, released.shipment.sent_us)
             report.status = status
             context.commons.history.notes.extend(_notes(report, released))
-            context.tally.count_outcome(Outcome.DELIVERED, len(timers))
-            if others := timers if again else self._timers.end_plain(timers):
+        context.tally.count_outcome(Outcome.DELIVERED, len(timers))
+        if others := timers if again else self._timers.end_plain(timers):
+            with self._timers.updating():
                 self._outcomes.finish(others, again)
         return [receipt for receipt in late if not self._finish_late(receipt, again)]
 
     def fail(self, receipts: Sequence[str], failure: Failure) -> list[str]:
         stale: list[str] = []
         failure = replace(failure, error=failure.error[: limits.ERROR_CHARACTERS])
-        for released in self._release(receipts, stale):
-            for timer in released.timers:
-                self._outcomes.fail(timer, released.shipment.sent_us, failure)
+        with self._timers.updating():
+            for released in self._release(receipts, stale):
+                for timer in released.timers:
+                    self._outcomes.fail(timer, released.shipment.sent_us, failure)
         return stale
 
     def hand_back(self, receipts: Sequence[str]) -> list[str]:
         stale: list[str] = []
-        for released in self._release(receipts, stale):
-            report = self._context.report(Outcome.HANDED_BACK, released.shipment.sent_us)
-            self._context.commons.history.notes.extend(_notes(report, released))
-            self._context.tally.count_outcome(Outcome.HANDED_BACK, len(released.timers))
-            for timer in released.timers:
-                self._outcomes.put_back(timer)
+        with self._timers.updating():
+            for released in self._release(receipts, stale):
+                report = self._context.report(Outcome.HANDED_BACK, released.shipment.sent_us)
+                self._context.commons.history.notes.extend(_notes(report, released))
+                self._context.tally.count_outcome(Outcome.HANDED_BACK, len(released.timers))
+                for timer in released.timers:
+                    self._outcomes.put_back(timer)
         return stale
 
     def extend(self, receipts: Sequence[str], duration_us: int) -> list[str]:
@@ -138,8 +142,8 @@ class Attempts:
             if shipment.timeout:
                 left_us = shipment.timeout.due_us - self._context.now.steady_us
                 wait_us = max(0, min(delay_us, left_us))
-            for released in self._release(list(shipment.timers), []):
-                for timer in released.timers:
+            with self._timers.updating():
+                for timer in self._release_all(shipment):
                     self._outcomes.put_off(timer, wait_us)
             yield
 
@@ -183,11 +187,11 @@ class Attempts:
         return _FAILURE_WORK * len(receipts)
 
     def _lose(self, shipment: Shipment, culprit: Timer | None, by_daemon: bool) -> int:
-        count = len(shipment.timers)
-        for released in self._release(list(shipment.timers), []):
-            for timer in released.timers:
+        timers = self._release_all(shipment)
+        with self._timers.updating():
+            for timer in timers:
                 self._outcomes.lose(timer, shipment.sent_us, timer is culprit, by_daemon)
-        return _FAILURE_WORK * count
+        return _FAILURE_WORK * len(timers)
 
     def _track(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> Shipment:
         shipment = Shipment(receiver, sent_us, timers)
@@ -207,18 +211,17 @@ class Attempts:
         return groups
 
     def _release(self, receipts: Sequence[str], unknown: list[str]) -> Iterator[_Released]:
-        """Ends these attempts. What the caller makes of their timers goes into one record."""
-        self._timers.gather_updates()
-        try:
-            groups = self._by_shipment(receipts, unknown)
-            for shipment, held in groups:
-                timers = self._take_from(shipment, held)
-                if not shipment.timers:
-                    self._set_pace(shipment, alone=len(groups) == 1)
-                self._free(shipment.receiver, timers)
-                yield _Released(shipment, held, timers)
-        finally:
-            self._timers.write_updates()
+        """Ends these attempts, and leaves their timers to the caller."""
+        groups = self._by_shipment(receipts, unknown)
+        for shipment, held in groups:
+            timers = self._take_from(shipment, held)
+            if not shipment.timers:
+                self._set_pace(shipment, alone=len(groups) == 1)
+            self._free(shipment.receiver, timers)
+            yield _Released(shipment, held, timers)
+
+    def _release_all(self, shipment: Shipment) -> list[Timer]:
+        return [t for each in self._release(list(shipment.timers), []) for t in each.timers]
 
     def _take_from(self, shipment: Shipment, receipts: list[str]) -> list[Timer]:
         shipments, receiver = self._shipments, shipment.receiver

@@ -7,11 +7,16 @@ H = TypeVar("H", bound=Hashable)
 T = TypeVar("T")
 
 
+def is_uniform(column: Sequence[object]) -> bool:
+    """Takes next to no time if all its rows are one object, as they mostly are."""
+    return not column or (column[0] == column[-1] and column.count(column[0]) == len(column))
+
+
 def distinct(column: list[H]) -> tuple[list[H], list[int]]:
     """The indexes are left out if there is only one value."""
+    if is_uniform(column):
+        return column[:1], []
     values = list(dict.fromkeys(column))
-    if len(values) == 1:
-        return values, []
     places = {value: place for place, value in enumerate(values)}
     return values, [places[value] for value in column]
 

@@ -85,13 +85,13 @@ class Deadlines(Generic[E]):
         return self._size
 
     def add(self, entry: E, now_us: int) -> None:
-        self._size += 1
+        size = self._size = self._size + 1
         due_us = entry.due_us
         slot = None
-        if self._size > _SMALL_QUEUE:
+        if size > _SMALL_QUEUE:
             if due_us > now_us:
                 shift = _SHIFT_BY_DISTANCE_BITS[(due_us - now_us).bit_length()]
-                if shift == _LAST_SHIFT and self._size > _LARGE_QUEUE:
+                if shift == _LAST_SHIFT and size > _LARGE_QUEUE:
                     shift = _FINE_SHIFT
                 key = due_us >> shift << shift | shift
                 if shift > _LAST_SHIFT or key - shift - now_us > 1 << _LAST_SHIFT:

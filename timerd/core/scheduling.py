@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from itertools import repeat
+from itertools import cycle, repeat
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from timerd.core import limits
 from timerd.core.callbacks import Callbacks
+from timerd.core.columns import is_uniform
 from timerd.core.context import Context
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.history import Outcome
@@ -93,7 +94,8 @@ class Scheduling:
             prefix = f"{context.log.event_id(first_seq)}_"
             ids = [timer_id or f"{prefix}{row}" for row, timer_id in enumerate(ids)]
         errors = limits.check_rows(ids, deadlines_us, payloads, now_us)
-        specs = [order.spec if isinstance(order, Order) else None for order in orders]
+        kinds = orders[:1] if is_uniform(orders) else orders
+        specs = [order.spec if isinstance(order, Order) else None for order in kinds]
         if not (deadlines_us and all(specs)):
             for row, order in enumerate(orders):
                 if isinstance(order, Refusal):
@@ -108,7 +110,7 @@ class Scheduling:
             repeat(None),
             ids,
             payloads or repeat(b""),
-            specs,
+            cycle(specs),
             repeat(None),
             repeat(now_us),
         )

@@ -1,6 +1,7 @@
 """The live timers of a namespace. Keeps each one's id, place in its lane and weight in step."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec.structs import replace
@@ -68,10 +69,13 @@ class Timers:
                 plain = plain and lanes.has_room(spec.lane)
                 queue = lanes.get(spec.lane).queue.add if plain else None
             timer_id = timer.id
-            shard = shards[hash(timer_id) & SHARD_MASK]
             more = weight + base + len(timer_id) + len(timer.payload)
-            if queue and more <= limit and timer_id not in shard and timer.progress is None:
-                shard[timer_id] = timer
+            if (
+                queue
+                and more <= limit
+                and timer.progress is None
+                and shards[hash(timer_id) & SHARD_MASK].setdefault(timer_id, timer) is timer
+            ):
                 queue(timer, now_us)
                 weight = more
             else:
@@ -140,14 +144,16 @@ class Timers:
         else:
             self._updated[timer.id] = timer
 
-    def gather_updates(self) -> None:
-        """Until `write_updates`, so that a series of many runs is not written out for each."""
-        self._updated = {}
-
-    def write_updates(self) -> None:
-        updated, self._updated = self._updated, None
-        if current := updated and [t for t in updated.values() if self.get(t.id) is t]:
-            self._context.log.write(Moved.of(current))
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        """Writes all updates in one record, so that a series is not written out for each run."""
+        updated = self._updated = {}
+        try:
+            yield
+        finally:
+            self._updated = None
+            if current := [timer for timer in updated.values() if self.get(timer.id) is timer]:
+                self._context.log.write(Moved.of(current))
 
     def set_paused(self, timer: Timer, paused: bool) -> None:
         progress = timer.progress if isinstance(timer.progress, Series) else self.run_of(timer)

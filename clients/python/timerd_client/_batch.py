@@ -1,11 +1,11 @@
 """One Pipeline message: gathers operations in order, and reads its reply. No I/O."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, groupby
 from typing import Any, Protocol
 
-from timerd_client._rows import CANCEL, Layout, Row
+from timerd_client._rows import CANCEL, Layout, Row, Shape
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
 from timerd_client.errors import TimerdError, from_status
 from timerd_client.v1 import timers_pb2 as pb
@@ -32,6 +32,8 @@ class Batch:
 
     __slots__ = (
         "_columns",
+        "_mixed",
+        "_shape",
         "acks",
         "bulk",
         "count",
@@ -55,6 +57,8 @@ class Batch:
         self.receipts_copied = False
         self.acks: list[pb.AckRequest] = []  # all other answers to events
         self.rows: list[Row] = []
+        self._shape: Shape | None = None  # of the last row
+        self._mixed = False  # the rows have more than one
         self.count = self.size = 0
         # The driver's: who waits for each row, or for all of a bulk batch, and on which loop.
         self.waiters: list[Any] = []
@@ -71,11 +75,11 @@ class Batch:
 
     def add(self, row: Row) -> bool:
         """Says whether there is room for more."""
-        rows = self.rows
         shape, id, _, payload = row
-        if not rows or rows[-1][0] is not shape:
+        if shape is not self._shape:
+            self._shape, self._mixed = shape, bool(self.rows)
             self.size += shape.size
-        rows.append(row)
+        self.rows.append(row)
         # A character can take four bytes, which the gap between full and too big absorbs.
         self.size = size = self.size + len(id) + len(payload) + _ROW_BYTES
         self.count = count = self.count + shape.work
@@ -101,8 +105,9 @@ class Batch:
             operations.add().ack.receipts.extend(self.receipts)
         for ack in self.acks:
             operations.add(ack=ack)
-        for layout, rows in groupby(self.rows, lambda row: row[0].layout):
+        for rows in self._by_layout():
             shapes, ids, times_us, payloads = zip(*rows, strict=True)
+            layout = shapes[0].layout
             columns = getattr(operations.add(), layout.operation)
             columns.ids.extend(ids)
             if layout.column:
@@ -110,7 +115,8 @@ class Batch:
             if any(payloads):
                 columns.payloads.extend(payloads)
             if shapes[0].shared is not None:
-                places = {shape: place for place, shape in enumerate(dict.fromkeys(shapes))}
+                kinds = dict.fromkeys(shapes if self._mixed else shapes[:1])
+                places = {shape: place for place, shape in enumerate(kinds)}
                 columns.shared.extend([shape.shared for shape in places])
                 if len(places) > 1:
                     columns.shared_indexes.extend(list(map(places.__getitem__, shapes)))
@@ -119,6 +125,11 @@ class Batch:
             request.request_id = new_request_id()
         self.data = request.SerializeToString()
         return self.data
+
+    def _by_layout(self) -> Iterable[Iterable[Row]]:
+        if not self._mixed:
+            return [self.rows] if self.rows else []
+        return (rows for _, rows in groupby(self.rows, lambda row: row[0].layout))
 
     def ack_errors(self) -> list[str]:
         """Why the daemon refused answers to events."""

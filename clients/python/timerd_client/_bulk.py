@@ -57,29 +57,26 @@ class Bulk:
     def __init__(self) -> None:
         self.fatal: TimerdError | None = None  # a whole message failed: read no further
         self._batch = Batch()
-        self._count = 0
-        self._positions: list[int] = []  # in the input, of each row of the open batch
-        self._positions_of: dict[Batch, list[int]] = {}
+        self._count = 0  # of the input, before the open batch
+        self._left_out: set[int] = set()  # the positions there of what got into no batch
+        self._refused = 0  # since the open batch began
+        self._spans: dict[Batch, range] = {}
         self._scheduled = ScheduledMany()
         self._failures: list[Failure] = []
 
     def add(self, timers: Iterable[NewTimer]) -> Iterator[Batch]:
         """Yields each batch that fills up."""
         for timer in timers:
-            position = self._count
-            self._count = position + 1
             if not isinstance(timer, NewTimer):
-                error = InvalidArgument(f"expected a NewTimer, not {type(timer).__name__}")
-                self._failures.append(Failure(position, "", error))
+                self._refuse("", InvalidArgument(f"expected a NewTimer, not {type(timer).__name__}"))
                 continue
             try:
                 row = schedule_row(
                     timer.target, timer.after, timer.at, timer.id, timer.payload, timer.options
                 )
             except InvalidArgument as error:
-                self._failures.append(Failure(position, timer.id or "", error.with_traceback(None)))
+                self._refuse(timer.id or "", error.with_traceback(None))
                 continue
-            self._positions.append(position)
             if not self._batch.add(row):
                 yield from self.rest()
                 if self.fatal:
@@ -87,16 +84,18 @@ class Bulk:
 
     def rest(self) -> Iterator[Batch]:
         """Yields the batch that is not full, if there is one."""
-        if self._positions:
-            batch, self._batch = self._batch, Batch()
-            self._positions_of[batch], self._positions = self._positions, []
+        batch, span = self._batch, range(self._count, self._position())
+        self._batch, self._count, self._refused = Batch(), span.stop, 0
+        if batch.rows:
+            self._spans[batch] = span
             yield batch
 
     def settle(self, batch: Batch) -> None:
-        positions = self._positions_of.pop(batch)
+        span = self._spans.pop(batch)
         self.fatal = self.fatal or batch.error
         ids, deadlines_us, outcomes, errors = batch.columns()
         if errors:
+            positions = [position for position in span if position not in self._left_out]
             self._failures += (Failure(positions[n], ids[n], error) for n, error in errors.items())
             ids = list(compress(ids, outcomes))
             deadlines_us = list(compress(deadlines_us, outcomes))
@@ -119,3 +118,13 @@ class Bulk:
         if len(failures) > len(named):
             named.append("the rest are in .failures")
         raise ScheduleManyError(f"{text}: {'; '.join(named)}", failures, self._scheduled)
+
+    def _position(self) -> int:
+        """That of the next timer in the input."""
+        return self._count + len(self._batch.rows) + self._refused
+
+    def _refuse(self, id: str, error: InvalidArgument) -> None:
+        position = self._position()
+        self._failures.append(Failure(position, id, error))
+        self._left_out.add(position)
+        self._refused += 1

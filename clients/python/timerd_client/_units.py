@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from math import ceil
 
 from timerd_client.errors import InvalidArgument
 
@@ -9,21 +10,19 @@ Duration = float | timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_LONGEST_SECONDS = 315_576_000_000  # what a protobuf Duration can hold
+_LONGEST_SECONDS = 315_576_000_000.0  # what a protobuf Duration can hold
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def duration_us(name: str, value: Duration) -> int:
     """Rounds up, so that nothing is early."""
     try:
-        if type(value) is int and abs(value) < _LONGEST_SECONDS:
-            return value * 1_000_000
-        if isinstance(value, timedelta):
-            if abs(value.days) < _LONGEST_SECONDS // 86_400:
-                return value // _MICROSECOND
-        elif abs(value) < _LONGEST_SECONDS:
-            # By way of nanoseconds, or the float error in 1.1 s would round up to 1,100,001.
-            return (round(value * 1_000_000_000) + 999) // 1000
+        if type(value) is float or not isinstance(value, timedelta):
+            if -_LONGEST_SECONDS < value < _LONGEST_SECONDS:
+                # Less half a nanosecond, or the float error in 1.1 s would give 1,100,001.
+                return ceil(float(value) * 1e6 - 0.0005)
+        elif abs(value.days) < _LONGEST_SECONDS // 86_400:
+            return value // _MICROSECOND
     except TypeError:
         raise InvalidArgument(
             f"{name} must be seconds or a timedelta, not {type(value).__name__}"
