@@ -36,7 +36,7 @@ _BUCKET_SIZE = 1365
 
 _ANY_SEQ = 1 << 128
 _FIRST_KEY, LAST_KEY = (-NEVER, 0), (NEVER, 0)
-_DUE_US, _SEQ = attrgetter("due_us"), attrgetter("seq")
+_DUE_US, _SEQ, _KEY = attrgetter("due_us"), attrgetter("seq"), attrgetter("due_us", "seq")
 
 
 class _InHeap(dict[int, Any]):
@@ -136,38 +136,20 @@ class Deadlines(Generic[E]):
         Stops at the first whose `(due_us, seq)` is not below `before`, or whose `seq` is above
         `max_seq`.
         """
-        heap = self._heap
         if self._swept:
             self._sweep(limit)
             if self._swept:
-                before = min(before, (self._swept[0].due_us, self._swept[0].seq))
+                before = min(before, _KEY(self._swept[0]))
         before = min(before, (min(now_us + 1, self._fence_us), 0))
-        due: list[E] = []
-        if self._line:
-            due = self._take_from_line(limit, before, max_seq)
-            if due and heap and (heap[0].due_us, heap[0].seq) < (due[-1].due_us, due[-1].seq):
-                for entry in due:
+        due = self._take_from_heap(limit, before, max_seq)
+        if self._line and (run := self._take_from_line(limit - len(due), before, max_seq)):
+            heap = self._heap
+            if heap and _KEY(heap[0]) < _KEY(run[-1]):  # then the heap has to merge them
+                for entry in run:
                     entry.place = _IN_HEAP
                     heappush(heap, entry)
-                due = []
-            if heap:
-                before = min(before, self._line_head())
-        last_us, end_seq = before
-        for _ in range(limit - len(due)):
-            if not heap:
-                break
-            entry = heap[0]
-            if entry.place is None:
-                heappop(heap)
-                self._stale -= 1
-                continue
-            if entry.due_us >= last_us and (entry.due_us > last_us or entry.seq >= end_seq):
-                break
-            if entry.seq > max_seq:
-                break
-            heappop(heap)
-            entry.place = None
-            due.append(entry)
+                run = self._take_from_heap(len(run), before, max_seq)
+            due += run
         self._size -= len(due)
         return due
 
@@ -179,8 +161,7 @@ class Deadlines(Generic[E]):
             if entry.due_us < head[0]:
                 head = (entry.due_us, entry.seq)
         if self._swept:
-            entry = self._swept[0]
-            head = min(head, (entry.due_us, entry.seq))
+            head = min(head, _KEY(self._swept[0]))
         return min(head, self._line_head()) if self._line else head
 
     @property
@@ -247,6 +228,27 @@ class Deadlines(Generic[E]):
         self._line_end = _FIRST_KEY
         return LAST_KEY
 
+    def _take_from_heap(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
+        heap = self._heap
+        last_us, end_seq = min(before, self._line_head()) if heap and self._line else before
+        taken: list[E] = []
+        for _ in range(limit):
+            if not heap:
+                break
+            entry = heap[0]
+            if entry.place is None:
+                heappop(heap)
+                self._stale -= 1
+                continue
+            if entry.due_us >= last_us and (entry.due_us > last_us or entry.seq >= end_seq):
+                break
+            if entry.seq > max_seq:
+                break
+            heappop(heap)
+            entry.place = None
+            taken.append(entry)
+        return taken
+
     def _take_from_line(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
         line, (last_us, end_seq) = self._line, before
         taken: list[E] = []
@@ -300,12 +302,12 @@ class Deadlines(Generic[E]):
         # Two sorts by a number take a fifth of the time of one by the entries' own order.
         entries = sorted(bucket.values(), key=_SEQ)
         entries.sort(key=_DUE_US)
-        if (entries[0].due_us, entries[0].seq) < self._line_end:
+        if _KEY(entries[0]) < self._line_end:
             return False
         bucket.clear()
         bucket.update(zip(map(_SEQ, entries), entries, strict=True))
         self._line.append(slot.pop(0))
-        self._line_end = entries[-1].due_us, entries[-1].seq
+        self._line_end = _KEY(entries[-1])
         return True
 
     def _new_slot(self, key: int) -> list[dict[int, E]]:
