@@ -204,7 +204,7 @@ class HierarchicalWheel(HashedWheel):
 
 
 class Timerd(Queue):
-    """A hierarchical wheel before a sorted line and a heap, tidied a slice at a time as the daemon does."""
+    """A hierarchical wheel, a sorted line and a heap, tidied in slices as the daemon does."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from tests.core.rig import Rig, ids, us
+from timerd.core.receivers import Receiver
 from timerd.core.records import Callback
 from timerd.core.reply import Contact, Reply
 from timerd.core.retry import UNLIMITED, RetryPolicy
@@ -122,6 +123,23 @@ def test_idle_subscribers_take_turns(rig):
         rig.ack(event)
         served.append(event.receiver)
     assert served == subscribers * 2
+
+
+@pytest.mark.parametrize("backlog", [0, 1_000])
+def test_an_event_costs_no_look_at_each_of_a_thousand_subscribers(rig, monkeypatch, backlog):
+    subscribers = [rig.subscribe(limit=1) for _ in range(1_000)]
+    for n in range(backlog + 1):
+        rig.schedule(f"old-{n}", 0)
+    held = rig.fire()
+    looks, room = [], Receiver.room
+    monkeypatch.setattr(Receiver, "room", lambda self: looks.append(self) or room(self))
+    for n in range(999):
+        rig.schedule(f"new-{n}", 0)
+        rig.ack(held[n])
+        held += rig.fire()
+    assert len(held) == 999 + max(backlog, 1)
+    assert [event.receiver for event in held[:1_000]] == subscribers
+    assert len(looks) < 20 * len(held)
 
 
 def test_a_subscriber_that_never_answers_stops_getting_its_share(rig):

@@ -11,7 +11,7 @@ from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
-from timerd.core import deadlines, recovery
+from timerd.core import deadlines, dispatch, recovery
 from timerd.core.context import Commons
 from timerd.core.errors import Code, Refusal
 from timerd.delivery.addresses import AddressPolicy
@@ -29,6 +29,7 @@ POLICY = AddressPolicy([])
 def shrink_thresholds():
     """So that a few dozen timers reach the wheel, the sweep and compaction in many slices."""
     deadlines._SMALL_QUEUE, deadlines._LARGE_QUEUE = 2, 12
+    dispatch._FEW = 1
     deadlines._BUCKET_SIZE, deadlines.SLICE = 3, 4
     recovery._SLICE_TIMERS = 5
     compactor._SMALL_BYTES, compactor._ROW_BYTES = 1_000, 1

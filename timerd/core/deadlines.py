@@ -35,7 +35,7 @@ _SMALL_QUEUE = 128
 _BUCKET_SIZE = 1365
 
 _ANY_SEQ = 1 << 128
-_FIRST_KEY, LAST_KEY = (-NEVER, 0), (NEVER, 0)
+FIRST_KEY, LAST_KEY = (-NEVER, 0), (NEVER, 0)
 _DUE_US, _SEQ, _KEY = attrgetter("due_us"), attrgetter("seq"), attrgetter("due_us", "seq")
 
 
@@ -74,7 +74,7 @@ class Deadlines(Generic[E]):
         self._swept: list[E] = []  # a former heap, mostly stale, that is being emptied
         self._stale = 0  # in both heaps
         self._line: list[dict[int, E]] = []  # buckets like a slot's, but in order
-        self._line_end = _FIRST_KEY
+        self._line_end = FIRST_KEY
         self._slots: dict[int, list[dict[int, E]]] = {}  # by start | shift
         self._keys: dict[int, list[int]] = {}  # of the slots: a heap for each shift
         self._fence_us = NEVER  # nothing in the wheel is due before this
@@ -225,7 +225,7 @@ class Deadlines(Generic[E]):
             for entry in line[0].values():
                 return entry.due_us, entry.seq
             del line[0]
-        self._line_end = _FIRST_KEY
+        self._line_end = FIRST_KEY
         return LAST_KEY
 
     def _take_from_heap(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
@@ -266,7 +266,7 @@ class Deadlines(Generic[E]):
             if bucket:
                 return taken
             del line[0]
-        self._line_end = _FIRST_KEY
+        self._line_end = FIRST_KEY
         return taken
 
     def _sweep(self, limit: int) -> None:

@@ -1,6 +1,6 @@
 """One pass over the agenda: who gets which of the due timers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heapreplace
 
 from timerd.core.context import Context
@@ -13,6 +13,8 @@ from timerd.core.units import NEVER
 _PASS_WORK = 2 * SHIPMENT_SIZE  # in timers
 _TURN_WORK = 8
 _LARGEST_SHARE = 64
+# None is less loaded than an idle receiver, so a few events need no look at all the others.
+_FEW = 16
 
 # Turns timers that were taken from a lane into those to send.
 Admit = Callable[[Lane, list[Timer]], list[Timer]]
@@ -23,25 +25,29 @@ def dispatch(context: Context, lanes: Lanes, admit: Admit) -> list[Receiver]:
     served: dict[Receiver, None] = {}
     set_aside: list[Lane] = []
     held: list[Receiver] = []
+    crowded: set[Lane] = set()
     work = 0
     while work < _PASS_WORK and (lane := lanes.next_due()):
         work += _TURN_WORK
         if not lane.open:
             continue
-        takers = [(room, receiver) for receiver in lane.receivers if (room := receiver.room())]
+        takers = _takers(lanes.listeners(lane), few=lane not in crowded)
         if not takers:
             lanes.park(lane)
             lanes.touch(lane)
             continue
         taken, stuck = _serve(context, lanes, lane, takers, admit, served)
         work += taken
+        if taken >= _FEW:
+            crowded.add(lane)
         if stuck or taken == SHIPMENT_SIZE:
             # The other lanes get their turn first. Those that share a receiver with this one
             # must wait with it, or their later timers would overtake.
             set_aside.append(lane)
-            for _, receiver in takers:
-                receiver.busy = True
-                held.append(receiver)
+            for receiver in lane.listeners:
+                if not receiver.busy:
+                    receiver.busy = True
+                    held.append(receiver)
         else:
             lanes.touch(lane)
     for receiver in held:
@@ -50,6 +56,19 @@ def dispatch(context: Context, lanes: Lanes, admit: Admit) -> list[Receiver]:
     for lane in set_aside:
         lanes.touch(lane)
     return list(served)
+
+
+def _takers(receivers: Iterable[Receiver], *, few: bool) -> list[tuple[int, Receiver]]:
+    """Each with its room."""
+    takers, idle = [], []
+    for receiver in receivers:
+        if room := receiver.room():
+            takers.append((room, receiver))
+            if few and not receiver.out:
+                idle.append((1, receiver))
+                if len(idle) == _FEW:
+                    return idle
+    return takers
 
 
 def _serve(
@@ -72,7 +91,8 @@ def _serve(
         lanes.rest(lane, rest_us)
     if timers:
         backlog = len(queue) if len(due) == SHIPMENT_SIZE else 0
-        _share(timers, takers, backlog, served)
+        for receiver in _share(timers, takers, backlog):
+            served[receiver] = lane.listeners[receiver] = lane.listeners.pop(receiver)
     if due or room <= 0:
         return len(due), False
     head = queue.head()
@@ -85,11 +105,8 @@ def _serve(
 
 
 def _share(
-    timers: list[Timer],
-    takers: list[tuple[int, Receiver]],
-    backlog: int,
-    served: dict[Receiver, None],
-) -> None:
+    timers: list[Timer], takers: list[tuple[int, Receiver]], backlog: int
+) -> Iterator[Receiver]:
     """The least loaded gets the next; under a long backlog the next few, as messages are dear."""
     alone = len(takers) == 1
     share = len(timers) if alone else min(max(1, backlog // len(takers)), _LARGEST_SHARE)
@@ -103,7 +120,7 @@ def _share(
         start += len(part)
         receiver.outbox += part
         receiver.out += len(part)
-        served[receiver] = None
+        yield receiver
         if room > len(part):
             heapreplace(loads, (receiver.out, NEVER, turn, room - len(part), receiver))
         else:

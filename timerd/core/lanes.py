@@ -5,14 +5,14 @@ with its receivers and leaves the agenda, so it costs the other lanes nothing.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from heapq import heapify, heappop, heappush
 
 from timerd.core import limits
 from timerd.core.chores import Wake
 from timerd.core.context import Context
-from timerd.core.deadlines import LAST_KEY, SLICE, Deadlines
+from timerd.core.deadlines import FIRST_KEY, LAST_KEY, SLICE, Deadlines
 from timerd.core.errors import Code, Refusal
 from timerd.core.health import UNANSWERED_IN_A_ROW, Health
 from timerd.core.receivers import Key, Origin, Receiver
@@ -28,13 +28,20 @@ _TURN_BITS = 32
 _RATE_SLACK_US = 10 * MILLISECOND
 
 
+def is_origin(lane: str) -> bool:
+    return "://" in lane
+
+
 class Lane:
     def __init__(self, name: str) -> None:
         self.name = name
         self.queue: Deadlines[Timer] = Deadlines()
         self.callback = Callback(name)
-        self.subscribers: list[Receiver] = []
+        self.subscribers: dict[Receiver, None] = {}
         self.origin: Origin | None = None
+        # The receivers that it is not parked with. Those that it served last come last.
+        self.listeners: dict[Receiver, None] = {}
+        self.latest_parking = FIRST_KEY
         self.limit = NEVER
         self.health = Health(UNANSWERED_IN_A_ROW)
         self.out = 0
@@ -48,10 +55,10 @@ class Lane:
 
     @property
     def is_origin(self) -> bool:
-        return "://" in self.name
+        return is_origin(self.name)
 
     @property
-    def receivers(self) -> list[Receiver]:
+    def receivers(self) -> Collection[Receiver]:
         return [self.origin] if self.origin else self.subscribers
 
     @property
@@ -69,6 +76,10 @@ class Lane:
             or self.callback.registered
             or self.callback.paused
         )
+
+    def listen_to_all(self) -> None:
+        self.listeners = dict.fromkeys(self.receivers)
+        self.latest_parking = FIRST_KEY
 
     def start_afresh(self) -> None:
         self.health = Health(UNANSWERED_IN_A_ROW)
@@ -144,13 +155,16 @@ class Lanes:
 
     def attach(self, subscriber: Receiver, name: str) -> None:
         lane = self.get(name)
-        lane.subscribers.append(subscriber)
+        lane.subscribers[subscriber] = None
+        if not lane.origin:
+            lane.listeners[subscriber] = None
         lane.parked = None
         subscriber.lanes[lane] = None
 
     def detach(self, subscriber: Receiver) -> None:
         for lane in subscriber.lanes:
-            lane.subscribers.remove(subscriber)
+            del lane.subscribers[subscriber]
+            lane.listeners.pop(subscriber, None)
             lane.parked = None
             self.touch(lane)
         subscriber.lanes.clear()
@@ -179,17 +193,25 @@ class Lanes:
         lane.awaited_seq = seq
         self._awaiting[lane] = None
 
+    def listeners(self, lane: Lane) -> Iterable[Receiver]:
+        """Any other receiver that gets room has its own turn no later than the lane's."""
+        if lane.latest_parking != FIRST_KEY and lane.queue.head() < lane.latest_parking:
+            lane.listen_to_all()
+        return lane.listeners
+
     def park(self, lane: Lane) -> None:
-        key = lane.parked = lane.queue.head()
+        """With its listeners, of which none has room."""
+        key = lane.parked = lane.latest_parking = lane.queue.head()
         self._turn += 1
-        for receiver in lane.receivers:
+        for receiver in lane.listeners:
             if key < receiver.parked_keys.get(lane, LAST_KEY):
                 receiver.parked_keys[lane] = key
-                heappush(receiver.parked, (key, lane.name, self._turn, lane))
+                heappush(receiver.parked, (key, self._turn, lane))
                 if len(receiver.parked) > 2 * len(receiver.parked_keys) + 16:
                     current = receiver.parked_keys
-                    receiver.parked = [p for p in receiver.parked if current.get(p[3]) == p[0]]
+                    receiver.parked = [p for p in receiver.parked if current.get(p[2]) == p[0]]
                     heapify(receiver.parked)
+        lane.listeners.clear()
 
     def next_due(self) -> Lane | None:
         """Takes the lane with the earliest due timer off the agenda. Touch it to put it back."""
@@ -290,9 +312,11 @@ class Lanes:
 
     def _unpark_one(self, receiver: Receiver) -> None:
         if receiver.parked and receiver.room():
-            key, _, _, lane = heappop(receiver.parked)
+            key, _, lane = heappop(receiver.parked)
             if receiver.parked_keys.get(lane) == key:
                 del receiver.parked_keys[lane]
+                if receiver in lane.receivers:  # a webhook may have taken its place
+                    lane.listeners[receiver] = None
                 lane.parked = None
                 self.touch(lane)
             self.touch(receiver)
@@ -315,6 +339,7 @@ class Lanes:
                 self._origins[origin] = Origin(origin, self._context.commons.origin_concurrency)
             lane.origin = self._origins[origin]
             lane.origin.lanes[lane] = None
+        lane.listen_to_all()
 
     def _retire(self, lane: Lane) -> None:
         if self.by_name.get(lane.name) is lane:

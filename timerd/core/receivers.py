@@ -35,7 +35,7 @@ class Receiver:
         self.outbox: list[Timer] = []  # taken for it in this pass
         self.shipments: dict[Shipment, None] = {}
         # Lanes with due timers that it had no room for, earliest first.
-        self.parked: list[tuple[Key, str, int, Lane]] = []
+        self.parked: list[tuple[Key, int, Lane]] = []
         self.parked_keys: dict[Lane, Key] = {}
         self.wake: Wake | None = None
         # An event that it holds on its last chance. One at a time, so that blame is clear.

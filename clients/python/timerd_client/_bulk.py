@@ -68,7 +68,9 @@ class Bulk:
         """Yields each batch that fills up."""
         for timer in timers:
             if not isinstance(timer, NewTimer):
-                self._refuse("", InvalidArgument(f"expected a NewTimer, not {type(timer).__name__}"))
+                self._refuse(
+                    "", InvalidArgument(f"expected a NewTimer, not {type(timer).__name__}")
+                )
                 continue
             try:
                 row = schedule_row(

@@ -3,7 +3,7 @@
 from timerd.api.wire.options import write_options, write_settings
 from timerd.api.wire.times import set_us
 from timerd.core.history import Note
-from timerd.core.lanes import Lane
+from timerd.core.lanes import Lane, is_origin
 from timerd.core.records import DeadLetter
 from timerd.core.series import Series
 from timerd.core.timer import Spec, State, Timer
@@ -60,7 +60,7 @@ def show_note(view: pb.HistoryEntry, note: Note) -> None:
     report = note.report
     view.outcome = report.outcome.value  # type: ignore[assignment]
     view.timer_id, view.event_id, view.attempt = note.timer_id, note.event_id, note.attempt
-    if "://" in note.lane:
+    if is_origin(note.lane):
         view.webhook_origin = note.lane
     else:
         view.callback = note.lane
