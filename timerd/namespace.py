@@ -88,13 +88,13 @@ class Namespace:
     async def finish(self, work: Generator[None, None, T]) -> T:
         """Runs long work on the engine, and lets all else have a turn wherever it yields."""
         while True:
+            await take_turn()
             self.enter()
             try:
                 next(work)
             except StopIteration as end:
                 result: T = end.value
                 return result
-            await take_turn()
 
     def when(self, condition: Callable[[], bool], action: Callable[[], None]) -> None:
         """Calls `action` once, after the first step that leaves `condition` true."""

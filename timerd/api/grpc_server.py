@@ -17,6 +17,7 @@ from timerd.api.service import Service
 from timerd.api.tls import Tls
 from timerd.core import limits
 from timerd.core.errors import Code, Invalid, Refusal
+from timerd.core.units import KIB
 from timerd.store.committer import Waiter
 from timerd.turns import take_turn
 from timerd_client.v1 import timers_pb2 as pb
@@ -26,6 +27,9 @@ _OPTIONS = {
     # Above the limit, so that a request just over it is told which field is too large.
     "grpc.max_receive_message_length": 2 * limits.BATCH_BYTES,
     "grpc.http2.bdp_probe": 0,  # or each stream may buffer megabytes, which no limit counts
+    # A usual batch comes in one go, with no round trip to ask for room.
+    "grpc.http2.lookahead_bytes": 256 * KIB,
+    "grpc.http2.max_frame_size": 256 * KIB,
     # It takes all of these to notice a frozen peer, and to let clients do the same.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 20_000,
@@ -39,7 +43,7 @@ _OPTIONS = {
 }
 # A Pipeline is not read further while this many of its messages wait for their commit.
 _PIPELINE_DEPTH = 32
-_LARGE_BYTES = 32 * 1024  # such a request counts as a slice of long work
+_LARGE_BYTES = 32 * KIB  # such a request counts as a slice of long work
 _DETAILS_CHARACTERS = 600  # more can overflow the trailers, which would hide the status
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 _ENDS_PIPELINE = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)

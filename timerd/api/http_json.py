@@ -1,20 +1,22 @@
 """Protobuf's JSON mapping, in slices short enough to leave timers on time.
 
-json_format converts the values. Messages are walked here, because it cannot pause, its errors
-quote the input, and it drops whatever is not base64 from a payload without a word.
+Messages are walked here, because json_format cannot pause, its errors quote the input, and it
+drops whatever is not base64 from a payload without a word.
 """
 
 import base64
 import codecs
 import re
 import time
-from collections.abc import MutableSequence
+from collections.abc import Callable, MutableSequence
 from typing import Any
 
 import msgspec
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.turns import take_turn
@@ -25,6 +27,7 @@ BYTES_AT_ONCE = 1024
 # Decoding the text cannot pause, so it is bounded. A full batch with every field set has fewer.
 MAX_VALUES = 500_000
 
+_DURATION = re.compile(r"-?[0-9]+(\.[0-9]*)?s")
 _FORMS = {
     "google.protobuf.Duration": 'seconds as a string, such as "90s" or "0.25s"',
     "google.protobuf.Timestamp": 'an RFC 3339 time with a zone, such as "2030-01-31T09:00:00Z"',
@@ -116,16 +119,31 @@ async def _fill_field(
 
 def _merge(message: Message, field: FieldDescriptor, value: Any, path: str) -> None:
     try:
-        if field.type == field.TYPE_BYTES:
-            for text in value if isinstance(value, list) else [value]:
-                padded = text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4)
-                base64.b64decode(padded, altchars="-_", validate=True)
-        is_duration = field.message_type and field.message_type.name == "Duration"
-        if is_duration and not re.fullmatch(r"-?[0-9]+(\.[0-9]*)?s", value):
-            raise ValueError  # json_format would read "5.5e-05s" as five seconds
-        message.MergeFrom(json_format.ParseDict({field.name: value}, type(message)()))
+        target = getattr(message, field.name)
+        if isinstance(target, Duration | Timestamp):
+            if isinstance(target, Duration) and not _DURATION.fullmatch(value):
+                raise ValueError  # protobuf would read "5.5e-05s" as five seconds
+            target.FromJsonString(value)
+        elif not (read := _READERS.get(field.type)):
+            message.MergeFrom(json_format.ParseDict({field.name: value}, type(message)()))
+        elif isinstance(target, MutableSequence):
+            target.extend(list(map(read, value)))
+        else:
+            setattr(message, field.name, read(value))
     except (json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError):
         raise Invalid(f"{path} must be {_form(field)}") from None
+
+
+def _from_base64(text: str) -> bytes:
+    text = text.rstrip("=")
+    return base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+
+
+# Protobuf itself refuses what is not text.
+_READERS: dict[int, Callable[[Any], object]] = {
+    FieldDescriptor.TYPE_STRING: lambda text: text,
+    FieldDescriptor.TYPE_BYTES: _from_base64,
+}
 
 
 def _field(message: Message, key: str, path: str) -> FieldDescriptor:

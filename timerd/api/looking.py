@@ -21,7 +21,7 @@ from timerd_client.v1 import timers_pb2 as pb
 
 _DEFAULT_PAGE, _LARGEST_PAGE = 100, 1_000
 _PAGE_WEIGHT = MIB  # text can take three times its weight, and a message at most 4 MiB
-_SHOWN_IN_A_SLICE = 200
+_SHOWN_IN_A_SLICE = 125
 
 Shown = TypeVar("Shown", Timer, DeadLetter)
 
@@ -54,6 +54,8 @@ async def list_timers(call: Call, request: pb.ListRequest) -> pb.ListResponse:
             found = yield from listing.soonest(timers.table, wanted, cursor, size + 1)
         else:
             found = yield from listing.page(timers.table, wanted.select, _id, cursor, size + 1)
+        if len(found) > _SHOWN_IN_A_SLICE:
+            yield
         page, response.next_page_token = _cut(call, found, size, with_payload)
         # The search took turns with other work, so each is looked up again.
         current = wanted.select([timer for old in page if (timer := timers.get(old.id))])

@@ -80,7 +80,7 @@ def page(
         found += [((number, name), shard[name]) for name in keys[: size - len(found)]]
         if len(found) == size:
             break
-        seen += len(shard)
+        seen += len(shard) + 4 * len(keys)
         if seen >= _SLICE:
             seen = 0
             yield

@@ -12,7 +12,7 @@ from timerd.core.series import Series
 from timerd.core.timer import Spec, Timer, shared
 from timerd.core.units import MIB, NEVER
 
-_SLICE_TIMERS = 512
+_SLICE_TIMERS = 384
 _SLICE_BYTES = MIB
 
 
