@@ -1,7 +1,8 @@
 """Wires one engine to its journal, the alarm and its deliveries."""
 
 import asyncio
-from collections.abc import Callable, Generator
+from collections.abc import AsyncIterator, Callable, Generator
+from contextlib import asynccontextmanager
 from typing import Protocol, TypeVar
 
 from timerd.alarm import Alarm
@@ -53,6 +54,7 @@ class Namespace:
         self._post = post
         self._loop = asyncio.get_running_loop()
         self._bell: Wake | None = None
+        self._holding = asyncio.Lock()
         self._step_planned = False
         self._watchers: list[tuple[Callable[[], bool], Callable[[], None]]] = []
 
@@ -95,6 +97,18 @@ class Namespace:
             except StopIteration as end:
                 result: T = end.value
                 return result
+
+    @asynccontextmanager
+    async def in_one_commit(self) -> AsyncIterator[None]:
+        """Nothing is stored from the start of the block until its caller next waits after it."""
+        async with self._holding:
+            await self.confirm()  # or blocks that follow each other could put it off for ever
+            self.journal.held = True
+            try:
+                yield
+            finally:
+                self.journal.held = False
+                self._committer.request(self.journal)
 
     def when(self, condition: Callable[[], bool], action: Callable[[], None]) -> None:
         """Calls `action` once, after the first step that leaves `condition` true."""

@@ -57,7 +57,7 @@ def test_far_entries_leave_the_wheel_before_they_are_due():
     assert len(queue.pop_due(due_us, 5_000)) == 5_000
 
 
-@pytest.mark.parametrize("count", [1_000, 70_000])
+@pytest.mark.parametrize("count", [1_000, 20_000])
 def test_a_dense_load_comes_out_in_order_and_passes_the_heap_by(count):
     queue, random = Deadlines(), Random(count)
     keys = [(random.randrange(3 * 10**6, 10**7), seq) for seq in range(count)]

@@ -7,7 +7,7 @@ from functools import cached_property
 from inspect import iscoroutinefunction
 from typing import Any
 
-from timerd.api import looking, operations, steering, subscribing, transfer
+from timerd.api import batches, looking, operations, steering, subscribing, transfer
 from timerd.api.access import Grant, Role
 from timerd.api.call import Site
 from timerd_client.v1 import timers_pb2 as pb
@@ -60,8 +60,8 @@ _TABLE: dict[str, tuple[Role, Kind, Callable[..., Any]]] = {
     "Subscribe": (Role.WRITE, Kind.STREAM, subscribing.subscribe),
     "Ack": (Role.WRITE, Kind.CHANGE, operations.ack),
     "Drain": (Role.WRITE, Kind.CHANGE, steering.drain),
-    "Batch": (Role.WRITE, Kind.CHANGE, operations.batch),
-    "Pipeline": (Role.WRITE, Kind.PIPELINE, operations.batch),
+    "Batch": (Role.WRITE, Kind.CHANGE, batches.apply),
+    "Pipeline": (Role.WRITE, Kind.PIPELINE, batches.apply),
     "Get": (Role.READ, Kind.READ, looking.get),
     "List": (Role.READ, Kind.READ, looking.list_timers),
     "Stats": (Role.METRICS, Kind.READ, looking.stats),

@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from timerd.api import operations
+from timerd.api import batches
 from timerd.api.access import Gate, Grant
 from timerd.api.call import Call, Once, Site, apply_once
 from timerd.api.routing import Caller, Peer, Write
@@ -76,7 +76,9 @@ class Service:
             elif trouble := self._store_trouble(call, request):
                 return self.refuse(trouble), None
             elif rpc.sliced:
-                outcome = await self._long_change(rpc, call, request)
+                outcome = await self._long_change(rpc.handler, call, request)
+            elif batches.is_long(request):
+                outcome = await self._long_change(batches.apply_in_turns, call, request)
             else:
                 outcome = apply_once(call, rpc.handler, request)
         except Exception as error:
@@ -158,13 +160,13 @@ class Service:
         """Acks are always taken, so that a fault of the store costs no event an attempt."""
         failing = self.site.namespaces.committer.failing
         behind = call.engine.context.log.pending_bytes > _UNSTORED_BYTES
-        if not (failing or behind) or operations.has_only_acks(request):
+        if not (failing or behind) or batches.has_only_acks(request):
             return None
         if failing:
             return unconfirmed()
         return Refusal(Code.RESOURCE_EXHAUSTED, "the disk cannot keep up; send less at once")
 
-    async def _long_change(self, rpc: Rpc, call: Call, request: Any) -> bytes:
+    async def _long_change(self, handler: Callable[..., Any], call: Call, request: Any) -> bytes:
         """One that works in slices. It goes on if its caller leaves, and a resend waits for it."""
         key = call.namespace.name, request.request_id or f"\n{id(call)}"
         while running := self._long_changes.get(key):
@@ -175,7 +177,7 @@ class Service:
 
         async def change() -> bytes:
             try:
-                response = await rpc.handler(call, request)
+                response = await handler(call, request)
                 call.namespace.enter()
                 return once.answered(response) if once else bytes(response.SerializeToString())
             finally:

@@ -26,7 +26,7 @@ _LAST_SHIFT = 20
 _SHIFT_BY_DISTANCE_BITS = [max((bits - 2) // 5 * 5, _LAST_SHIFT) for bits in range(65)]
 # In a large queue the last slots are 33 ms wide, so that each can be sorted in one step.
 _FINE_SHIFT = 15
-_LARGE_QUEUE = 1 << 16
+_LARGE_QUEUE = 1 << 14
 _SHIFT_MASK = 63
 # For so few the heap beats the wheel, whose slots would hold one entry each.
 _SMALL_QUEUE = 128

@@ -88,11 +88,8 @@ class Scheduling:
         """
         context = self._context
         now_us = context.now.wall_us
+        prefix, ids = self.name_blanks(ids)
         first_seq = context.log.next_seq(len(ids))
-        prefix = ""
-        if not all(ids):
-            prefix = f"{context.log.event_id(first_seq)}_"
-            ids = [timer_id or f"{prefix}{row}" for row, timer_id in enumerate(ids)]
         errors = limits.check_rows(ids, deadlines_us, payloads, now_us)
         kinds = orders[:1] if is_uniform(orders) else orders
         specs = [order.spec if isinstance(order, Order) else None for order in kinds]
@@ -142,6 +139,14 @@ class Scheduling:
             context.log.write(record)
             context.tally.count_scheduled(len(timers))
         return results
+
+    def name_blanks(self, ids: Sequence[str]) -> tuple[str, Sequence[str]]:
+        """An empty id becomes a new prefix and its row."""
+        if all(ids):
+            return "", ids
+        log = self._context.log
+        prefix = f"{log.event_id(log.next_seq())}_"
+        return prefix, [timer_id or f"{prefix}{row}" for row, timer_id in enumerate(ids)]
 
     def reschedule(self, ids: Sequence[str], deadlines_us: Sequence[int]) -> Results:
         errors = limits.check_rows(ids, deadlines_us, (), self._context.now.wall_us)

@@ -37,6 +37,7 @@ class Journal:
         self.position = 0  # of the last row that is stored
         self.size = 0  # of the rows that are stored, in bytes
         self.forgotten = False  # nothing more of it is stored
+        self.held = False  # what is pending must not be stored without what is to follow
         self.on_commit: Callable[[], None] = lambda: None
         self.on_lost: Callable[[], None] = lambda: None  # another daemon has taken it over
         self.in_commit: list[Waiter] = []
@@ -90,7 +91,7 @@ class Committer:
         while True:
             await self._work.wait()
             self._work.clear()
-            journals, self._dirty = list(self._dirty), {}
+            journals, self._dirty = [journal for journal in self._dirty if not journal.held], {}
             if journals:
                 await self._commit(journals)
 

@@ -1,0 +1,107 @@
+"""A batch of thousands takes turns with other work, and is still stored whole or not at all."""
+
+import asyncio
+
+import pytest
+
+from tests.daemon.calls import Calls
+from timerd.alarm import Alarm, ManualClock
+from timerd.api.access import Gate
+from timerd.api.call import Site
+from timerd.api.rpcs import RPCS
+from timerd.api.service import Caller, Service
+from timerd.core import records
+from timerd.core.context import Commons
+from timerd.delivery.addresses import AddressPolicy
+from timerd.namespaces import Namespaces
+from timerd.store.base import MemoryStore
+from timerd.store.committer import Committer
+from timerd_client.v1 import timers_pb2 as pb
+
+COUNT = 4_500
+CALLER = Caller("default", None)
+
+
+def by_row(ids):
+    return [{"schedule": {"id": id, "callback": "far", "delay": {"seconds": 60}}} for id in ids]
+
+
+def by_column(ids):
+    columns = {"ids": ids, "delays_us": [60 * 10**6] * len(ids), "shared": [{"callback": "far"}]}
+    return [{"schedule_columns": columns}]
+
+
+class Recorder(MemoryStore):
+    def __init__(self):
+        self.rows = []
+
+    async def append(self, rows):
+        self.rows += [records.decode_row(row.data) for row in rows]
+        return ()
+
+
+@pytest.fixture
+async def service():
+    alarm, committer = Alarm(ManualClock(10**15)), Committer(Recorder())
+    namespaces = Namespaces(Commons(str), alarm, committer, None)
+    service = Service(Site(namespaces, AddressPolicy([]), "0", False), Gate(None, None))
+    service.loaded = True
+    namespaces.set_sending(True)
+    committing = asyncio.create_task(committer.run())
+    yield service
+    committing.cancel()
+    alarm.close()
+
+
+def start(service, name, **fields):
+    request = RPCS[name].request_type(**fields)
+    return asyncio.create_task(service.call(RPCS[name], CALLER, request))
+
+
+@pytest.mark.parametrize("form", [by_row, by_column])
+async def test_events_leave_and_calls_are_taken_but_no_part_is_stored_alone(service, form):
+    namespaces, messages = service.site.namespaces, asyncio.Queue()
+    await start(service, "Schedule", id="soon", callback="near", delay={"seconds": 1})
+    request = pb.SubscribeRequest(callbacks=["near"])
+    stream = asyncio.create_task(service.stream(RPCS["Subscribe"], CALLER, request, messages.put))
+    await messages.get()
+    namespace = namespaces.served["default"]
+
+    batch = {"operations": form([f"t{n}" for n in range(COUNT)]), "request_id": "long"}
+    first = start(service, "Batch", **batch)
+    await namespace.until(lambda: namespace.engine.timers.count > 1)
+    resent = start(service, "Batch", **batch)
+    other = start(service, "Schedule", id="other", callback="far", delay={"seconds": 60})
+    namespaces.alarm.clock.advance(10**6)
+    namespace.wake()
+    assert pb.SubscribeResponse.FromString(await messages.get()).events[0].timer_id == "soon"
+    assert namespace.engine.timers.count < COUNT
+    service.site.stopping = True
+
+    assert await first == await resent
+    assert not any(r.HasField("error") for r in pb.BatchResponse.FromString(await first).results)
+    await other
+    row = namespaces.committer.store.rows[1]
+    assert sum(len(r.payloads) for r in row if isinstance(r, records.Stored)) == COUNT + 1
+    assert [r.request_id for r in row if isinstance(r, records.Answer)] == ["long"]
+    stream.cancel()
+
+
+def test_each_row_keeps_its_place_in_the_answer_across_slices_and_a_restart(start_daemon):
+    daemon = start_daemon()
+    calls = Calls(daemon)
+    kept = calls.schedule("kept", 5).deadline.ToMicroseconds()
+    ids = [""] * COUNT
+    ids[2_500], ids[3_500] = "kept", "x" * 300
+    batch = {"operations": by_column(ids), "request_id": "long"}
+    batch["operations"][0]["schedule_columns"]["shared"][0]["if_exists"] = pb.IF_EXISTS_KEEP
+    result = calls.Batch(**batch).results[0].columns
+
+    assert len(result.outcomes) == COUNT
+    assert dict(result.deadlines_us) == {2_500: kept}
+    assert list(result.errors) == [3_500]
+    last = calls.Get(id=f"{result.id_prefix}{COUNT - 1}").timer
+    assert last.deadline.ToMicroseconds() == result.now_us + 60 * 10**6
+    calls = Calls(daemon.restart())
+    assert calls.Batch(**batch).results[0].columns == result
+    assert calls.Stats().timers == COUNT - 1

@@ -1,0 +1,85 @@
+"""The operations of a batch that come as columns. Each yields between slices of its rows."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+from timerd.api.call import Call
+from timerd.api.operations import write_error
+from timerd.api.wire import options
+from timerd.core.columns import spread
+from timerd.core.errors import Code, Invalid, Refusal
+from timerd.core.scheduling import Order, Results
+from timerd_client.v1 import timers_pb2 as pb
+
+SLICE_ROWS = 1_000
+
+Work = Generator[None, None, pb.ColumnsResult]
+
+
+def schedule(call: Call, columns: pb.Columns) -> Work:
+    scheduling, now_us = call.engine.scheduling, call.now_us
+    prefix, ids = scheduling.name_blanks(columns.ids[:])
+    payloads = _column(columns, "payloads", len(ids))
+    deadlines_us = _deadlines_us(columns, len(ids), now_us)
+    indexes = _column(columns, "shared_indexes", len(ids))
+    if max(indexes, default=0) >= len(columns.shared) or (len(columns.shared) > 1 and not indexes):
+        raise Invalid("shared needs one item, or shared_indexes must name one for each row")
+    if len(columns.shared) > max(len(ids), 1):
+        raise Invalid("shared has more items than there are rows")
+    kinds: list[Order | Refusal] = []
+    for count, request in enumerate(columns.shared, 1):
+        try:
+            kinds.append(options.read_order(request, call.site.policy, call.namespace.name))
+        except Refusal as refusal:
+            kinds.append(refusal.with_traceback(None))
+        if count % (SLICE_ROWS // 10) == 0:
+            yield
+    orders = spread(kinds, indexes, len(ids))
+    result = yield from _in_slices(scheduling.schedule, now_us, orders, ids, deadlines_us, payloads)
+    result.id_prefix = prefix
+    for error in result.errors.values():
+        call.site.refusals[Code(error.code)] += 1
+    return result
+
+
+def cancel(call: Call, columns: pb.Columns) -> Work:
+    return _in_slices(call.engine.scheduling.cancel, call.now_us, columns.ids[:])
+
+
+def reschedule(call: Call, columns: pb.Columns) -> Work:
+    ids = columns.ids[:]
+    deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
+    if ids and not deadlines_us:
+        raise Invalid("delays_us or deadlines_us is required")
+    return _in_slices(call.engine.scheduling.reschedule, call.now_us, ids, deadlines_us)
+
+
+def _in_slices(command: Callable[..., Results], now_us: int, *columns: Sequence[Any]) -> Work:
+    message = pb.ColumnsResult()
+    message.now_us = now_us
+    for start in range(0, len(columns[0]), SLICE_ROWS):
+        if start:
+            yield
+        results = command(*[column[start : start + SLICE_ROWS] for column in columns])
+        message.outcomes += results.outcomes
+        for row, deadline_us in results.deadlines_us.items():
+            message.deadlines_us[start + row] = deadline_us
+        for row, refusal in results.errors.items():
+            write_error(message.errors[start + row], refusal)
+    return message
+
+
+def _column(columns: pb.Columns, name: str, rows: int) -> list[Any]:
+    values: list[Any] = getattr(columns, name)[:]
+    if values and len(values) != rows:
+        raise Invalid(f"{name} has {len(values):,} items for {rows:,} ids")
+    return values
+
+
+def _deadlines_us(columns: pb.Columns, rows: int, now_us: int) -> list[int]:
+    delays_us = _column(columns, "delays_us", rows)
+    if not delays_us:
+        return _column(columns, "deadlines_us", rows)
+    if columns.deadlines_us:
+        raise Invalid("give delays_us or deadlines_us, not both")
+    return [now_us + delay_us for delay_us in delays_us]
