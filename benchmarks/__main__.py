@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from benchmarks import endurance, floor, results, series, slow_sync
+from benchmarks import endurance, floor, results, series, slow_sync, stubs
 from benchmarks.arguments import Names
 from benchmarks.peers.programs import program
 from benchmarks.results import OURS, Rows
@@ -74,6 +74,8 @@ CASES = {
     "slow-sync": Case(slow_sync.lateness, REDIS),
     "bulk-overlapped": Case(overlapped, REDIS),
     "burst-fixed": Case(fixed_window),
+    "stub-lateness": Case(stubs.lateness),
+    "stub-batches": Case(stubs.long_batches),
     "busy": Case(endurance.busy),
     "idle": Case(endurance.idle, once=True),
     "series": Case(series.every, once=True),

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle
+from statistics import median
 
 import uvloop
 
@@ -152,19 +153,23 @@ def growth(timerd: Timerd, size: Size) -> list[Figure]:
     def measure(mark: str) -> dict[str, float]:
         timerd.settle()
         each = (timerd.server.resident_bytes() - empty_bytes) / timerd.pending()
-        singles = iter(renamed(f"s{mark}", max(step // 5, 4 * workloads.IN_FLIGHT)))
+        singles = iter(renamed(f"s{mark}", max(step // 10, 4 * workloads.IN_FLIGHT)))
         caller = timerd.async_caller()
         return {
             "memory for each timer": each,
             "burst rate": workloads.burst_rate(timerd, step // 10),
-            "bulk rate": workloads.bulk_rate(timerd, renamed(f"b{mark}", step // 5)),
+            "bulk rate": workloads.bulk_rate(timerd, renamed(f"b{mark}", step // 10)),
             "rate with 64 in flight": workloads.tasks_rate(
-                timerd, caller, singles, size.seconds(1)
+                timerd, caller, singles, size.seconds(0.5)
             ),
         }
 
+    def medians(mark: str) -> dict[str, float]:
+        rounds = [measure(f"{mark}{n}") for n in range(3)]
+        return {what: median(each[what] for each in rounds) for what in rounds[0]}
+
     workloads.bulk_rate(timerd, timers)
-    small = measure("s")
+    small = medians("s")
     with probing(timerd) as late:
         for n in range(1, steps):
             timerd.client.schedule_many(
@@ -173,7 +178,7 @@ def growth(timerd: Timerd, size: Size) -> list[Figure]:
             )
     if timerd.pending() < steps * step:
         raise BenchError("fewer timers are stored than were scheduled")
-    large = measure("l")
+    large = medians("l")
     name = f"From {step:,} to {steps * step:,} pending"
     return [
         *(

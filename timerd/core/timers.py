@@ -134,9 +134,10 @@ class Timers:
         if isinstance(progress, Series) and progress.ended:
             self.end(timer)
             return
-        if keep_turn and progress is timer.progress and timer.place is None:
+        same = keep_turn and progress is timer.progress
+        if same and timer.place is None:
             self._queue(timer)  # a series that was out of its lane, as after most acks
-        else:
+        elif not (same and _stands_right(timer)):  # a new number would wait for its commit
             timer = self._successor(timer, progress, keep_turn=keep_turn)
             self.add(timer)
         if self._updated is None:
@@ -260,3 +261,9 @@ class Timers:
             if isinstance(progress, Series):
                 self.series += sign
                 self.faulty += sign * bool(progress.fault)
+
+
+def _stands_right(timer: Timer) -> bool:
+    """Whether it is a series that is in its lane for what it will start next."""
+    series, rule = timer.progress, timer.spec.recurrence
+    return isinstance(series, Series) and rule is not None and series.due_us(rule) == timer.due_us
