@@ -5,6 +5,7 @@ A PipelineResponse with results is the same bytes as a BatchResponse.
 
 from collections.abc import Callable, Generator
 from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 from google.protobuf.message import Message
@@ -19,7 +20,7 @@ from timerd_client.v1 import timers_pb2 as pb
 
 Request = pb.BatchRequest | pb.PipelineRequest
 
-_ROW_WORK = 3  # a row of its own takes this many times as long as one of a column
+_ROW_WORK = 4  # a row of its own takes this many times as long as one of a column
 
 _ALONE: dict[str, tuple[Callable[[Call, Any], Message], Any]] = {
     "schedule": (operations.schedule_row, pb.ScheduleResponse),
@@ -55,11 +56,11 @@ async def apply_in_turns(call: Call, request: Request) -> pb.BatchResponse:
 
 
 def is_long(request: Any) -> bool:
-    return (
-        isinstance(request, Request)
-        and (len(request.operations) > SLICE_ROWS or _rows(request, _kinds(request)) > SLICE_ROWS)
-        and not has_only_acks(request)
-    )
+    if not isinstance(request, Request):
+        return False
+    count = len(request.operations)
+    rows = count if count > SLICE_ROWS else sum(map(_rows, map(_open, request.operations[:])))
+    return rows > SLICE_ROWS and not has_only_acks(request)
 
 
 def has_only_acks(request: Any) -> bool:
@@ -68,60 +69,54 @@ def has_only_acks(request: Any) -> bool:
     return type(request) is pb.AckRequest
 
 
-def _kinds(request: Request) -> list[str]:
-    # One more than the limit is enough to refuse it.
-    some = request.operations[: limits.BATCH_OPERATIONS + 1]
-    return [operation.WhichOneof("kind") or "" for operation in some]
+def _open(operation: pb.Operation) -> tuple[str, Any]:
+    kind = operation.WhichOneof("kind")
+    return (kind, getattr(operation, kind)) if kind else ("", None)
 
 
-def _rows(request: Request, kinds: list[str]) -> int:
-    rows = len(kinds)
-    for place, kind in enumerate(kinds):
-        if kind in _BY_COLUMN:
-            rows += max(0, len(getattr(request.operations[place], kind).ids) - 1)
-    return rows
+def _rows(opened: tuple[str, Any]) -> int:
+    return (opened[0] in _BY_COLUMN and len(opened[1].ids)) or 1
 
 
 def _slices(
     call: Call, request: Request, response: pb.BatchResponse
 ) -> Generator[None, None, None]:
-    kinds = _kinds(request)
-    if _rows(request, kinds) > limits.BATCH_OPERATIONS:
+    opened: list[tuple[str, Any]] = []
+    for start in range(0, min(len(request.operations), limits.BATCH_OPERATIONS + 1), SLICE_ROWS):
+        if start:
+            yield
+        opened += map(_open, request.operations[start : start + SLICE_ROWS])
+    if sum(map(_rows, opened)) > limits.BATCH_OPERATIONS:
         raise Invalid(f"operations has more than the limit of {limits.BATCH_OPERATIONS:,}")
-    if "schedule_columns" in kinds or "schedule" in kinds:
+    if call.site.stopping and any(kind.startswith("schedule") for kind, _ in opened):
         call.site.require_running()
-    add_result = response.results.add
-    start = work = 0
-    for kind, alike in groupby(kinds):
+    work = 0
+    for kind, alike in groupby(opened, itemgetter(0)):
         step = 1 if kind in _BY_COLUMN else SLICE_ROWS // _ROW_WORK
-        while count := len(list(islice(alike, step))):
+        while bodies := [body for _, body in islice(alike, step)]:
             if work >= SLICE_ROWS:
                 work = 0
                 yield
-            some = request.operations[start : start + count]
-            bodies: list[Any] = [
-                getattr(operation, kind) if kind else operation for operation in some
-            ]
-            start += count
-            if kind in _BY_COLUMN:
-                field, replies = "columns", [(yield from _apply_columns(call, kind, bodies[0]))]
-                work += _ROW_WORK + len(bodies[0].ids)
-            else:
-                field, replies = kind, _apply_alike(call, kind, bodies)
-                work += (_ROW_WORK + 1) * count
-            for reply in replies:
-                if isinstance(reply, Refusal):
-                    write_error(add_result().error, reply)
-                    call.site.refusals[reply.code] += 1
-                else:
-                    getattr(add_result(), field).CopyFrom(reply)
+            work += _ROW_WORK * len(bodies)
+            if kind not in _BY_COLUMN:
+                _add_results(call, response, kind, _apply_alike(call, kind, bodies))
+                continue
+            work += len(bodies[0].ids)
+            try:
+                reply: object = yield from _BY_COLUMN[kind](call, bodies[0])
+            except Refusal as refusal:
+                reply = refusal.with_traceback(None)
+            _add_results(call, response, "columns", [reply])
 
 
-def _apply_columns(call: Call, kind: str, columns: pb.Columns) -> Generator[None, None, Any]:
-    try:
-        return (yield from _BY_COLUMN[kind](call, columns))
-    except Refusal as refusal:
-        return refusal.with_traceback(None)
+def _add_results(call: Call, response: pb.BatchResponse, field: str, replies: Replies) -> None:
+    add_result = response.results.add
+    for reply in replies:
+        if isinstance(reply, Refusal):
+            write_error(add_result().error, reply)
+            call.site.refusals[reply.code] += 1
+        else:
+            getattr(add_result(), field).CopyFrom(reply)
 
 
 def _apply_alike(call: Call, kind: str, requests: list[Any]) -> Replies:

@@ -7,7 +7,7 @@ from timerd.api.call import Call
 from timerd.api.operations import write_error
 from timerd.api.wire import options
 from timerd.core.columns import spread
-from timerd.core.errors import Code, Invalid, Refusal
+from timerd.core.errors import Invalid, Refusal
 from timerd.core.scheduling import Order, Results
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -21,13 +21,13 @@ def schedule(call: Call, columns: pb.Columns) -> Work:
     prefix, ids = scheduling.name_blanks(columns.ids[:])
     payloads = _column(columns, "payloads", len(ids))
     deadlines_us = _deadlines_us(columns, len(ids), now_us)
-    indexes = _column(columns, "shared_indexes", len(ids))
-    if max(indexes, default=0) >= len(columns.shared) or (len(columns.shared) > 1 and not indexes):
+    indexes, shared = _column(columns, "shared_indexes", len(ids)), columns.shared
+    if max(indexes, default=0) >= len(shared) or (len(shared) > 1 and not indexes):
         raise Invalid("shared needs one item, or shared_indexes must name one for each row")
-    if len(columns.shared) > max(len(ids), 1):
+    if len(shared) > max(len(ids), 1):
         raise Invalid("shared has more items than there are rows")
     kinds: list[Order | Refusal] = []
-    for count, request in enumerate(columns.shared, 1):
+    for count, request in enumerate(shared[:], 1):
         try:
             kinds.append(options.read_order(request, call.site.policy, call.namespace.name))
         except Refusal as refusal:
@@ -35,15 +35,15 @@ def schedule(call: Call, columns: pb.Columns) -> Work:
         if count % (SLICE_ROWS // 10) == 0:
             yield
     orders = spread(kinds, indexes, len(ids))
-    result = yield from _in_slices(scheduling.schedule, now_us, orders, ids, deadlines_us, payloads)
+    result = yield from _in_slices(
+        call, now_us, scheduling.schedule, orders, ids, deadlines_us, payloads
+    )
     result.id_prefix = prefix
-    for error in result.errors.values():
-        call.site.refusals[Code(error.code)] += 1
     return result
 
 
 def cancel(call: Call, columns: pb.Columns) -> Work:
-    return _in_slices(call.engine.scheduling.cancel, call.now_us, columns.ids[:])
+    return _in_slices(call, call.now_us, call.engine.scheduling.cancel, columns.ids[:])
 
 
 def reschedule(call: Call, columns: pb.Columns) -> Work:
@@ -51,10 +51,12 @@ def reschedule(call: Call, columns: pb.Columns) -> Work:
     deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
     if ids and not deadlines_us:
         raise Invalid("delays_us or deadlines_us is required")
-    return _in_slices(call.engine.scheduling.reschedule, call.now_us, ids, deadlines_us)
+    return _in_slices(call, call.now_us, call.engine.scheduling.reschedule, ids, deadlines_us)
 
 
-def _in_slices(command: Callable[..., Results], now_us: int, *columns: Sequence[Any]) -> Work:
+def _in_slices(
+    call: Call, now_us: int, command: Callable[..., Results], *columns: Sequence[Any]
+) -> Work:
     message = pb.ColumnsResult()
     message.now_us = now_us
     for start in range(0, len(columns[0]), SLICE_ROWS):
@@ -66,6 +68,7 @@ def _in_slices(command: Callable[..., Results], now_us: int, *columns: Sequence[
             message.deadlines_us[start + row] = deadline_us
         for row, refusal in results.errors.items():
             write_error(message.errors[start + row], refusal)
+            call.site.refusals[refusal.code] += 1
     return message
 
 
