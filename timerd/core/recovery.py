@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import repeat
 
 from timerd.core import records
-from timerd.core.columns import spread
+from timerd.core.columns import distinct, spread
 from timerd.core.engine import Engine
 from timerd.core.errors import Invalid
 from timerd.core.run import Run
@@ -134,4 +134,4 @@ def _fault(spec: Spec) -> str:
 
 def _one_copy_each(values: list[int]) -> list[int]:
     """Timers that were stored together shared this number, which is 32 bytes each."""
-    return list(map(dict(zip(values, values, strict=True)).__getitem__, values))
+    return spread(*distinct(values), len(values))

@@ -1,10 +1,14 @@
 """Reads a journal back into an engine."""
 
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
 import msgspec
 
 from timerd.core import recovery
 from timerd.core.engine import Engine
-from timerd.store.base import Damaged, Store
+from timerd.store.base import Damaged, Row, Store
 from timerd.store.committer import Journal
 from timerd.turns import take_turn
 
@@ -21,13 +25,8 @@ async def load(store: Store, journal: Journal, engine: Engine, through: int | No
     An empty engine may start at any first row, as rows are trimmed only behind a snapshot.
     """
     unbroken = 0
-    while through is None or journal.position < through:
-        rows = await store.read(journal.namespace, journal.position)
-        if not rows and through is None:
-            return
-        if not rows:
-            raise Gap(f"row {journal.position + 1} is missing")
-        for row in rows:
+    async with aclosing(_rows(store, journal.namespace, journal.position, through)) as rows:
+        async for row in rows:
             if journal.position and row.position != journal.position + 1:
                 raise Gap(f"row {journal.position + 1} is missing")
             try:
@@ -40,3 +39,26 @@ async def load(store: Store, journal: Journal, engine: Engine, through: int | No
             if unbroken > _SLICE_BYTES:
                 unbroken = 0
                 await take_turn()
+    if journal.position < (through or 0):
+        raise Gap(f"row {journal.position + 1} is missing")
+
+
+async def _rows(
+    store: Store, namespace: str, after: int, through: int | None
+) -> AsyncGenerator[Row, None]:
+    """The store reads the next few while these are replayed."""
+
+    def read_on(after: int) -> asyncio.Task[list[Row]] | None:
+        wanted = through is None or after < through
+        return asyncio.create_task(store.read(namespace, after)) if wanted else None
+
+    reading = read_on(after)
+    try:
+        while reading and (rows := await reading):
+            reading = read_on(rows[-1].position)
+            for row in rows:
+                yield row
+    finally:
+        if reading:
+            # Not cancelled, which would cost PostgreSQL its connection.
+            reading.add_done_callback(lambda task: task.cancelled() or task.exception())
