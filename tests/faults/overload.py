@@ -54,6 +54,17 @@ class Flood:
 
         await self._at_once(4, call)
 
+    async def long_batches(self):
+        async def call(stub):
+            for ids, payload in self._timers(rows=10_000, size=100):
+                self.left_bytes -= 1_000 * len(ids)  # a row takes far more than its payload
+                timer = {"callback": "flood", "delay": seconds(3600), "payload": payload}
+                rows = [{"schedule": {"id": id, **timer}} for id in ids]
+                for result in (await stub.Batch(pb.BatchRequest(operations=rows))).results:
+                    self.answers[result.error.code, result.error.message] += 1
+
+        await self._at_once(40, call)
+
     async def unary(self):
         async def call(stub):
             for ids, payload in self._timers(rows=1, size=64 * KIB):
@@ -96,7 +107,7 @@ class Flood:
             self.answers.update((error.code, error.message) for error in errors)
 
 
-WAYS = [Flood.bulk, Flood.unary, Flood.streams]
+WAYS = [Flood.bulk, Flood.long_batches, Flood.unary, Flood.streams]
 
 
 async def _offer(address, way, limit_bytes):

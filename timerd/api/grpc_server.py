@@ -19,7 +19,6 @@ from timerd.core import limits
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.units import KIB
 from timerd.store.committer import Waiter
-from timerd.turns import take_turn
 from timerd_client.v1 import timers_pb2 as pb
 
 _OPTIONS = {
@@ -27,9 +26,6 @@ _OPTIONS = {
     # Above the limit, so that a request just over it is told which field is too large.
     "grpc.max_receive_message_length": 2 * limits.BATCH_BYTES,
     "grpc.http2.bdp_probe": 0,  # or each stream may buffer megabytes, which no limit counts
-    # A usual batch comes in one go, with no round trip to ask for room.
-    "grpc.http2.lookahead_bytes": 256 * KIB,
-    "grpc.http2.max_frame_size": 256 * KIB,
     # It takes all of these to notice a frozen peer, and to let clients do the same.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 20_000,
@@ -94,7 +90,7 @@ class GrpcServer:
 
     async def _unary(self, rpc: Rpc, data: bytes, context: Context) -> bytes:
         if len(data) > _LARGE_BYTES:
-            await take_turn()
+            await self._service.make_way()
         try:
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
         except Refusal as refusal:
@@ -149,7 +145,7 @@ class GrpcServer:
             self._service.authorize(rpc, caller)
             while isinstance(data := await context.read(), bytes):
                 if len(data) > _LARGE_BYTES:
-                    await take_turn()
+                    await self._service.make_way()
                 try:
                     answer = await self._service.begin(rpc, caller, _parse(rpc, data))
                 except Invalid as refusal:

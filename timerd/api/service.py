@@ -14,11 +14,15 @@ from timerd.api.rpcs import Kind, Rpc
 from timerd.core.errors import Code, Refusal
 from timerd.core.units import MIB
 from timerd.store.committer import Waiter, unconfirmed
+from timerd.turns import take_turn
 
 __all__ = ["Caller", "Service"]
 
 # Callers are turned away once this much waits for a disk that is slow.
 _UNSTORED_BYTES = 64 * MIB
+# A large request waits, still unparsed, behind this much for the disk or this many long batches.
+_CROWD_BYTES, _CROWD_BATCHES = 4 * MIB, 2
+_CROWD_PAUSE_S = 0.001
 
 log = structlog.get_logger()
 
@@ -31,6 +35,8 @@ class Service:
         self.loaded = False
         self._gate = gate
         self._long_changes: dict[tuple[str, str], asyncio.Task[bytes]] = {}
+        self._long_batches = 0
+        self._entrance = asyncio.Lock()
         self._streams: dict[int, tuple[Rpc, Caller, Call]] = {}
 
     @property
@@ -42,6 +48,19 @@ class Service:
         grant = self._gate.authenticate(caller.authorization)
         grant.require(rpc.role, None if rpc.kind is Kind.DAEMON else caller.namespace)
         return grant
+
+    async def make_way(self) -> None:
+        """Await it before parsing a large request, which then takes many times its size.
+
+        A disk that has stalled keeps none waiting: acks must be taken, and others refused.
+        """
+        committer = self.site.namespaces.committer
+        async with self._entrance:
+            while not committer.stalled and (
+                self._long_batches >= _CROWD_BATCHES or committer.waiting_bytes > _CROWD_BYTES
+            ):
+                await asyncio.sleep(_CROWD_PAUSE_S)
+            await take_turn()
 
     async def call(self, rpc: Rpc, caller: Caller, request: Any) -> bytes:
         """A unary call. Returns the response, serialized."""
@@ -78,7 +97,7 @@ class Service:
             elif rpc.sliced:
                 outcome = await self._long_change(rpc.handler, call, request)
             elif batches.is_long(request):
-                outcome = await self._long_change(batches.apply_in_turns, call, request)
+                outcome = await self._long_batch(call, request)
             else:
                 outcome = apply_once(call, rpc.handler, request)
         except Exception as error:
@@ -165,6 +184,13 @@ class Service:
         if failing:
             return unconfirmed()
         return Refusal(Code.RESOURCE_EXHAUSTED, "the disk cannot keep up; send less at once")
+
+    async def _long_batch(self, call: Call, request: Any) -> bytes:
+        self._long_batches += 1
+        try:
+            return await self._long_change(batches.apply_in_turns, call, request)
+        finally:
+            self._long_batches -= 1
 
     async def _long_change(self, handler: Callable[..., Any], call: Call, request: Any) -> bytes:
         """One that works in slices. It goes on if its caller leaves, and a resend waits for it."""

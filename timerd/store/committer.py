@@ -13,6 +13,7 @@ from timerd.store.base import Damaged, Row, Store, StoreError
 
 _FIRST_RETRY_S = 0.02
 _LAST_RETRY_S = 1.0
+_STALLED_S = 1.0
 
 log = structlog.get_logger()
 
@@ -63,6 +64,15 @@ class Committer:
         self._loop = asyncio.get_running_loop()
         self._dirty: dict[Journal, None] = {}
         self._work = asyncio.Event()
+        self._began_s: float | None = None  # the commit that is under way
+
+    @property
+    def waiting_bytes(self) -> int:
+        return sum(journal.records.pending_bytes for journal in self._dirty)
+
+    @property
+    def stalled(self) -> bool:
+        return self._began_s is not None and self._loop.time() - self._began_s > _STALLED_S
 
     def request(self, journal: Journal) -> None:
         if journal.records.pending_bytes and not journal.forgotten:
@@ -93,7 +103,9 @@ class Committer:
             self._work.clear()
             journals, self._dirty = [journal for journal in self._dirty if not journal.held], {}
             if journals:
+                self._began_s = self._loop.time()
                 await self._commit(journals)
+                self._began_s = None
 
     async def _commit(self, journals: list[Journal]) -> None:
         rows, seqs = [], []
