@@ -54,7 +54,6 @@ class Namespace:
         self._post = post
         self._loop = asyncio.get_running_loop()
         self._bell: Wake | None = None
-        self._holding = asyncio.Lock()
         self._step_planned = False
         self._watchers: list[tuple[Callable[[], bool], Callable[[], None]]] = []
 
@@ -101,7 +100,7 @@ class Namespace:
     @asynccontextmanager
     async def in_one_commit(self) -> AsyncIterator[None]:
         """Nothing is stored from the start of the block until its caller next waits after it."""
-        async with self._holding:
+        async with self._committer.holding:
             await self.confirm()  # or blocks that follow each other could put it off for ever
             self.journal.held = True
             try:

@@ -114,6 +114,15 @@ def test_subscribers_share_events_and_the_least_loaded_gets_the_next(rig):
     assert Counter(event.receiver for event in rig.fire()) == {idle: 6, busy: 2}
 
 
+def test_one_that_has_just_made_room_shares_a_backlog_with_one_that_has_just_come(rig):
+    old = rig.subscribe(limit=10)
+    for n in range(20):
+        rig.schedule(str(n), 0)
+    rig.ack(*rig.fire())
+    new = rig.subscribe()
+    assert Counter(event.receiver for event in rig.fire()) == {old: 5, new: 5}
+
+
 def test_idle_subscribers_take_turns(rig):
     subscribers = [rig.subscribe() for _ in range(3)]
     served = []

@@ -73,6 +73,18 @@ def test_a_dense_load_comes_out_in_order_and_passes_the_heap_by(count):
     assert due == sorted(keys)
 
 
+def test_a_line_that_is_stuck_keeps_nothing_of_what_was_cancelled_behind_its_head():
+    queue, second = Deadlines(), 10**6
+    for seq in range(200):
+        queue.add(Entry(0, seq, None), 0)
+    for now in range(0, 500 * second, second):
+        entry = Entry(now + 5 * second, 200 + now, None)
+        queue.add(entry, now)
+        list(queue.tidy_all(entry.due_us))
+        queue.remove(entry)
+    assert len(queue._line) == 1
+
+
 def test_cancelled_entries_are_swept_in_slices():
     queue = Deadlines()
     entries = [Entry(seq, seq, None) for seq in range(20 * SLICE)]

@@ -12,10 +12,10 @@ COUNT = 1500
 TICK = 0.0001  # an event falls due in each
 
 
-def loaded(pace):
+def loaded(pace, count=COUNT):
     rig = Rig()
     rig.subscribe().pace = pace
-    for n in range(COUNT):
+    for n in range(count):
         rig.schedule(f"t{n}", n * TICK)
     return rig
 
@@ -43,6 +43,18 @@ def test_a_subscriber_that_reads_slowly_gets_fuller_messages_and_keeps_up(ticks_
     assert max(measure(Pace(reads_ahead=True), ticks_a_message)) > 0.02  # so it is the pacing
 
 
+def lateness_of_handlers_side_by_side(pace, handler_ticks, count=COUNT):
+    rig, running, late = loaded(pace, count), [], []
+    for tick in range(count + 300):
+        while running and running[0][0] <= tick:
+            rig.engine.attempts.finish([heappop(running)[2]])
+        for event in rig.at(tick * TICK):
+            heappush(running, (tick + handler_ticks(len(late)), len(late), event.receipt))
+            late.append(rig.time - event.deadline)
+    assert len(late) == count
+    return late
+
+
 @pytest.mark.parametrize(
     ("reads_ahead", "handler_ticks"),
     [
@@ -52,12 +64,12 @@ def test_a_subscriber_that_reads_slowly_gets_fuller_messages_and_keeps_up(ticks_
     ],
 )
 def test_slow_handlers_that_run_side_by_side_hold_back_no_event(reads_ahead, handler_ticks):
-    rig, running, late = loaded(Pace(reads_ahead=reads_ahead)), [], []
-    for tick in range(COUNT + 10):
-        while running and running[0][0] <= tick:
-            rig.engine.attempts.finish([heappop(running)[1]])
-        for event in rig.at(tick * TICK):
-            heappush(running, (tick + handler_ticks(len(late)), event.receipt))
-            late.append(rig.time - event.deadline)
-    assert len(late) == COUNT
+    late = lateness_of_handlers_side_by_side(Pace(reads_ahead=reads_ahead), handler_ticks)
     assert max(late) < 0.0005
+
+
+def test_one_quick_ack_does_not_mark_slow_handlers_as_behind_for_ever():
+    pace = Pace(reads_ahead=False)
+    late = lateness_of_handlers_side_by_side(pace, lambda n: 100 if n else 1, 6_000)
+    assert max(late[:1_000]) > 0.002
+    assert max(late[-1_000:]) < 0.0005

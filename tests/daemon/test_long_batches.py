@@ -16,6 +16,7 @@ from timerd.delivery.addresses import AddressPolicy
 from timerd.namespaces import Namespaces
 from timerd.store.base import MemoryStore
 from timerd.store.committer import Committer
+from timerd.turns import take_turn
 from timerd_client.v1 import timers_pb2 as pb
 
 COUNT = 4_500
@@ -105,3 +106,28 @@ def test_each_row_keeps_its_place_in_the_answer_across_slices_and_a_restart(star
     calls = Calls(daemon.restart())
     assert calls.Batch(**batch).results[0].columns == result
     assert calls.Stats().timers == COUNT - 1
+
+
+@pytest.mark.parametrize("then", ["goes on", "stalls"])
+async def test_a_large_request_waits_while_the_disk_is_behind(service, monkeypatch, then):
+    committer, synced = service.site.namespaces.committer, asyncio.Event()
+    monkeypatch.setattr("timerd.store.committer._STALLED_S", 1e9)
+
+    async def slow_append(rows):
+        await synced.wait()
+        return ()
+
+    committer.store.append = slow_append
+    timer = {"callback": "far", "delay": {"seconds": 60}, "payload": bytes(250_000)}
+    for _ in range(20):
+        await service.begin(RPCS["Schedule"], CALLER, pb.ScheduleRequest(**timer))
+        await take_turn()
+    entering = asyncio.create_task(service.make_way())
+    for _ in range(3):
+        await take_turn()
+    assert not entering.done()
+    if then == "stalls":
+        monkeypatch.setattr("timerd.store.committer._STALLED_S", -1)
+    else:
+        synced.set()
+    await entering

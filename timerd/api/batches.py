@@ -48,7 +48,7 @@ def apply(call: Call, request: Request) -> pb.BatchResponse:
 
 
 async def apply_in_turns(call: Call, request: Request) -> pb.BatchResponse:
-    """Events leave on time meanwhile. A crash leaves all of it stored with its answer, or none."""
+    """Only what needs a commit waits for it. A crash leaves all of it and its answer, or none."""
     response = pb.BatchResponse()
     async with call.namespace.in_one_commit():
         await call.namespace.finish(_slices(call, request, response))

@@ -204,7 +204,7 @@ class Service:
         async def change() -> bytes:
             try:
                 response = await handler(call, request)
-                call.namespace.enter()
+                call.namespace.enter()  # no await from here on: the answer joins the last change
                 return once.answered(response) if once else bytes(response.SerializeToString())
             finally:
                 del self._long_changes[key]

@@ -194,7 +194,7 @@ class Attempts:
         return _FAILURE_WORK * len(timers)
 
     def _track(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> Shipment:
-        shipment = Shipment(receiver, sent_us, timers)
+        shipment = Shipment(receiver, sent_us, self._context.now.steady_us, timers)
         receiver.shipments[shipment] = None
         self._shipments.update(dict.fromkeys(timers, shipment))
         return shipment
@@ -236,12 +236,12 @@ class Attempts:
         return timers
 
     def _set_pace(self, answered: Shipment, *, alone: bool) -> None:
-        receiver, now_us = answered.receiver, self._context.now.wall_us
+        receiver, now_us = answered.receiver, self._context.now.steady_us
         if receiver.pace:
             left = receiver.shipments
-            oldest_age_us = now_us - next(iter(left)).sent_us if left else 0
+            oldest_age_us = now_us - next(iter(left)).since_us if left else 0
             if receiver.pace.answered(
-                now_us - answered.sent_us, oldest_age_us, len(left), alone=alone
+                now_us - answered.since_us, oldest_age_us, len(left), alone=alone
             ):
                 self._lanes.end_rest(receiver)
 

@@ -108,7 +108,7 @@ class Deadlines(Generic[E]):
         bucket = slot[-1]
         if len(bucket) >= _BUCKET_SIZE:
             bucket = {}
-            slot[:] = [*filter(None, slot), bucket]
+            _extend(slot, bucket)
         bucket[entry.seq] = entry
         entry.place = bucket
 
@@ -304,9 +304,15 @@ class Deadlines(Generic[E]):
         entries.sort(key=_DUE_US)
         if _KEY(entries[0]) < self._line_end:
             return False
-        bucket.clear()
+        slot.pop(0).clear()
+        line = self._line
+        if line and len(line[-1]) + len(entries) <= _BUCKET_SIZE:
+            bucket = line[-1]  # or a line that is stuck would grow by a dict for each slot
+            for entry in entries:
+                entry.place = bucket
+        else:
+            _extend(line, bucket)
         bucket.update(zip(map(_SEQ, entries), entries, strict=True))
-        self._line.append(slot.pop(0))
         self._line_end = _KEY(entries[-1])
         return True
 
@@ -323,6 +329,10 @@ class Deadlines(Generic[E]):
 
 def _opens_us(key: int) -> int:
     return (key & ~_SHIFT_MASK) - (1 << max(key & _SHIFT_MASK, _LAST_SHIFT))
+
+
+def _extend(buckets: list[dict[int, E]], bucket: dict[int, E]) -> None:
+    buckets[:] = [*filter(None, buckets), bucket]
 
 
 def _take_first(buckets: list[dict[int, E]], limit: int) -> list[E]:

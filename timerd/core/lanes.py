@@ -24,6 +24,8 @@ LANE_BYTES = 1500
 # On the agenda, a lane stands under the key of its first timer. A counter in the low bits keeps
 # apart the entries that the same key gives at different times.
 _TURN_BITS = 32
+# Under one key receivers go first, so that all that have room are listening at the lane's turn.
+_LANES_LAST = 1 << (_TURN_BITS - 1)
 # A rate allows this much of a burst, so that a late wake-up does not slow it.
 _RATE_SLACK_US = 10 * MILLISECOND
 
@@ -301,7 +303,9 @@ class Lanes:
                 return  # a turn that comes early does no harm
             self._leave(subject)
         self._turn += 1
-        seq = key[1] << _TURN_BITS | self._turn % (1 << _TURN_BITS)
+        seq = key[1] << _TURN_BITS | self._turn % _LANES_LAST
+        if isinstance(subject, Lane):
+            seq |= _LANES_LAST
         subject.wake = Wake(key[0], seq, None, subject)
         self._agenda.add(subject.wake, self._context.now.wall_us)
 

@@ -70,10 +70,13 @@ class Origin(Receiver):
 class Shipment:
     """Attempts that left for one receiver together, and run out of time together."""
 
-    __slots__ = ("receiver", "sent_us", "timeout", "timers")
+    __slots__ = ("receiver", "sent_us", "since_us", "timeout", "timers")
 
-    def __init__(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> None:
+    def __init__(
+        self, receiver: Receiver, sent_us: int, since_us: int, timers: dict[str, Timer]
+    ) -> None:
         self.receiver = receiver
         self.sent_us = sent_us
+        self.since_us = since_us  # in steady time: when it was sent, or last extended
         self.timers = timers  # those still out, by receipt
         self.timeout: Wake | None = None

@@ -60,6 +60,8 @@ class Committer:
         self.failing = False
         self.errors = 0
         self.durations = Histogram()
+        # For holding a journal: one at a time, so that none is held for longer than its own work.
+        self.holding = asyncio.Lock()
         self.on_recovery: Callable[[], None] = lambda: None
         self._loop = asyncio.get_running_loop()
         self._dirty: dict[Journal, None] = {}
