@@ -37,6 +37,8 @@ def test_deadlines_follow_a_step_of_the_clock_and_no_run_repeats(start_daemon, w
     wall.shift(2 * HOUR)
     once, run = events.take(2)
     assert (once.timer_id, run.deadline) == ("once", first)
+    # Other work may have sent them before the daemon next looked for a step.
+    eventually(lambda: metric(daemon, "timerd_clock_steps_total") == 1)
 
     wall.shift(0)
     eventually(lambda: metric(daemon, "timerd_clock_steps_total") == 2)
