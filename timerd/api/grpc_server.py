@@ -26,6 +26,7 @@ _OPTIONS = {
     # Above the limit, so that a request just over it is told which field is too large.
     "grpc.max_receive_message_length": 2 * limits.BATCH_BYTES,
     "grpc.http2.bdp_probe": 0,  # or each stream may buffer megabytes, which no limit counts
+    "grpc.http2.lookahead_bytes": 256 * KIB,  # a usual batch, with no round trip to ask for room
     # It takes all of these to notice a frozen peer, and to let clients do the same.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 20_000,
