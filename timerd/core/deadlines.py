@@ -20,8 +20,8 @@ from timerd.core.units import NEVER
 SLICE = 256
 
 # Slots are about 1 s, 34 s, 18 min, ... wide. An entry goes into the widest that is at most
-# half its distance. A slot opens one width before it starts, which leaves that long to move
-# its entries a level down, and in the end into the line.
+# half its distance. A slot opens one width before it starts, and at least 1 s, which leaves that
+# long to move its entries a level down, and in the end into the line.
 _LAST_SHIFT = 20
 _SHIFT_BY_DISTANCE_BITS = [max((bits - 2) // 5 * 5, _LAST_SHIFT) for bits in range(65)]
 # In a large queue the last slots are 33 ms wide, so that each can be sorted in one step.
@@ -299,7 +299,7 @@ class Deadlines(Generic[E]):
         bucket = slot[0]
         if not bucket or self._line_end[0] > next(iter(bucket.values())).due_us:
             return False
-        # Two sorts by a number take a fifth of the time of one by the entries' own order.
+        # Python sorts by a plain number far quicker than by the entries' own order.
         entries = sorted(bucket.values(), key=_SEQ)
         entries.sort(key=_DUE_US)
         if _KEY(entries[0]) < self._line_end:

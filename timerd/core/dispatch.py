@@ -92,7 +92,8 @@ def _serve(
     if timers:
         backlog = len(queue) if len(due) == SHIPMENT_SIZE else 0
         for receiver in _share(timers, takers, backlog):
-            served[receiver] = lane.listeners[receiver] = lane.listeners.pop(receiver)
+            served[receiver] = None
+            lane.listeners[receiver] = lane.listeners.pop(receiver)  # to the back
     if due or room <= 0:
         return len(due), False
     head = queue.head()
