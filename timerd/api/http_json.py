@@ -54,28 +54,28 @@ async def parse(body: bytes, message: Message) -> None:
         raise Invalid(f"the body is not valid JSON ({error})") from None
     except (UnicodeDecodeError, RecursionError):
         raise Invalid("the body must be JSON in UTF-8, and not deeply nested") from None
-    await _fill(message, document, "", _Pace())
+    await _fill(message, document, "", _Slicer())
 
 
 async def render(message: Message) -> bytes:
     """The JSON of `message`, which is used up. Fields at their defaults are written too."""
-    return msgspec.json.encode(await _unpack(message, _Pace())) + b"\n"
+    return msgspec.json.encode(await _unpack(message, _Slicer())) + b"\n"
 
 
-class _Pace:
+class _Slicer:
     def __init__(self) -> None:
         self._until = time.perf_counter() + SLICE_S
 
-    async def keep(self) -> None:
+    async def pause_if_due(self) -> None:
         if time.perf_counter() > self._until:
             await take_turn()
             self._until = time.perf_counter() + SLICE_S
 
 
-async def _fill(message: Message, document: Any, path: str, pace: _Pace) -> None:
+async def _fill(message: Message, document: Any, path: str, slicer: _Slicer) -> None:
     if not isinstance(document, dict):
         raise Invalid(f"{path or 'the body'} must be a JSON object")
-    await pace.keep()
+    await slicer.pause_if_due()
     message.SetInParent()
     given: dict[object, str] = {}
     for key, value in document.items():
@@ -86,11 +86,11 @@ async def _fill(message: Message, document: Any, path: str, pace: _Pace) -> None
         rival = given.setdefault(field.containing_oneof or field, key)
         if rival != key:
             raise Invalid(f"{where} cannot be given together with {rival}")
-        await _fill_field(message, field, value, where, pace)
+        await _fill_field(message, field, value, where, slicer)
 
 
 async def _fill_field(
-    message: Message, field: FieldDescriptor, value: Any, path: str, pace: _Pace
+    message: Message, field: FieldDescriptor, value: Any, path: str, slicer: _Slicer
 ) -> None:
     target = getattr(message, field.name)
     if _is_map(field):
@@ -100,19 +100,19 @@ async def _fill_field(
         for start in range(0, len(keys), VALUES_AT_ONCE):
             part = {key: value[key] for key in keys[start : start + VALUES_AT_ONCE]}
             _merge(message, field, part, path)
-            await pace.keep()
+            await slicer.pause_if_due()
     elif isinstance(target, MutableSequence):
         if not isinstance(value, list):
             raise Invalid(f"{path} must be a list")
         if _is_object(field):
             for index, item in enumerate(value):
-                await _fill(getattr(message, field.name).add(), item, f"{path}[{index}]", pace)
+                await _fill(getattr(message, field.name).add(), item, f"{path}[{index}]", slicer)
         else:
             for start in range(0, len(value), VALUES_AT_ONCE):
                 _merge(message, field, value[start : start + VALUES_AT_ONCE], f"each of {path}")
-                await pace.keep()
+                await slicer.pause_if_due()
     elif _is_object(field):
-        await _fill(target, value, path, pace)
+        await _fill(target, value, path, slicer)
     else:
         _merge(message, field, value, path)
 
@@ -175,24 +175,24 @@ def _is_object(field: FieldDescriptor) -> bool:
     return field.message_type is not None and field.message_type.full_name not in _FORMS
 
 
-async def _unpack(message: Any, pace: _Pace) -> Any:
-    await pace.keep()
+async def _unpack(message: Any, slicer: _Slicer) -> Any:
+    await slicer.pause_if_due()
     parts: dict[str, Any] = {}
     if message.ByteSize() > BYTES_AT_ONCE:
         for field, value in message.ListFields():
             if field.message_type is not None:
-                parts[field.json_name] = await _unpack_field(field, value, pace)
+                parts[field.json_name] = await _unpack_field(field, value, slicer)
                 message.ClearField(field.name)
     rest = json_format.MessageToDict(message, always_print_fields_with_no_presence=True)
     return rest | parts if parts else rest
 
 
-async def _unpack_field(field: Any, value: Any, pace: _Pace) -> Any:
+async def _unpack_field(field: Any, value: Any, slicer: _Slicer) -> Any:
     if isinstance(value, Message):
-        return await _unpack(value, pace)
+        return await _unpack(value, slicer)
     if not _is_map(field):
-        return [await _unpack(item, pace) for item in value]
+        return [await _unpack(item, slicer) for item in value]
     if field.message_type.fields_by_name["value"].message_type:
-        return {str(key): await _unpack(value[key], pace) for key in value}
+        return {str(key): await _unpack(value[key], slicer) for key in value}
     # The other maps hold strings or 64-bit numbers, and JSON has both as strings.
     return {str(key): str(value[key]) for key in value}

@@ -31,7 +31,7 @@ def dispatch(context: Context, lanes: Lanes, admit: Admit) -> list[Receiver]:
         work += _TURN_WORK
         if not lane.open:
             continue
-        takers = _takers(lanes.listeners(lane), few=lane not in crowded)
+        takers = _takers(lane.current_listeners(), few=lane not in crowded)
         if not takers:
             lanes.park(lane)
             lanes.touch(lane)

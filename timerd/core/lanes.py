@@ -79,6 +79,12 @@ class Lane:
             or self.callback.paused
         )
 
+    def current_listeners(self) -> Iterable[Receiver]:
+        """Any other receiver that gets room has its own turn no later than the lane's."""
+        if self.latest_parking != FIRST_KEY and self.queue.head() < self.latest_parking:
+            self.listen_to_all()
+        return self.listeners
+
     def listen_to_all(self) -> None:
         self.listeners = dict.fromkeys(self.receivers)
         self.latest_parking = FIRST_KEY
@@ -194,12 +200,6 @@ class Lanes:
     def await_commit(self, lane: Lane, seq: int) -> None:
         lane.awaited_seq = seq
         self._awaiting[lane] = None
-
-    def listeners(self, lane: Lane) -> Iterable[Receiver]:
-        """Any other receiver that gets room has its own turn no later than the lane's."""
-        if lane.latest_parking != FIRST_KEY and lane.queue.head() < lane.latest_parking:
-            lane.listen_to_all()
-        return lane.listeners
 
     def park(self, lane: Lane) -> None:
         """With its listeners, of which none has room."""

@@ -57,10 +57,9 @@ class Bulk:
     def __init__(self) -> None:
         self.fatal: TimerdError | None = None  # a whole message failed: read no further
         self._batch = Batch()
-        self._count = 0  # of the input, before the open batch
-        self._left_out: set[int] = set()  # the positions there of what got into no batch
-        self._refused = 0  # since the open batch began
-        self._spans: dict[Batch, range] = {}
+        self._rows = 0  # in the batches before the open one
+        self._first_rows: dict[Batch, int] = {}
+        self._refused: list[int] = []  # for each timer that became no row, the rows before it
         self._scheduled = ScheduledMany()
         self._failures: list[Failure] = []
 
@@ -86,19 +85,20 @@ class Bulk:
 
     def rest(self) -> Iterator[Batch]:
         """Yields the batch that is not full, if there is one."""
-        batch, span = self._batch, range(self._count, self._position())
-        self._batch, self._count, self._refused = Batch(), span.stop, 0
-        if batch.rows:
-            self._spans[batch] = span
+        if self._batch.rows:
+            batch, self._batch = self._batch, Batch()
+            self._first_rows[batch] = self._rows
+            self._rows += len(batch.rows)
             yield batch
 
     def settle(self, batch: Batch) -> None:
-        span = self._spans.pop(batch)
+        first = self._first_rows.pop(batch)
         self.fatal = self.fatal or batch.error
         ids, deadlines_us, outcomes, errors = batch.columns()
         if errors:
-            positions = [position for position in span if position not in self._left_out]
-            self._failures += (Failure(positions[n], ids[n], error) for n, error in errors.items())
+            for n, error in errors.items():
+                position = first + n + bisect_right(self._refused, first + n)
+                self._failures.append(Failure(position, ids[n], error))
             ids = list(compress(ids, outcomes))
             deadlines_us = list(compress(deadlines_us, outcomes))
             outcomes = outcomes.replace(b"\0", b"")
@@ -110,7 +110,7 @@ class Bulk:
         if self.fatal and not self._scheduled:
             raise self.fatal
         failures = sorted(self._failures, key=lambda failure: failure.position)
-        text = f"{len(failures):,} of {self._count:,} timers failed"
+        text = f"{len(failures):,} of {self._rows + len(self._refused):,} timers failed"
         if self.fatal:
             text += ", and the input was read no further"
         named = [
@@ -121,12 +121,7 @@ class Bulk:
             named.append("the rest are in .failures")
         raise ScheduleManyError(f"{text}: {'; '.join(named)}", failures, self._scheduled)
 
-    def _position(self) -> int:
-        """That of the next timer in the input."""
-        return self._count + len(self._batch.rows) + self._refused
-
     def _refuse(self, id: str, error: InvalidArgument) -> None:
-        position = self._position()
-        self._failures.append(Failure(position, id, error))
-        self._left_out.add(position)
-        self._refused += 1
+        rows = self._rows + len(self._batch.rows)
+        self._failures.append(Failure(rows + len(self._refused), id, error))
+        self._refused.append(rows)
