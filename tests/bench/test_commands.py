@@ -1,0 +1,31 @@
+"""The benchmark commands run to their end at a small size. No figure is judged."""
+
+import json
+import subprocess
+import sys
+
+from tests.harness import clean_env
+
+
+def run(module, *words):
+    command = [sys.executable, "-m", module, "--quick", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True, env=clean_env())
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_cases_are_repeated_saved_and_shown_with_their_marks(tmp_path):
+    saved = tmp_path / "rows.json"
+    cases = "bulk,stub-lateness,stub-batches"
+    shown = run("benchmarks", "--only", cases, "--peers", "none", "--repeats", 2, "--save", saved)
+    rows = json.loads(saved.read_text())["rows"]
+    keys = ["bulk", "stub_lateness_p50", "stub_lateness", "stub_batches", "stub_pause"]
+    assert {key: len(row["values"]["timerd"]) for key, row in rows.items()} == dict.fromkeys(
+        keys, 2
+    )
+    assert "≥ 2x" in shown
+
+
+def test_a_feature_is_timed_through_each_interface():
+    rates = json.loads(run("benchmarks.wide", "--json", "cancel"))["cancel"]
+    assert rates.keys() == {"unary", "batch", "sync", "sync-32", "async", "http", "cli"}
