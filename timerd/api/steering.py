@@ -47,7 +47,9 @@ async def cancel_many(call: Call, request: pb.CancelManyRequest) -> pb.CancelMan
 
     def work() -> Generator[None, None, None]:
         for timers in listing.matches(engine.timers.table, wanted.select, 4 * SLICE):
-            if timers:
+            if request.dry_run:
+                outcomes.update(map(engine.scheduling.cancel_outcome, timers))
+            elif timers:
                 outcomes.update(engine.scheduling.cancel([timer.id for timer in timers]).outcomes)
             yield
 
@@ -75,14 +77,14 @@ def remove_callback(call: Call, request: pb.RemoveCallbackRequest) -> pb.RemoveC
 async def retry_dead_letters(
     call: Call, request: pb.RetryDeadLettersRequest
 ) -> pb.RetryDeadLettersResponse:
-    count = await _each_dead_letter(call, request.filter, call.engine.dead_letters.retry)
+    count = await _each_dead_letter(call, request, call.engine.dead_letters.retry)
     return pb.RetryDeadLettersResponse(retried=count)
 
 
 async def delete_dead_letters(
     call: Call, request: pb.DeleteDeadLettersRequest
 ) -> pb.DeleteDeadLettersResponse:
-    count = await _each_dead_letter(call, request.filter, call.engine.dead_letters.delete)
+    count = await _each_dead_letter(call, request, call.engine.dead_letters.delete)
     return pb.DeleteDeadLettersResponse(deleted=count)
 
 
@@ -136,16 +138,18 @@ def _set_paused(call: Call, request: pb.PauseRequest | pb.ResumeRequest, paused:
 
 
 async def _each_dead_letter(
-    call: Call, message: pb.DeadLetterFilter, act: Callable[[DeadLetter], None]
+    call: Call,
+    request: pb.RetryDeadLettersRequest | pb.DeleteDeadLettersRequest,
+    act: Callable[[DeadLetter], None],
 ) -> int:
-    wanted = letter_filter(message)
-    if wanted == listing.LetterFilter() and not message.all:
+    wanted = letter_filter(request.filter)
+    if wanted == listing.LetterFilter() and not request.filter.all:
         raise Invalid("filter needs event_ids, timer_id, callback, id_prefix or all")
 
     def work() -> Generator[None, None, int]:
         count = 0
         for letters in listing.matches(call.engine.dead_letters.table, wanted.select, SLICE):
-            for letter in letters:
+            for letter in () if request.dry_run else letters:
                 act(letter)
             count += len(letters)
             yield

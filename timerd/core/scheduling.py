@@ -176,8 +176,7 @@ class Scheduling:
         ended = []
         for row, timer_id in enumerate(ids):
             if timer := timers.get(timer_id):
-                sent = timers.may_have_been_sent(timer)
-                results.outcomes[row] = Cancelled.TOO_LATE if sent else Cancelled.CANCELLED
+                results.outcomes[row] = self.cancel_outcome(timer)
                 run = timer.run or Run("", timer.deadline_us, 0)
                 context.note(report, timer_id, timer.spec.lane, run, run.attempts)
                 timers.remove(timer)
@@ -185,6 +184,10 @@ class Scheduling:
         if ended:
             context.log.write(Ended(ended))
         return results
+
+    def cancel_outcome(self, timer: Timer) -> Cancelled:
+        """What cancelling this timer would answer."""
+        return Cancelled.TOO_LATE if self._timers.may_have_been_sent(timer) else Cancelled.CANCELLED
 
     def set_paused(self, timer_id: str, paused: bool) -> None:
         self._timers.set_paused(self.find(limits.check_id(timer_id)), paused)

@@ -709,14 +709,16 @@ class RunNowResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class CancelManyRequest(_message.Message):
-    __slots__ = ("callback", "id_prefix", "request_id")
+    __slots__ = ("callback", "id_prefix", "request_id", "dry_run")
     CALLBACK_FIELD_NUMBER: _ClassVar[int]
     ID_PREFIX_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     callback: str
     id_prefix: str
     request_id: str
-    def __init__(self, callback: _Optional[str] = ..., id_prefix: _Optional[str] = ..., request_id: _Optional[str] = ...) -> None: ...
+    dry_run: bool
+    def __init__(self, callback: _Optional[str] = ..., id_prefix: _Optional[str] = ..., request_id: _Optional[str] = ..., dry_run: bool = ...) -> None: ...
 
 class CancelManyResponse(_message.Message):
     __slots__ = ("cancelled", "too_late")
@@ -892,12 +894,14 @@ class ListDeadLettersResponse(_message.Message):
     def __init__(self, dead_letters: _Optional[_Iterable[_Union[DeadLetter, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class RetryDeadLettersRequest(_message.Message):
-    __slots__ = ("filter", "request_id")
+    __slots__ = ("filter", "request_id", "dry_run")
     FILTER_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     filter: DeadLetterFilter
     request_id: str
-    def __init__(self, filter: _Optional[_Union[DeadLetterFilter, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    dry_run: bool
+    def __init__(self, filter: _Optional[_Union[DeadLetterFilter, _Mapping]] = ..., request_id: _Optional[str] = ..., dry_run: bool = ...) -> None: ...
 
 class RetryDeadLettersResponse(_message.Message):
     __slots__ = ("retried",)
@@ -906,12 +910,14 @@ class RetryDeadLettersResponse(_message.Message):
     def __init__(self, retried: _Optional[int] = ...) -> None: ...
 
 class DeleteDeadLettersRequest(_message.Message):
-    __slots__ = ("filter", "request_id")
+    __slots__ = ("filter", "request_id", "dry_run")
     FILTER_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     filter: DeadLetterFilter
     request_id: str
-    def __init__(self, filter: _Optional[_Union[DeadLetterFilter, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    dry_run: bool
+    def __init__(self, filter: _Optional[_Union[DeadLetterFilter, _Mapping]] = ..., request_id: _Optional[str] = ..., dry_run: bool = ...) -> None: ...
 
 class DeleteDeadLettersResponse(_message.Message):
     __slots__ = ("deleted",)
