@@ -4,9 +4,10 @@ Times are whole seconds. Zones come from the tzdata package and never from the s
 the nodes of a cluster agree whatever they run on.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from timerd.core.errors import Invalid
 PROBE_S = 1 << 19
 _ERA_S = 64 * PROBE_S
 _SECOND = timedelta(seconds=1)
+_WIDEST = timedelta(hours=14)
+_OFFSET = re.compile(r"(?:utc|gmt|ut)?([+-])([0-9]{1,2})(?::?([0-5][0-9]))?|z")
 
 
 class Stretch(NamedTuple):
@@ -31,13 +34,25 @@ class Stretch(NamedTuple):
 
 
 def canonical(name: str) -> str:
-    """The IANA spelling of a zone's name."""
+    """The IANA spelling of a zone's name, or "UTC+02:00" for an offset such as GMT+2."""
     key = name.strip().lower()
     if key in _names():
         return _names()[key]
+    if fixed := _fixed(key):
+        return str(fixed)
     likely = _cities().get(key.replace(" ", "_").rpartition("/")[2])
-    advice = f"did you mean {likely}?" if likely else "use a name such as Europe/Berlin or UTC"
+    usual = "use a name such as Europe/Berlin or UTC, or an offset such as UTC+05:30"
+    advice = f"did you mean {likely}?" if likely else usual
     raise Invalid(f"timezone {name[:64]!r} is not an IANA zone: {advice}")
+
+
+def _fixed(name: str) -> timezone | None:
+    """The zone of an offset. East is +, as in ISO 8601; only the names under Etc/ turn it round."""
+    found = _OFFSET.fullmatch(name.lower().replace(" ", "").replace("\N{MINUS SIGN}", "-"))
+    if found is None:
+        return None
+    offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
+    return timezone(-offset if found[1] == "-" else offset) if offset <= _WIDEST else None
 
 
 def stretches(zone: str, start_s: int, end_s: int, fixed_time: bool) -> Iterator[Stretch]:
@@ -74,7 +89,7 @@ def _era(zone: str, era: int, fixed_time: bool) -> tuple[Stretch, ...]:
     return tuple(stretch for stretch in cut if stretch.start_s < stretch.end_s)
 
 
-def _changes(info: ZoneInfo, start_s: int, end_s: int) -> Iterator[int]:
+def _changes(info: tzinfo, start_s: int, end_s: int) -> Iterator[int]:
     offset = _offset(info, start_s)
     for probe_s in range(start_s + PROBE_S, end_s + 1, PROBE_S):
         if _offset(info, probe_s) != offset:
@@ -82,17 +97,20 @@ def _changes(info: ZoneInfo, start_s: int, end_s: int) -> Iterator[int]:
             offset = _offset(info, probe_s)
 
 
-def _change_before(info: ZoneInfo, probe_s: int, old: timedelta) -> int:
+def _change_before(info: tzinfo, probe_s: int, old: timedelta) -> int:
     seconds = range(probe_s - PROBE_S, probe_s)
     return seconds.start + bisect_left(seconds, True, key=lambda s: _offset(info, s) != old)
 
 
-def _offset(info: ZoneInfo, at_s: int) -> timedelta:
+def _offset(info: tzinfo, at_s: int) -> timedelta:
     return info.utcoffset(datetime.fromtimestamp(at_s, info)) or timedelta()
 
 
 @cache
-def load(zone: str) -> ZoneInfo:
+def load(zone: str) -> tzinfo:
+    """The rules of a zone. As a string, it is the name that it was loaded by."""
+    if fixed := _fixed(zone):
+        return fixed
     with files("tzdata.zoneinfo").joinpath(canonical(zone)).open("rb") as file:
         return ZoneInfo.from_file(file, key=zone)
 
@@ -104,4 +122,5 @@ def _names() -> dict[str, str]:
 
 @cache
 def _cities() -> dict[str, str]:
-    return {key.rpartition("/")[2]: name for key, name in _names().items()}
+    # Etc/GMT+2 is two hours west, so it is no hint for someone who wrote GMT+2.
+    return {key.rpartition("/")[2]: name for key, name in _names().items() if "gmt" not in key}
