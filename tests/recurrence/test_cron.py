@@ -123,6 +123,23 @@ def test_spellings_have_one_normal_form(expression, timezone):
     assert cron(expression, timezone) == Recurrence(cron="0 9 * * MON", timezone="Europe/Berlin")
 
 
+@pytest.mark.parametrize(
+    ("spellings", "name", "utc"),
+    [
+        ("GMT+2|utc+2|+02:00|+0200|+2|UTC +02:00|GMT+0200", "UTC+02:00", "07:00"),
+        ("UTC-5|-05|GMT\N{MINUS SIGN}5", "UTC-05:00", "14:00"),
+        ("UTC+5:30|+0530|+530", "UTC+05:30", "03:30"),
+        ("Z|UTC+0|-00:00", "UTC", "09:00"),
+        ("etc/gmt+2", "Etc/GMT+2", "11:00"),
+    ],
+)
+def test_an_offset_counts_east_of_utc_but_an_iana_name_keeps_its_meaning(spellings, name, utc):
+    (rule,) = {cron("0 9 * * *", zone) for zone in spellings.split("|")}
+    assert rule == rule.checked() == cron(f"CRON_TZ={name} 0 9 * * *")
+    assert rule.timezone == name
+    assert_runs(rule, "2027-06-01", f"2027-06-01 {utc}")
+
+
 def test_a_nickname_is_the_same_rule_as_what_it_stands_for():
     assert cron(" @Monthly") == Recurrence(cron="@monthly", timezone="UTC")
     assert cron("@monthly").same_rule(cron("0 0 0 1 * *"))
@@ -138,22 +155,24 @@ def test_a_nickname_is_the_same_rule_as_what_it_stands_for():
         ("0 0 30 2 *", "", "cron .* never comes"),
         ("0 0 */31 * 1#3", "", "cron .* never comes"),
         ("* * * *", "", "5 fields .* has 4"),
-        ("0 0 12 * * ? 2027", "", "5 fields .* has 7"),
+        ("0 0 12 * * ? * *", "", "5 fields .* has 8"),
         (" ", "", "5 fields .* has 0"),
         ("60 * * * *", "", "minute field, '60': it takes 0-59"),
         ("0 24 * * *", "", "hour field"),
-        ("0 22-2 * * *", "", "hour field.*rising"),
+        ("0 22-2/2 * * *", "", "hour field.*rising"),
         ("0 0 0 * *", "", "day field"),
         ("0 0 * 13 *", "", "month field"),
-        ("0 0 * * MONDAY", "", "weekday field, 'MONDAY'"),
+        ("0 0 * * Mo-fri", "", "weekday field, 'Mo-fri'"),
         ("*/0 * * * *", "", "minute field"),
         ("*/90 * * * *", "", "at most 60; use every"),
-        ("0 10 * * ? *", "", "seconds come first"),
+        ("0 10 * * MON *", "", "seconds come first"),
         ("@reboot", "", "'@reboot' is not one of @yearly"),
-        ("@every 5m", "", "use every"),
         ("1," * 500 + "1 * * * *", "", "longer than 1,000"),
         ("@daily", "Mars/Olympus", "timezone 'Mars/Olympus' is not an IANA zone"),
         ("@daily", "new york", "did you mean America/New_York"),
+        ("@daily", "UTC+15", "an offset such as"),
+        ("@daily", "GMT+5.5", "an offset such as"),
+        ("@daily", "Europe/GMT+2", "an offset such as"),
         ("@daily", "Europe", "not an IANA zone"),
         ("@daily", "../zones", "not an IANA zone"),
         ("CRON_TZ= @daily", "", "not an IANA zone"),

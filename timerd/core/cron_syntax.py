@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from cronsim import CronSim, CronSimError
 
-from timerd.core import cron_zones
+from timerd.core import cron_dialects, cron_zones
+from timerd.core.calendar_names import MONTHS, WEEKDAYS
 from timerd.core.errors import Invalid
 
 MAX_LENGTH = 1000
@@ -32,7 +33,10 @@ _FIELDS = (
     ("weekday", 7, "0-7 or SUN-SAT, as in 5, 5L or FRI#2"),
 )
 _SECOND, _MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY = range(6)
-_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_NUMBERS = {
+    _MONTH: {name.upper(): str(number) for name, number in MONTHS.items()},
+    _WEEKDAY: {name.upper(): str(number % 7) for name, number in WEEKDAYS.items()},
+}
 _ORDINAL_ENDINGS = {"1": "st", "2": "nd", "3": "rd"}  # cronsim writes "21th"
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 # A month's shape is its first weekday and its length. These years have every shape of every month.
@@ -45,8 +49,6 @@ class Dates:
     __slots__ = ("_by_shape", "_months", "_rule", "ever")
 
     def __init__(self, day: str, month: str, weekday: str) -> None:
-        _values(_DAY, day)
-        _values(_WEEKDAY, weekday)
         self._months = _values(_MONTH, month)
         self._rule, self._by_shape = _day_rule(day, weekday)
         self.ever = any(self.days(year, m) for year in _ALL_SHAPES for m in self._months)
@@ -79,18 +81,28 @@ def normal_form(cron: str, timezone: str) -> tuple[str, str]:
     """A valid expression and zone in their standard spelling."""
     if len(cron) > MAX_LENGTH:
         raise Invalid(f"cron is longer than {MAX_LENGTH:,} characters")
-    words = cron.split()
+    typed = re.sub(r"""^(["'`])(.*)\1$""", r"\2", cron.strip())
+    words = typed.replace("\N{EN DASH}", "-").split()
     zone = cron_zones.canonical(timezone) if timezone else ""
     if words and words[0].upper().startswith(("CRON_TZ=", "TZ=")):
         named = cron_zones.canonical(words.pop(0).partition("=")[2].strip("\"'"))
         if zone and zone != named:
             raise Invalid(f"cron names the zone {named}, but timezone is {zone}: give only one")
         zone = named
+    words = cron_dialects.translate(words)
     cron = " ".join(words)
-    cron = cron.lower() if cron.startswith("@") else cron.upper()
     if not pattern(cron).dates.ever:
-        raise Invalid(f"cron {cron!r} names a date that never comes")
-    return cron.replace("?", "*"), zone or "UTC"
+        raise Invalid(f"cron {typed!r} names a date that never comes")
+    cron = cron.lower() if cron.startswith("@") else cron.upper()
+    if not cron_dialects.has_weekday_number(words[-1]):  # or else `refuse_ambiguous` needs the ?
+        cron = cron.replace("?", "*")
+    return cron, zone or "UTC"
+
+
+@lru_cache(maxsize=4096)
+def refuse_ambiguous(expression: str) -> None:
+    """Refuses a normal form that other schedulers read as other days. Stored series keep theirs."""
+    cron_dialects.refuse_ambiguous(expression.split())
 
 
 @lru_cache(maxsize=4096)
@@ -107,26 +119,26 @@ def pattern(cron: str) -> Pattern:
 
 
 def fields(cron: str) -> list[str]:
-    """The six fields, as cronsim takes them."""
+    """The six fields, as cronsim takes them. Raises `Invalid`."""
     if cron.startswith("@"):
-        if cron not in _NICKNAMES:
+        if cron.lower() not in _NICKNAMES:
             raise Invalid(
                 f"cron {cron[:64]!r} is not one of {', '.join(_NICKNAMES)}: "
                 "use every for an interval, or a delay to run once"
             )
-        cron = _NICKNAMES[cron]
+        cron = _NICKNAMES[cron.lower()]
     words = cron.split()
-    if len(words) == 5:
-        words.insert(0, "0")
-    elif len(words) != 6:
+    if len(words) not in (5, 6):
         raise Invalid(
             "cron needs 5 fields (minute hour day month weekday), or 6 with seconds first, "
             f"and has {len(words)}"
         )
-    if words[_DAY] == "?":
-        words[_DAY] = "*"
-    words[_WEEKDAY] = _plain_weekday(words[_WEEKDAY])
-    return words
+    try:
+        return [_plain(field, word) for field, word in enumerate(["0", *words][-6:])]
+    except Invalid as error:
+        if len(words) == 5:
+            raise
+        raise Invalid(f"{error} (of six fields, seconds come first)") from None
 
 
 def explain(cron: str) -> str:
@@ -139,31 +151,51 @@ def explain(cron: str) -> str:
     return re.sub(r"(?<=[2-5])([123])th", lambda m: m[1] + _ORDINAL_ENDINGS[m[1]], text)
 
 
-@lru_cache(maxsize=1024)
-def _plain_weekday(text: str) -> str:
-    if text == "?":
-        return "*"
-    text = re.sub(rf"\b({'|'.join(_WEEKDAYS)})(?=L?\b)", lambda m: str(_WEEKDAYS.index(m[1])), text)
-    return re.sub(r"\b([1-7])-0\b", r"\1-7", text)  # FRI-SUN runs forwards
+@lru_cache(maxsize=4096)
+def _plain(field: int, typed: str) -> str:
+    """Checks a field, and gives it with numbers for names and with rising ranges."""
+    name, size, takes = _FIELDS[field]
+    problem = f"cron has a bad {name} field, {typed[:64]!r}"
+    text = "*" if typed == "?" and field in (_DAY, _WEEKDAY) else typed.upper()
+    if "?" in text:
+        raise Invalid(f"{problem}: ? stands only for a whole day or weekday field")
+    if numbers := _NUMBERS.get(field):
+        text = re.sub(rf"\b({'|'.join(numbers)})(?=L?\b)", lambda m: numbers[m[1]], text)
+    if field == _WEEKDAY:
+        text = re.sub(r"\b([1-7])-0\b", r"\1-7", text)  # FRI-SUN runs forwards
+    text = ",".join(_rising(field, term) for term in text.split(","))
+    try:
+        _alone(field, text)
+    except CronSimError:
+        advice = cron_dialects.advice(name, typed)
+        usual = f"it takes {takes}, in lists and ranges, and steps over * or a rising range"
+        raise Invalid(f"{problem}: {advice or usual}") from None
+    if any(int(step) > size for step in re.findall(r"/(\d+)", text)):
+        # */90 reads like every 90 minutes, and would run every 60.
+        raise Invalid(f"{problem}: a step is at most {size}; use every for a longer interval")
+    return text
+
+
+def _rising(field: int, term: str) -> str:
+    """Splits a range that wraps round, such as the hours 22-2."""
+    ends = re.fullmatch(r"([0-9]+)-([0-9]+)", term)
+    if ends is None or int(ends[1]) <= int(ends[2]):
+        return term
+    lowest = int(field in (_DAY, _MONTH))
+    highest = lowest + _FIELDS[field][1] - 1
+    parts = (int(ends[1]), max(int(ends[1]), highest)), (lowest, int(ends[2]))
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in parts)
+
+
+def _alone(field: int, text: str) -> CronSim:
+    return CronSim(" ".join(text if i == field else "*" for i in range(6)), _ANY_TIME)
 
 
 @lru_cache(maxsize=4096)
 def _values(field: int, text: str) -> tuple[int, ...]:
-    """Checks a field. Returns its values, unless they depend on the month."""
-    name, size, takes = _FIELDS[field]
-    problem = f"cron has a bad {name} field, {text[:64]!r}"
-    if "?" in text:
-        # This also catches the dialects whose sixth field is a year.
-        raise Invalid(f"{problem}: ? stands for a whole day or weekday, and seconds come first")
-    try:
-        rule = CronSim(" ".join(text if i == field else "*" for i in range(6)), _ANY_TIME)
-    except CronSimError:
-        raise Invalid(f"{problem}: it takes {takes}, in lists, rising ranges and steps") from None
-    if any(int(step) > size for step in re.findall(r"/(\d+)", text)):
-        # */90 reads like every 90 minutes, and would run every 60.
-        raise Invalid(f"{problem}: a step is at most {size}; use every for a longer interval")
+    rule = _alone(field, text)
     values = {_SECOND: rule.seconds, _MINUTE: rule.minutes, _HOUR: rule.hours, _MONTH: rule.months}
-    return tuple(sorted(values.get(field, ())))
+    return tuple(sorted(values[field]))
 
 
 @lru_cache(maxsize=1024)
