@@ -25,6 +25,9 @@ CENTURY = 36_525 * DAY
         ({"every_us": SECOND, "jitter_us": -1}, "jitter"),
         ({"every_us": SECOND, "jitter_us": CENTURY + 1}, "jitter"),
         ({"every_us": SECOND, "timezone": "UTC"}, "timezone needs cron"),
+        ({"every_us": 36 * HOUR, "timezone": "UTC"}, "every of whole days"),
+        ({"gap_us": DAY, "timezone": "UTC"}, "every of whole days"),
+        ({"every_us": DAY, "timezone": "Berlin"}, "Europe/Berlin"),
         ({"every_us": SECOND, "max_runs": -1}, "max_runs"),
         ({"every_us": SECOND, "max_concurrent": 0}, "max_concurrent"),
         ({"every_us": SECOND, "max_concurrent": 1001}, "max_concurrent .* 1,000"),
@@ -90,6 +93,21 @@ def test_folding_stops_at_now_until_or_most(timing):
     assert rule.fold(11 * HOUR, DAY, NEVER) == (11 * HOUR, 0)
 
 
+@pytest.mark.parametrize(
+    "zone", ["America/Chicago", "Australia/Lord_Howe", "America/Havana", "Africa/Casablanca"]
+)
+@pytest.mark.parametrize("time", ["00:00", "00:30", "01:45", "02:15", "12:00"])
+def test_every_day_in_a_zone_runs_when_a_daily_cron_job_does(zone, time):
+    daily = Recurrence(cron=f"{time[3:]} {time[:2]} * * *", timezone=zone).checked()
+    rule = Recurrence(every_us=DAY, timezone=zone).checked()
+    anchor_us = deadline_us = daily.first(1_800_000_000 * SECOND, None)
+    for count in range(1, 400):
+        assert rule.after(deadline_us, anchor_us) == daily.after(deadline_us)
+        deadline_us = daily.after(deadline_us)
+        assert rule.fold(anchor_us, deadline_us, NEVER) == (deadline_us, count)
+        assert rule.fold(anchor_us, deadline_us - 1, NEVER)[1] == count - 1
+
+
 def test_a_gap_misses_no_runs():
     assert Recurrence(gap_us=SECOND).fold(5, DAY, NEVER) == (5, 0)
 
@@ -120,6 +138,7 @@ def test_jitter_is_the_same_in_another_process():
     ("rule", "words"),
     [
         (Recurrence(every_us=HOUR), "Every hour"),
+        (Recurrence(every_us=DAY, timezone="UTC"), "Every day at the same local time (UTC)"),
         (Recurrence(every_us=90 * MINUTE), "Every 1 hour 30 minutes"),
         (Recurrence(every_us=10 * SECOND), "Every 10 seconds"),
         (Recurrence(every_us=250 * MILLISECOND), "Every 0.25 seconds"),

@@ -98,6 +98,18 @@ class Scene:
         rest = self.dead_letters(page.next_page_token) if page.next_page_token else []
         return [*page.dead_letters, *rest]
 
+    def history(self, outcome):
+        """The `(deadline, missed)` of each entry with this outcome, oldest first."""
+        entries = self.call("History", limit=1000).entries
+        return self.runs([e for e in entries if e.outcome == pb.Outcome.Value(outcome)])[::-1]
+
+    def export_and_import(self):
+        """Leaves the timers with only what an export holds of them."""
+        responses = self.stub.Export(pb.ExportRequest(), metadata=self.metadata, timeout=PATIENCE)
+        items = [item for response in responses for item in response.items]
+        self.call("CancelMany", callback="work")
+        assert not self.call("Import", items=items).errors
+
     def is_empty(self):
         stats = self.call("Stats")
         return not (stats.timers or stats.series or stats.in_flight or self.call("List").timers)

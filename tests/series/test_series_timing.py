@@ -200,3 +200,29 @@ def test_preview_gives_ten_runs_from_now_or_stops_at_until(scene, kind):
     assert preview() == list(range(5, 55, 5))
     assert preview(until=scene.instant(15)) == [5, 10, 15]
     assert preview(until=scene.instant(4)) == []
+
+
+@pytest.mark.parametrize(
+    ("start", "every", "runs"),
+    [
+        ("2027-11-03 14:00", 3, ["2027-11-06 14:00", "2027-11-09 15:00"]),
+        # 02:30 is skipped on the 14th, and 01:30 comes twice on the 7th.
+        ("2027-03-13 08:30", 1, ["2027-03-14 08:00", "2027-03-15 07:30"]),
+        ("2027-11-06 06:30", 1, ["2027-11-07 06:30", "2027-11-08 07:30"]),
+    ],
+)
+def test_whole_days_in_a_zone_keep_the_local_time(scene_from, start, every, runs):
+    scene = scene_from()
+    start, second, third = map(scene.time_of, [start, *runs])
+    rule = {"every": every * DAY, "timezone": "america/chicago"}
+    preview = scene.call(
+        "Preview", **rule | {"every": seconds(every * DAY)}, start=scene.instant(start), count=2
+    )
+    assert list(map(scene.time, preview.deadlines)) == [second, third]
+    scene.schedule(**rule, deadline=start)
+    assert scene.runs_at(start) == [(start, 0)]
+    scene.crash(back_at=second - 1)
+    assert scene.runs_at(second - 1) + scene.runs_at(second) == [(second, 0)]
+    scene.export_and_import()
+    assert scene.runs_at(third - 1) + scene.runs_at(third) == [(third, 0)]
+    assert scene.runs_at(third + 10 * every * DAY) == [(third + 10 * every * DAY, 9)]

@@ -161,10 +161,11 @@ def preview(call: Call, request: pb.PreviewRequest) -> pb.PreviewResponse:
     given = request.HasField("start")
     start_us = options.read_instant(request.start, "start") if given else call.now_us
     response = pb.PreviewResponse(description=rule.describe(), timezone=rule.timezone)
+    rule.check_anchor(start_us)
     deadline_us = rule.first(start_us, None)
     while deadline_us is not None and len(response.deadlines) < (request.count or 10):
         times.set_us(response.deadlines.add(), deadline_us)
-        deadline_us = rule.after(deadline_us)
+        deadline_us = rule.after(deadline_us, start_us)
     return response
 
 

@@ -30,6 +30,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     unfinished: dict[str, Run] = field(default_factory=dict)  # by event id
     last_us: int = 0  # the deadline of the latest run by the schedule
     fault: str = ""  # why this machine cannot work out its runs
+    anchor_us: int | None = None  # what its runs are counted from; format 1 may lack it
 
     @classmethod
     def new(
@@ -38,7 +39,8 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         first_us = rule.first(now_us, start_us)
         if first_us is None:
             raise Invalid("until is earlier than the first run")
-        return cls(prefix, seq, check_deadline(first_us, now_us, "the first run"))
+        check_deadline(first_us, now_us, "the first run")
+        return cls(prefix, seq, first_us, anchor_us=now_us if start_us is None else start_us)
 
     @staticmethod
     def prefix_of(event_id: str) -> str:
@@ -92,10 +94,11 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if self.next_us is not None:
             self._plan(rule, self.next_us)
         elif not rule.gap_us and self.last_us:
-            self._plan(rule, rule.after(self.last_us))
+            self._plan(rule, rule.after(self.last_us, self.anchor_us))
 
     def move(self, deadline_us: int, seq: int, rule: Recurrence) -> None:
-        self.phase_seq = seq
+        rule.check_anchor(deadline_us)
+        self.phase_seq, self.anchor_us = seq, deadline_us
         self._plan(rule, deadline_us)
 
     @property
@@ -132,16 +135,16 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if rule.catch_up:
             missed_us = missed_us - max_lateness_us - 1 if max_lateness_us else first_us
         deadline_us, missed = first_us, 0
-        following_us = None if rule.gap_us else rule.after(first_us)
+        following_us = None if rule.gap_us else rule.after(first_us, self.anchor_us)
         if following_us is not None and following_us <= missed_us:
-            deadline_us, missed = rule.fold(first_us, missed_us, most)
-            following_us = rule.after(deadline_us)
+            deadline_us, missed = rule.fold(first_us, missed_us, most, self.anchor_us)
+            following_us = rule.after(deadline_us, self.anchor_us)
         due_us = self._jittered(rule, deadline_us)
         if rule.jitter_us and not rule.catch_up and following_us is not None and missed < most:
             following_due_us = self._jittered(rule, following_us)
             if due_us < following_due_us <= now_us:
                 deadline_us, due_us, missed = following_us, following_due_us, missed + 1
-                following_us = rule.after(deadline_us)
+                following_us = rule.after(deadline_us, self.anchor_us)
         self.runs += 1 + missed
         self.last_us = deadline_us
         self._plan(rule, following_us)

@@ -37,6 +37,8 @@ def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
         stored.position.runs, stored.position.event_prefix = series.runs, series.prefix
         if series.next_us is not None:
             set_us(stored.position.deadline, series.next_us)
+        if series.anchor_us is not None:
+            set_us(stored.position.anchor, series.anchor_us)
         for unfinished in series.unfinished.values():
             _write_run(stored.runs.add(), unfinished, with_deadline=True)
 
@@ -73,6 +75,8 @@ def read_timer(
         next_us = read_instant(position.deadline, "position.deadline") if planned else None
         prefix = _event_id(position.event_prefix, "position.event_prefix")
         series = Series(prefix, 0, next_us, min(position.runs, _MOST_RUNS))
+        if position.HasField("anchor"):
+            series.anchor_us = read_instant(position.anchor, "position.anchor")
     return TimerCopy(timer_id, payload, spec, start_us, stored.paused, runs, series)
 
 

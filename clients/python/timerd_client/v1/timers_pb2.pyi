@@ -1020,14 +1020,16 @@ class StoredRun(_message.Message):
     def __init__(self, event_id: _Optional[str] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., next_attempt: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., last_error: _Optional[str] = ..., missed: _Optional[int] = ..., timer_id: _Optional[str] = ...) -> None: ...
 
 class SeriesPosition(_message.Message):
-    __slots__ = ("deadline", "runs", "event_prefix")
+    __slots__ = ("deadline", "runs", "event_prefix", "anchor")
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
     RUNS_FIELD_NUMBER: _ClassVar[int]
     EVENT_PREFIX_FIELD_NUMBER: _ClassVar[int]
+    ANCHOR_FIELD_NUMBER: _ClassVar[int]
     deadline: _timestamp_pb2.Timestamp
     runs: int
     event_prefix: str
-    def __init__(self, deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., runs: _Optional[int] = ..., event_prefix: _Optional[str] = ...) -> None: ...
+    anchor: _timestamp_pb2.Timestamp
+    def __init__(self, deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., runs: _Optional[int] = ..., event_prefix: _Optional[str] = ..., anchor: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class StoredCallback(_message.Message):
     __slots__ = ("definition", "registered", "paused", "secret")
