@@ -215,7 +215,7 @@ def test_a_compressed_reply_is_not_unpacked(send, receiver):
     assert receiver.next().headers["Accept-Encoding"] == "identity"
 
 
-@pytest.mark.parametrize("junk", [b"SSH-2.0\r\n\r\n", b"HTTP/1.1 200 OK\r\nX: " + b"x" * 99_999])
+@pytest.mark.parametrize("junk", [b"SSH-2.0\r\n\r\n", b"\x15\x03\x03", b"HTTP/" + b"1" * 99_999])
 def test_a_reply_that_is_not_http_fails(send, receiver, junk):
     receiver.respond = lambda request: request.write(junk)
     assert send(receiver.url + "/hush").error == (

@@ -69,10 +69,10 @@ def test_callbacks_and_urls_share_their_origins_limit(timers, start_receiver):
     assert timers.advance(0) == ORIGIN_LIMIT
 
 
-def drip_head(request):
-    request.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+def drip_status_line(request):
+    request.write(b"HTTP/1.1 ")
     while not threading.Event().wait(0.02):
-        request.write(b"x")
+        request.write(b" ")
 
 
 def drip_body(request):
@@ -90,7 +90,7 @@ def flood(request):
 @pytest.mark.parametrize(
     ("respond", "timeout", "outcome", "status"),
     [
-        (drip_head, 0.2, pb.OUTCOME_FAILED, 0),
+        (drip_status_line, 0.2, pb.OUTCOME_FAILED, 0),
         (drip_body, 3600, pb.OUTCOME_DELIVERED, 200),
         (flood, 3600, pb.OUTCOME_FAILED, 500),
     ],
