@@ -30,6 +30,7 @@ from timerd.delivery.signing import sign
 STALE_WITHIN_SECONDS = 0.5
 
 _LEAVES_AT_ONCE = 4 * KIB  # any socket takes this much in one write
+_NO_ISSUER = (2, 18, 19, 20, 21)  # the codes, in OpenSSL's x509_vfy.h, of an unknown issuer
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_RETRY_AFTER_US = 36_500 * DAY
 _UNSAFE_IN_TARGET = re.compile(r"[^!-~]+")
@@ -111,6 +112,10 @@ class Sender:
 
 def _trust(ca_file: Path | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
+    # Python 3.13 changed both. Strict checks refuse an authority from a plain `openssl req -x509`,
+    # and without partial chains only a root could be trusted.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.set_alpn_protocols(["http/1.1"])
     if ca_file is not None:
         try:
@@ -210,8 +215,9 @@ def _unreachable(post: Post, error: Exception) -> str:
             return str(error)
         case TimeoutError(errno=None):
             return f"did not accept a connection within {post.timeout_us / SECOND:g} s"
-        case ssl.SSLCertVerificationError(verify_message=why):
-            return f"has a certificate that is not trusted ({why}); see --webhook-ca"
+        case ssl.SSLCertVerificationError(verify_message=why, verify_code=code):
+            hint = "; its issuer is not among the system's authorities or in --webhook-ca"
+            return f"has a certificate that is not trusted ({why}){hint * (code in _NO_ISSUER)}"
         case ssl.SSLError():
             return f"failed the TLS handshake ({getattr(error, 'reason', 'no reason given')})"
         case socket.gaierror(strerror=why):
