@@ -7,15 +7,16 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
-from timerd.core import limits
+from timerd.core import limits, retry
 from timerd.core.context import Context
 from timerd.core.health import is_unanswered
 from timerd.core.history import Note, Outcome, Report
-from timerd.core.lanes import Lanes
+from timerd.core.lanes import Lane, Lanes
 from timerd.core.outcomes import Again, Failure, Outcomes
 from timerd.core.receivers import SHIPMENT_SIZE, Origin, Receiver, Shipment, Subscriber
 from timerd.core.reply import Contact, Reply
 from timerd.core.run import Run
+from timerd.core.throttle import asks_to_slow_down
 from timerd.core.timer import Timer
 from timerd.core.timers import Timers
 from timerd.core.units import SECOND
@@ -80,11 +81,12 @@ class Attempts:
                     self._outcomes.fail(timer, released.shipment.sent_us, failure)
         return stale
 
-    def hand_back(self, receipts: Sequence[str]) -> list[str]:
+    def hand_back(self, receipts: Sequence[str], status: int = 0) -> list[str]:
         stale: list[str] = []
         with self._timers.updating():
             for released in self._release(receipts, stale):
                 report = self._context.report(Outcome.HANDED_BACK, released.shipment.sent_us)
+                report.status = status
                 self._context.commons.history.notes.extend(_notes(report, released))
                 self._context.tally.count_outcome(Outcome.HANDED_BACK, len(released.timers))
                 for timer in released.timers:
@@ -109,16 +111,17 @@ class Attempts:
             if not reply.error:
                 self._finish_late(receipt, None)
             return
-        origin, lane = shipment.receiver, self._lanes.get(shipment.timers[receipt].spec.lane)
+        origin, timer = shipment.receiver, shipment.timers[receipt]
+        lane = self._lanes.get(timer.spec.lane)
         assert isinstance(origin, Origin)
         if reply.contact is Contact.NOT_TRIED:
             self._lanes.rest(origin, SECOND)
             self.hand_back([receipt])
             return
         self._lanes.judge(origin, well=reply.contact is not Contact.UNREACHABLE)
-        if lane.origin is origin:
-            self._lanes.judge(lane, well=not is_unanswered(reply))
-        if not reply.error:
+        if lane.origin is origin and not self._judge_lane(lane, timer, shipment.since_us, reply):
+            self.hand_back([receipt], reply.status)
+        elif not reply.error:
             self.finish([receipt], status=reply.status)
         else:
             self.fail([receipt], Failure.of(reply))
@@ -166,6 +169,21 @@ class Attempts:
             shipment.timers.clear()
             yield
         self._shipments.clear()
+
+    def _judge_lane(self, lane: Lane, timer: Timer, sent_us: int, reply: Reply) -> bool:
+        """Returns whether the attempt counts. Of those refused together, only the first does."""
+        now_us, counts = self._context.now.steady_us, True
+        if asks_to_slow_down(reply):
+            policy = timer.spec.retry.over(lane.callback.retry.over(retry.DEFAULT))
+            asked_us = min(reply.retry_after_us or 0, policy.max_backoff_us)
+            counts = lane.throttle.refused(sent_us, now_us, asked_us)
+            lane.health.limit = 1
+        elif not is_unanswered(reply):
+            lane.throttle.accepted(sent_us, now_us)
+        if counts:
+            self._lanes.judge(lane, well=not is_unanswered(reply))
+        self._lanes.honour_throttle(lane)
+        return counts
 
     def _payload_bytes(self, receipts: Sequence[str]) -> int:
         groups = self._by_shipment(receipts, [])

@@ -11,7 +11,7 @@ UNREACHABLE_IN_A_ROW = 4
 # Many more, since an event can be what makes its request hang or fail.
 UNANSWERED_IN_A_ROW = 32
 _OVERLOADED = frozenset({429, 502, 503, 504})
-_LONGEST_REST_US = 30 * SECOND
+LONGEST_REST_US = 30 * SECOND
 
 
 def is_unanswered(reply: Reply) -> bool:
@@ -45,5 +45,5 @@ class Health:
         if not self.down or resting:
             return 0
         self.limit = 1
-        rest_us, self._rest_us = self._rest_us, min(2 * self._rest_us, _LONGEST_REST_US)
+        rest_us, self._rest_us = self._rest_us, min(2 * self._rest_us, LONGEST_REST_US)
         return rest_us

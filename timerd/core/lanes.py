@@ -17,6 +17,7 @@ from timerd.core.errors import Code, Refusal
 from timerd.core.health import UNANSWERED_IN_A_ROW, Health
 from timerd.core.receivers import Key, Origin, Receiver
 from timerd.core.records import Callback
+from timerd.core.throttle import Throttle
 from timerd.core.timer import Timer
 from timerd.core.units import MILLISECOND, NEVER, SECOND
 
@@ -46,6 +47,7 @@ class Lane:
         self.latest_parking = FIRST_KEY
         self.limit = NEVER
         self.health = Health(UNANSWERED_IN_A_ROW)
+        self.throttle = Throttle()
         self.out = 0
         self.dead_letters = 0
         self.awaited_seq = 0  # it sends nothing until this is stored
@@ -91,6 +93,7 @@ class Lane:
 
     def start_afresh(self) -> None:
         self.health = Health(UNANSWERED_IN_A_ROW)
+        self.throttle = Throttle()
         self._next_start_us = 0.0
 
     def oldest_due_us(self, now_us: int) -> int | None:
@@ -99,7 +102,7 @@ class Lane:
 
     def room(self, steady_us: int) -> int:
         room = min(self.limit, self.health.limit) - self.out
-        if rate := self.callback.rate:
+        if rate := self._rate(steady_us):
             if steady_us - self._next_start_us > _RATE_SLACK_US:
                 self._next_start_us = steady_us
             room = min(room, 1 + int((steady_us - self._next_start_us) * rate // SECOND))
@@ -108,10 +111,15 @@ class Lane:
     def count_sent(self, count: int, steady_us: int) -> int:
         """Returns how long its rate makes it wait."""
         self.out += count
-        if not self.callback.rate:
+        rate = self._rate(steady_us)
+        if not rate:
             return 0
-        self._next_start_us += count * SECOND / self.callback.rate
+        self._next_start_us += count * SECOND / rate
         return max(0, math.ceil(self._next_start_us - steady_us))
+
+    def _rate(self, steady_us: int) -> float:
+        own, slowed = self.callback.rate, self.throttle.rate(steady_us)
+        return min(own, slowed) if own and slowed else own or slowed
 
 
 class Lanes:
@@ -191,6 +199,12 @@ class Lanes:
                 self.end_rest(subject)
         elif rest_us := subject.health.failed(resting=subject.rest is not None):
             self.rest(subject, rest_us)
+
+    def honour_throttle(self, lane: Lane) -> None:
+        """Makes its rest last as long as its receiver asked for."""
+        steady_us = self._context.now.steady_us
+        if lane.throttle.until_us > (lane.rest.due_us if lane.rest else steady_us):
+            self.rest(lane, lane.throttle.until_us - steady_us)
 
     def end_rest(self, subject: Lane | Receiver) -> None:
         self._context.steady_chores.cancel(subject.rest)
@@ -275,7 +289,9 @@ class Lanes:
     def _settle_lane(self, lane: Lane) -> None:
         context = self._context
         tidy_us = lane.queue.tidy_us
-        if lane.unused and tidy_us > context.now.wall_us:
+        # An empty lane is kept while it is throttled, or its next timer would go out at once.
+        throttled = lane.throttle.until_us > context.now.steady_us
+        if lane.unused and tidy_us > context.now.wall_us and not throttled:
             self._retire(lane)
             return
         # Behind the chores that are due already, so that long upkeep takes turns with them.
