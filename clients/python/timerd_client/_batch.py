@@ -17,6 +17,7 @@ Answer = Scheduled | CancelOutcome | TimerdError
 SCHEDULE_OUTCOMES = (ScheduleOutcome.CREATED, *ScheduleOutcome)
 _CANCEL_OUTCOMES = (CancelOutcome.NOT_FOUND, *CancelOutcome)
 _ROW_BYTES = 20  # a time, and the tags and lengths of an id and a payload
+_UNCOUNTED_BYTES = 200  # the most that `size` misses of a row with a non-ASCII id, or of a receipt
 
 
 def new_request_id() -> str:
@@ -73,6 +74,11 @@ class Batch:
     def full(self) -> bool:
         return self.count >= FULL_MESSAGE_ROWS or self.size >= FULL_MESSAGE_BYTES
 
+    @property
+    def most_bytes(self) -> int:
+        """No less than the size of its message."""
+        return self.size + (self.count + 1) * _UNCOUNTED_BYTES
+
     def add(self, row: Row) -> bool:
         """Says whether there is room for more."""
         shape, id, _, payload = row
@@ -80,7 +86,6 @@ class Batch:
             self._shape, self._mixed = shape, bool(self.rows)
             self.size += shape.size
         self.rows.append(row)
-        # A character can take four bytes, which the gap between full and too big absorbs.
         self.size = size = self.size + len(id) + len(payload) + _ROW_BYTES
         self.count = count = self.count + shape.work
         return count < FULL_MESSAGE_ROWS and size < FULL_MESSAGE_BYTES
@@ -143,6 +148,8 @@ class Batch:
             count = len(self.rows)
             # One error each, as an exception that many callers raise mixes their tracebacks.
             failed = {row: type(self.error)(*self.error.args) for row in range(count)}
+            for copy in failed.values():
+                copy.__cause__ = self.error.__cause__
             return [row[1] for row in self.rows], [0] * count, bytes(count), failed
         assert self.response is not None
         all_ids: list[str] = []

@@ -1,22 +1,24 @@
 """The calls that look at timers and steer them, each written once, as a blocking method."""
 
 import builtins
+import contextlib
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any, TypedDict, Unpack
 
-import grpc
 from google.protobuf.message import Message
 
 from timerd_client import values
-from timerd_client._connection import Connection, Pem, credentials, to_error
+from timerd_client._connection import Connection, Pem, credentials
 from timerd_client._session import Session
 from timerd_client._units import Duration, to_datetime
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS, build, read
 from timerd_client.errors import InvalidArgument, TimerdError, from_status
 from timerd_client.v1 import timers_pb2 as pb
+from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 
 _PAGE_SIZE = 1000
 
@@ -242,18 +244,25 @@ class Calls(Connected):
 
         `on_estimate` is told first about how many items there will be.
         """
-        self._call("ListNamespaces")  # finds a daemon that answers: a stream cannot be resent
-        _, stub = self._connection.open(self._connection.address)
-        responses = stub.Export(pb.ExportRequest(), metadata=self._connection.metadata)
-        try:
-            for number, response in enumerate(responses):
-                if number == 0 and on_estimate is not None:
-                    on_estimate(response.estimated_items)
+        connection = self._connection
+
+        def start(channel: Any) -> Any:
+            stub = TimerServiceStub(channel)
+            return stub.Export(pb.ExportRequest(), metadata=connection.metadata)
+
+        def begin(address: str, timeout: float) -> tuple[pb.ExportResponse, Any]:
+            # The stream has no deadline, so first see that the daemon answers.
+            connection.call_once(address, "ListNamespaces", pb.ListNamespacesRequest(), timeout)
+            responses = connection.stream(address, start).responses
+            return next(responses), responses
+
+        self._pipeline.flush_acks()
+        first, rest = connection.retrying(begin)
+        with contextlib.closing(rest):
+            if on_estimate is not None:
+                on_estimate(first.estimated_items)
+            for response in chain([first], rest):
                 yield from response.items
-        except grpc.RpcError as error:
-            raise to_error(error) from None
-        finally:
-            responses.cancel()
 
     def import_items(
         self, items: Iterable[pb.Item], *, validate_only: bool = False

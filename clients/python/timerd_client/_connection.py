@@ -1,34 +1,31 @@
 """The daemon's addresses and channels, and unary calls with their resends."""
 
+import contextlib
 import os
 import random
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 
 from timerd_client._batch import new_request_id
 from timerd_client._outbox import RESEND_SECONDS
+from timerd_client._stream import Stream, to_error
+from timerd_client._threads import prepare_green_threads
 from timerd_client._units import Duration, positive_seconds
 from timerd_client._wire import MAX_MESSAGE_BYTES
-from timerd_client.errors import (
-    ClientClosed,
-    InvalidArgument,
-    TimerdError,
-    Unavailable,
-    from_status,
-)
+from timerd_client.errors import ClientClosed, InvalidArgument, Unavailable
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 
 Pem = str | os.PathLike[str] | bytes  # a file's path, or its content
+T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 30.0
 _FIRST_TIMEOUT_SECONDS = 3.0  # until a daemon has answered, a wrong address is the likely cause
 _SHUN_SECONDS = 10.0
-_TRANSIENT = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED}
 _OPTIONS = [
     # It takes all four to notice a frozen peer.
     ("grpc.keepalive_time_ms", 6000),
@@ -53,13 +50,6 @@ def backoffs() -> Iterator[float]:
     while True:
         yield random.uniform(longest / 2, longest)
         longest = min(longest * 2, 0.5)
-
-
-def to_error(error: grpc.RpcError) -> TimerdError:
-    details = error.details() or error.code().name
-    if error.code() in _TRANSIENT:
-        return Unavailable(details)
-    return from_status(error.code().value[0], details)
 
 
 def credentials(
@@ -139,26 +129,47 @@ class Connection:
         """Starts again with no channel."""
         self._lock = threading.Lock()
         self._channels: dict[str, tuple[grpc.Channel, Any]] = {}
+        self._stream_channels: set[grpc.Channel] = set()
 
-    def open(self, address: str) -> tuple[grpc.Channel, Any]:
-        """The channel to an address, and its stub."""
-        with self._lock:
-            if self.closed:
-                raise ClientClosed("the client is closed")
-            if address not in self._channels:
-                if self._credentials is None:
-                    channel = grpc.insecure_channel(address, _OPTIONS)
-                else:
-                    channel = grpc.secure_channel(address, self._credentials, _OPTIONS)
-                self._channels[address] = channel, TimerServiceStub(channel)
-            return self._channels[address]
+    def stream(self, address: str, start: Callable[[grpc.Channel], Any]) -> Stream:
+        """The streaming call that `start` makes on the channel that it is given."""
+        channel, _ = self._open(address)
+        intercepted = type(channel).__module__ != "grpc._channel"
+        if intercepted:
+            with self._lock:
+                channel = self._new_channel(address)
+                self._stream_channels.add(channel)
+
+        def close_channel() -> None:
+            with contextlib.suppress(KeyError):
+                self._stream_channels.remove(channel)  # succeeds for one thread only
+                channel.close()
+
+        return Stream(lambda: start(channel), close_channel if intercepted else None)
 
     def close(self) -> None:
         with self._lock:
             self.closed = True
-            channels, self._channels = self._channels, {}
-        for channel, _ in channels.values():
+            channels = [*self._stream_channels, *(pair[0] for pair in self._channels.values())]
+            self._channels, self._stream_channels = {}, set()
+        for channel in channels:
             channel.close()
+
+    def _open(self, address: str) -> tuple[grpc.Channel, Any]:
+        """The shared channel to an address, and its stub."""
+        with self._lock:
+            if address not in self._channels:
+                channel = self._new_channel(address)
+                self._channels[address] = channel, TimerServiceStub(channel)
+            return self._channels[address]
+
+    def _new_channel(self, address: str) -> grpc.Channel:
+        if self.closed:
+            raise ClientClosed("the client is closed")
+        prepare_green_threads()
+        if self._credentials is None:
+            return grpc.insecure_channel(address, _OPTIONS)
+        return grpc.secure_channel(address, self._credentials, _OPTIONS)
 
     def answered(self) -> None:
         self._answered = True
@@ -178,9 +189,9 @@ class Connection:
         all_tried = self._shunned_until.keys() >= set(self.addresses)
         return self._fail_fast and all_tried and not self._answered
 
-    def follow_owner(self, address: str, call: Any) -> bool:
+    def follow_owner(self, address: str, stream: Stream) -> bool:
         """Says whether a stream should move, as it names a node that saves the forwarding."""
-        owner = dict(call.initial_metadata() or ()).get("timerd-owner", address)
+        owner = stream.owner() or address
         now = time.monotonic()
         if owner == address or owner not in self.addresses:
             return False
@@ -205,16 +216,18 @@ class Connection:
         return Unavailable(text)
 
     def call_once(self, address: str, rpc: str, request: Message, timeout: float) -> Any:
-        method = getattr(self.open(address)[1], rpc)
+        method = getattr(self._open(address)[1], rpc)
         try:
             return method(request, timeout=timeout, metadata=self.metadata)
         except grpc.RpcError as error:
             raise to_error(error) from None
         except ValueError:  # gRPC's word for a channel that another thread has closed
+            if not self.closed:
+                raise
             raise ClientClosed("the client is closed") from None
 
     def call(self, rpc: str, request: Any) -> Any:
-        """Calls until a daemon answers, or it is no longer safe or wanted."""
+        """Makes a unary call, with its resends."""
         changes = hasattr(request, "request_id")
         if changes and not request.request_id:
             request.request_id = new_request_id()
@@ -222,13 +235,20 @@ class Connection:
             raise InvalidArgument(
                 f"the request has {request.ByteSize():,} bytes; the limit is 4 MiB"
             )
+        return self.retrying(lambda to, left: self.call_once(to, rpc, request, left), changes)
+
+    def retrying(self, attempt: Callable[[str, float], T], changes: bool = False) -> T:
+        """Tries until a daemon answers, or it is no longer safe or wanted.
+
+        `attempt` is given an address, and the seconds that are left.
+        """
         started = time.monotonic()
         waits = backoffs()
         while True:
             address = self.address
             left = started + self._later_timeout - time.monotonic()
             try:
-                response = self.call_once(address, rpc, request, left)
+                response = attempt(address, left)
             except Unavailable as error:
                 self.failed(address, str(error))
             else:

@@ -87,6 +87,8 @@ def _feed(
 def _finish(session: Session, feed: Feed) -> None:
     feed.leave()
     session.pipeline.flush_acks(session.connection.timeout)
+    if feed.error:
+        raise feed.error
 
 
 @contextlib.contextmanager
@@ -204,7 +206,7 @@ async def _dispatch(feed: Feed, handlers: Handlers, concurrency: int) -> None:
 
     workers = [asyncio.create_task(work()) for _ in range(concurrency)]
     try:
-        await asyncio.wait(workers)
+        await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
     finally:
         # The first cancellation lets the handlers finish. A second one reaches them.
         feed.stop()

@@ -190,12 +190,16 @@ class Event:
         if error is None:
             self.ack()
             return None
-        if isinstance(error, Retry):
-            self.fail(error, retry_after=error.after)
-        elif isinstance(error, GiveUp):
-            self.fail(error, permanent=True)
-        else:
-            self.fail(f"{type(error).__name__}: {error}")
+        try:
+            if isinstance(error, Retry):
+                self.fail(error, retry_after=error.after)
+            elif isinstance(error, GiveUp):
+                self.fail(error, permanent=True)
+            else:
+                self.fail(f"{type(error).__name__}: {error}")
+        except Exception:  # such as a bad `after`: unanswered, the event would be held for an hour
+            self.fail(type(error).__name__)
+            raise
         return isinstance(error, Retry | GiveUp)
 
     async def __aenter__(self) -> Self:

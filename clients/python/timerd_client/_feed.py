@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import grpc
 
-from timerd_client._connection import Connection, backoffs, to_error
+from timerd_client._connection import Connection, backoffs
 from timerd_client._event import Delivery, Event
 from timerd_client._pipeline import Pipeline, log
+from timerd_client._stream import Stream
+from timerd_client._threads import fault, spawn
 from timerd_client._units import Duration, duration_us
 from timerd_client._window import Window
 from timerd_client._wire import FULL_MESSAGE_ROWS, build
@@ -26,6 +28,7 @@ from timerd_client.errors import (
     Unavailable,
 )
 from timerd_client.v1 import timers_pb2 as pb
+from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 
 MAX_HOLD_SECONDS = 3600
 LEAVE_SECONDS = 5.0
@@ -88,7 +91,7 @@ class Feed:
         self._nudge = nudge
         self._held: list[Delivery] = []
         self._lock = threading.Lock()
-        self._call: Any = None
+        self._call: Stream | None = None
         self._subscription: tuple[str, str] | None = None  # its address and id, while it is open
         self._began = self._heard = time.monotonic()
         self._longest_silence = 15.0
@@ -106,7 +109,7 @@ class Feed:
         return subscription[1] if subscription else None
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="timerd-subscriber", daemon=True).start()
+        spawn("subscriber", self._run, self._died)
 
     def take(self, timeout: float | None) -> Event | None:
         """The next event; None once stopped. Raises Empty after `timeout`."""
@@ -132,6 +135,15 @@ class Feed:
         self.notify()
         self._nudge()
 
+    def abort(self, error: TimerdError) -> None:
+        """Ends the loop with a fault of the client's own. The daemon takes the events back."""
+        if self.error is None and not self.ended:
+            self.error = error
+            self.stop()
+            self.settled.set()
+        if self._call is not None:
+            self._call.cancel()
+
     def disown(self) -> None:
         """In a forked child: the stream and its events are the parent's."""
         self.stopping = self.ended = True
@@ -147,7 +159,7 @@ class Feed:
         self.stop()
         give_up = time.monotonic() + LEAVE_SECONDS
         self.settled.wait(1)
-        with contextlib.suppress(TimerdError):  # the subscription has ended, or soon will
+        try:
             # Events can be on their way here, until the daemon counts no more than we hold.
             while (subscription := self._subscription) and time.monotonic() < give_up:
                 in_flight = self._drain(*subscription)
@@ -156,6 +168,10 @@ class Feed:
                 self._pipeline.flush_acks(give_up - time.monotonic())
                 if in_flight <= sum(len(delivery.unanswered) for delivery in self._held):
                     break
+        except TimerdError:
+            pass  # the subscription has ended, or soon will
+        except Exception as error:
+            self.abort(fault(error))
         if not self._drained and self._call is not None:
             self._call.cancel()
         self.left.set()
@@ -164,7 +180,7 @@ class Feed:
         if self.stop_when is not None and not self.stopping and self.stop_when.is_set():
             self.stop()
         if self.stopping and not self._leaving.locked():
-            threading.Thread(target=self.leave, name="timerd-leave", daemon=True).start()
+            spawn("leave", self.leave, self.abort)
         silence = self._longest_silence if self.opened else self._connection.timeout
         if now - self._heard > silence and self._call is not None:
             self._call.cancel()
@@ -206,6 +222,14 @@ class Feed:
                 self._fail(self._connection.unavailable())
             if not self.stopping:
                 time.sleep(next(waits))
+        self._end()
+
+    def _died(self, error: TimerdError) -> None:
+        self._subscription = None
+        self.abort(error)
+        self._end()
+
+    def _end(self) -> None:
         self.ended = True
         self.settled.set()
         self.left.set()
@@ -216,17 +240,17 @@ class Feed:
             self.stop()
 
     def _follow(self, address: str) -> None:
-        _, stub = self._connection.open(address)
+        def start(channel: grpc.Channel) -> object:
+            stub = TimerServiceStub(channel)
+            return stub.Subscribe(self._terms.request, metadata=self._connection.metadata)
+
         self._heard = time.monotonic()
-        try:
-            call = self._call = stub.Subscribe(
-                self._terms.request, metadata=self._connection.metadata
-            )
-        except ValueError:
-            raise ClientClosed("the client is closed") from None
+        call = self._call = self._connection.stream(address, start)
         moving = None
-        try:
-            for response in call:
+        with contextlib.closing(call.responses) as responses:
+            for response in responses:
+                if self.error:  # aborted before there was a call to cancel
+                    return
                 self._heard = now = time.monotonic()
                 columns = response.columns
                 if moving is None:
@@ -239,10 +263,6 @@ class Feed:
                     self._answer(columns.receipts[:], hand_back=True)
                 elif columns.receipts:
                     self._receive(Delivery(columns, self._pipeline, now, self.ack_timeout))
-        except grpc.RpcError as error:
-            raise to_error(error) from None
-        finally:
-            call.cancel()
 
     def _open(self, address: str, response: pb.SubscribeResponse) -> None:
         self.ack_timeout = response.ack_timeout.ToNanoseconds() / 1e9
@@ -291,6 +311,9 @@ class Feed:
         """Returns how many events the subscription still holds."""
         request = pb.DrainRequest(subscription_id=subscription_id)
         try:
+            # Twice, as a proxy turns a call away when it retires the connection.
+            with contextlib.suppress(Unavailable):
+                return int(self._connection.call_once(address, "Drain", request, 1).in_flight)
             return int(self._connection.call_once(address, "Drain", request, 2).in_flight)
         except NotFound:
             return 0

@@ -7,7 +7,7 @@ from collections import deque
 
 from timerd_client._batch import Batch, Waiter
 from timerd_client._rows import Row
-from timerd_client._wire import FULL_MESSAGE_ROWS
+from timerd_client._wire import FULL_MESSAGE_ROWS, PROXY_BODY_BYTES
 from timerd_client.v1 import timers_pb2 as pb
 
 RESEND_SECONDS = 50.0  # well inside the 60 s for which the daemon remembers a request id
@@ -18,6 +18,7 @@ _MAX_IN_FLIGHT_UNLESS_FULL = 2
 _MAX_IN_FLIGHT_WITH_ACKS = 16
 # A batch times out as one, so its calls must be of about the same age.
 _GATHER_SECONDS = 0.05
+_FRAME_BYTES = 5  # gRPC's prefix to each message
 
 
 class Outbox:
@@ -27,6 +28,8 @@ class Outbox:
         self.in_flight: deque[Batch] = deque()
         self._refused: list[Batch] = []
         self._open: Batch | None = None  # the last in the queue, while it takes more
+        self._sent = 0  # bytes, on this stream
+        self._capped = False  # a proxy seems to limit the bytes of a stream
 
     @property
     def empty(self) -> bool:
@@ -67,7 +70,7 @@ class Outbox:
     def take(self, now: float, timeout: float) -> bytes | None:
         """The next message to send, if it is time for one."""
         self._gather_receipts(now)
-        if self._refused or not self.queued:
+        if self._refused or not self.queued or (self._capped and self.spent):
             return None
         batch = self.queued[0]
         if not self._has_turn(batch) or _too_late_to_send(batch, now, timeout):
@@ -77,7 +80,9 @@ class Outbox:
         if batch.first_sent is None:
             batch.first_sent = now
         self.in_flight.append(self.queued.popleft())
-        return batch.seal()
+        data = batch.seal()
+        self._sent += len(data) + _FRAME_BYTES
+        return data
 
     def last_with_acks(self, now: float) -> Batch | None:
         self._gather_receipts(now)
@@ -89,11 +94,23 @@ class Outbox:
         self._refused.append(self.in_flight.popleft())
 
     @property
+    def spent(self) -> bool:
+        """Whether the next message needs a new stream, to stay within a proxy's limit."""
+        if not (self._capped and self._sent and (batch := next(iter(self.queued), None))):
+            return False
+        return self._sent + batch.most_bytes > PROXY_BODY_BYTES
+
+    @property
     def stalled(self) -> bool:
-        return bool(self._refused) and not self.in_flight
+        """Whether this stream has nothing more to carry, and must give way to a new one."""
+        return not self.in_flight and (bool(self._refused) or self.spent)
 
     def rewind(self, now: float) -> None:
         """The stream is gone: what it did not answer goes out again, in order."""
+        unanswered = sum(len(batch.data or b"") + _FRAME_BYTES for batch in self.in_flight)
+        # A proxy gives no reason. If it cut the stream here, the same resends would be cut again.
+        self._capped |= self._sent - unanswered <= PROXY_BODY_BYTES < self._sent
+        self._sent = 0
         self.queued.extendleft(reversed([*self._refused, *self.in_flight]))
         self._refused.clear()
         self.in_flight.clear()

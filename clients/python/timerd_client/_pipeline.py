@@ -18,9 +18,11 @@ from typing import Any
 import grpc
 
 from timerd_client._batch import Batch, Waiter
-from timerd_client._connection import Connection, backoffs, to_error
+from timerd_client._connection import Connection, backoffs
 from timerd_client._outbox import Outbox
 from timerd_client._rows import Row
+from timerd_client._stream import Stream
+from timerd_client._threads import fault, spawn
 from timerd_client.errors import ClientClosed, TimerdError, Unavailable, from_status
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -44,9 +46,10 @@ class Caller(SimpleQueue[Any]):
 
 
 class _Stream:
+    call: Stream
+
     def __init__(self, address: str) -> None:
         self.address = address
-        self.call: Any = None
         self.to_send: SimpleQueue[bytes | None] = SimpleQueue()
         self.to_read: SimpleQueue[bool] = SimpleQueue()
         self.reading = threading.Lock()
@@ -55,9 +58,15 @@ class _Stream:
 
 
 class Pipeline:
-    def __init__(self, connection: Connection, on_start: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        on_start: Callable[[], None],
+        on_fault: Callable[[TimerdError], None],
+    ) -> None:
         self._connection = connection
         self._on_start = on_start
+        self._on_fault = on_fault
         self.ack_chunk = _NEVER  # so many successes are sent without lingering
         self.reset()
 
@@ -87,8 +96,10 @@ class Pipeline:
                 news = outbox.add_call(row, waiter, None, now)
                 if alone and stream is not None and stream.reading.acquire(blocking=False):
                     data = outbox.take(now, self._connection.timeout)
-                    assert data is not None
-                    stream.to_send.put(data)
+                    if data is None:  # the stream has no room left
+                        stream.reading.release()
+                    else:
+                        stream.to_send.put(data)
             if data is not None and stream is not None:
                 self._read(stream)
             elif news:
@@ -144,8 +155,7 @@ class Pipeline:
         self._wanted.put(None)
         with contextlib.suppress(IndexError):
             self._unstarted.pop()  # succeeds for one thread only
-            threading.Thread(target=self._run, name="timerd-pipeline", daemon=True).start()
-            self._on_start()
+            spawn("pipeline", self._run, self._died)
 
     def flush(self, timeout: float) -> None:
         """Waits until all that is queued has been answered or given up."""
@@ -181,10 +191,26 @@ class Pipeline:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._stream = None
-            self._wake_at = 0
         self._wanted.put(None)
-        self._fail_all(ClientClosed("the client was closed before the daemon answered"))
+        self.fail_all(ClientClosed("the client was closed before the daemon answered"))
+
+    def fail_all(self, error: TimerdError) -> None:
+        """Ends the stream, and every call that waits. A later call opens a new stream."""
+        with self._lock:
+            stream, self._stream = self._stream, None
+            self._wake_at = 0
+            now = time.monotonic()
+            self._outbox.rewind(now)
+            batches = self._outbox.expire(now, timeout=0)
+        for batch in batches:
+            self._finish(batch, error)
+        if stream is not None:
+            stream.to_read.put(False)
+            stream.call.cancel()
+
+    def _died(self, error: TimerdError) -> None:
+        self._unstarted.append(True)  # the next call starts another thread
+        self._on_fault(error)
 
     def _wait(self, done: Callable[[], bool], timeout: float) -> None:
         self.wake()
@@ -198,6 +224,7 @@ class Pipeline:
             raise ClientClosed("the client is closed")
 
     def _run(self) -> None:
+        self._on_start()
         waits = backoffs()
         while not self._closed:
             while not self._wanted.empty():
@@ -209,13 +236,16 @@ class Pipeline:
                 while stream.to_read.get():
                     stream.reading.acquire()
                     self._read(stream)
+                with self._lock:
+                    if self._outbox.spent and not self._outbox.in_flight:
+                        continue
                 self._connection.failed(stream.address, stream.trouble)
             except Unavailable as error:
                 self._connection.failed(stream.address, str(error))
                 if self._connection.hopeless:
-                    self._fail_all(self._connection.unavailable())
+                    self.fail_all(self._connection.unavailable())
             except TimerdError as error:
-                self._fail_all(error)
+                self.fail_all(error)
             finally:
                 self._end(stream)
             if stream.served:
@@ -227,24 +257,22 @@ class Pipeline:
 
     def _open(self, stream: _Stream) -> bool:
         """Risks no call on a stream until it has answered an empty message."""
-        channel, _ = self._connection.open(stream.address)
-        try:
+
+        def start(channel: grpc.Channel) -> object:
             method: Any = channel.stream_stream(_METHOD)
-            stream.call = method(self._requests(stream), metadata=self._connection.metadata)
-            self._opening = stream
-            next(stream.call)
-        except grpc.RpcError as error:
-            if stream.call is not None and stream.call.cancelled():
-                raise Unavailable("") from None
-            raise to_error(error) from None
-        except (StopIteration, ValueError):  # the daemon ended it, or the client is closing
-            raise Unavailable(stream.trouble) from None
+            return method(self._requests(stream), metadata=self._connection.metadata)
+
+        stream.call = self._connection.stream(stream.address, start)
+        self._opening = stream
+        try:
+            if next(stream.call.responses, None) is None:
+                raise Unavailable(stream.trouble)
         finally:
             self._opening = None
         self._connection.answered()
         if self._connection.follow_owner(stream.address, stream.call):
             return False
-        stream.call.add_done_callback(lambda _: stream.to_read.put(False))
+        stream.call.when_ended(lambda: stream.to_read.put(False))
         with self._lock:
             self._check_open()
             self._stream = stream
@@ -257,11 +285,17 @@ class Pipeline:
             self._wake_at = 0
             self._outbox.rewind(time.monotonic())
         stream.to_send.put(None)
-        if stream.call is not None:
+        if hasattr(stream, "call"):
             stream.call.cancel()
 
     def _requests(self, stream: _Stream) -> Iterator[bytes]:
         yield b""
+        try:
+            yield from self._messages(stream)
+        except Exception as error:  # gRPC's thread would only log it
+            self._on_fault(fault(error))
+
+    def _messages(self, stream: _Stream) -> Iterator[bytes]:
         linger = None
         prompt = 0  # sends that are still to go without lingering
         while True:
@@ -288,12 +322,14 @@ class Pipeline:
                     stream.to_read.put(True)
                     if self._outbox.queued:
                         stream.to_send.put(_LOOK)
+                elif self._outbox.stalled:
+                    stream.to_read.put(False)
 
     def _read(self, stream: _Stream) -> None:
         """Reads one reply and settles its batch. Takes over the caller's `stream.reading`."""
         outbox = self._outbox
         try:
-            response = pb.PipelineResponse.FromString(next(stream.call))
+            response = pb.PipelineResponse.FromString(next(stream.call.responses))
             error = None
             if response.HasField("error"):
                 error = from_status(response.error.code, response.error.message)
@@ -312,26 +348,25 @@ class Pipeline:
                     stream.to_read.put(False)
                 elif outbox.queued:
                     stream.to_send.put(_LOOK)
-        except (grpc.RpcError, StopIteration):
+        except (TimerdError, StopIteration):
             stream.to_read.put(False)  # the next stream's opening tells a refusal from a loss
+            return
+        except Exception as cause:
+            self._on_fault(fault(cause))
             return
         finally:
             stream.reading.release()
         if batch is not None:
             self._finish(batch, error)
 
-    def _fail_all(self, error: TimerdError) -> None:
-        with self._lock:
-            now = time.monotonic()
-            self._outbox.rewind(now)
-            batches = self._outbox.expire(now, timeout=0)
-        for batch in batches:
-            self._finish(batch, error)
-
     def _finish(self, batch: Batch, error: TimerdError | None) -> None:
         batch.error = error
         if batch.waiters:
-            answers: Sequence[object] = [batch] if batch.bulk else batch.answers()
+            answers: Sequence[object]
+            try:
+                answers = [batch] if batch.bulk else batch.answers()
+            except Exception as cause:  # the batch has left the outbox, so no one else ends it
+                answers = [fault(cause) for _ in batch.waiters]
             if batch.loop is None:
                 for waiter, answer in zip(batch.waiters, answers, strict=True):
                     waiter.put(answer)

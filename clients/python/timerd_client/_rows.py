@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
 
 from timerd_client._units import Duration, duration_us, instant_us, payload_bytes, to_datetime
-from timerd_client._wire import MAX_MESSAGE_BYTES, build
+from timerd_client._wire import build
 from timerd_client.errors import InvalidArgument
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.values import RetryPolicy, Webhook
@@ -95,7 +95,9 @@ _RESCHEDULE_AT = Shape(Layout("reschedule_columns", "deadlines_us"))
 _MAX_ID_BYTES = 255
 _LARGE_SHAPE_BYTES = 1024
 _LARGE_SHAPES = 1024
-_MAX_PART_BYTES = MAX_MESSAGE_BYTES // 4  # so that any row fits into any message that is not full
+# With these, any row fits into any message that is not full.
+_MAX_PAYLOAD_BYTES = 256 * 1024
+_MAX_SHAPE_BYTES = 32 * 1024
 
 
 def schedule_row(
@@ -125,7 +127,7 @@ def schedule_row(
         payload = b""
     elif type(payload) is not bytes:
         payload, is_json = payload_bytes(payload)
-    if len(payload) > _MAX_PART_BYTES:
+    if len(payload) > _MAX_PAYLOAD_BYTES:
         check_payload(payload)
 
     try:
@@ -161,8 +163,7 @@ def cancel_row(id: str) -> Row:
 
 
 def check_payload(payload: bytes) -> None:
-    """Keeps out what would sink a whole message. The daemon judges the rest."""
-    if len(payload) > _MAX_PART_BYTES:
+    if len(payload) > _MAX_PAYLOAD_BYTES:
         raise InvalidArgument(f"payload has {len(payload):,} bytes; the limit is 256 KiB")
 
 
@@ -193,7 +194,7 @@ def _shape(target: Target, column: str, is_json: bool, /, **options: Any) -> Sha
     if is_json and "content-type" not in map(str.lower, shared.headers):
         shared.headers["content-type"] = "application/json"
     shape = Shape(Layout("schedule_columns", column), shared)
-    if shape.size > _MAX_PART_BYTES:
+    if shape.size > _MAX_SHAPE_BYTES:
         raise InvalidArgument(
             f"the target, headers and options have {shape.size:,} bytes; headers may have 8 KiB"
         )

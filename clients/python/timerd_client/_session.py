@@ -14,7 +14,8 @@ from queue import Empty, SimpleQueue
 from timerd_client._connection import Connection
 from timerd_client._feed import Feed, Terms
 from timerd_client._pipeline import Pipeline
-from timerd_client.errors import ClientClosed
+from timerd_client._threads import fault, prepare_green_threads
+from timerd_client.errors import ClientClosed, TimerdError
 
 _TICK_SECONDS = 0.1
 
@@ -26,7 +27,7 @@ _inherited: list[object] = []
 class Session:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.pipeline = Pipeline(connection, self._start_clock)
+        self.pipeline = Pipeline(connection, self._start_clock, self._fail)
         self.orphaned = False  # its client was dropped without being closed
         self.closing = False
         self._reset()
@@ -38,9 +39,11 @@ class Session:
         self._feeds: list[Feed] = []
         self._nudges: SimpleQueue[None] = SimpleQueue()
         self._threads: ThreadPoolExecutor | None = None
+        self._ticking = False
 
     def threads(self) -> ThreadPoolExecutor:
         """Where an event loop's unary calls wait."""
+        prepare_green_threads()
         with self._lock:
             self._threads = self._threads or ThreadPoolExecutor(32, "timerd-call")
             return self._threads
@@ -79,22 +82,37 @@ class Session:
     def _nudge(self) -> None:
         self._nudges.put(None)
 
+    def _fail(self, error: TimerdError) -> None:
+        """After a fault in a thread that they all depend on, ends every call and loop with it."""
+        for feed in self._feeds:
+            feed.abort(error)
+        self.pipeline.fail_all(error)
+
     def _start_clock(self) -> None:
-        threading.Thread(target=self._keep_time, name="timerd-clock", daemon=True).start()
+        if not self._ticking:
+            threading.Thread(target=self._keep_time, name="timerd-clock", daemon=True).start()
+            self._ticking = True
 
     def _keep_time(self) -> None:
         while not self.connection.closed:
-            now = time.monotonic()
-            self.pipeline.tick(now)
-            with self._lock:
-                feeds = self._feeds = [feed for feed in self._feeds if not feed.done]
-            for feed in feeds:
-                feed.tick(now)
-            if self.orphaned and not feeds:
-                self.close()
-            wait = min([_TICK_SECONDS, *(feed.ack_timeout / 6 for feed in feeds)])
+            wait = _TICK_SECONDS
+            try:
+                wait = self._tick(time.monotonic())
+            except Exception as error:  # it goes on, as later calls need their timeouts
+                self._fail(fault(error))
             with contextlib.suppress(Empty):
                 self._nudges.get(timeout=wait)
+
+    def _tick(self, now: float) -> float:
+        """Returns the seconds until the next tick."""
+        with self._lock:
+            feeds = self._feeds = [feed for feed in self._feeds if not feed.done]
+        self.pipeline.tick(now)
+        for feed in feeds:
+            feed.tick(now)
+        if self.orphaned and not feeds:
+            self.close()
+        return min([_TICK_SECONDS, *(feed.ack_timeout / 6 for feed in feeds)])
 
     def _after_fork(self) -> None:
         # Freeing the parent's channels here would close them on the sockets that it still uses.

@@ -15,7 +15,8 @@ M = TypeVar("M", bound=Message)
 T = TypeVar("T")
 
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024 - 1024  # leaves room for the request id and the framing
-FULL_MESSAGE_BYTES = 1024 * 1024
+PROXY_BODY_BYTES = 1024 * 1024 - 64  # what nginx takes by default, in a call or in a whole stream
+FULL_MESSAGE_BYTES = 512 * 1024  # so that with the row that fills it, a message is within that
 FULL_MESSAGE_ROWS = 1000  # more would hold up the daemon's loop
 
 # On the wire 0 means "not set", which for a count that ran down to 0 would mean "no end".

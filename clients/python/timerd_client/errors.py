@@ -50,6 +50,8 @@ class Aborted(TimerdError):
 
 
 class InternalError(TimerdError):
+    """A fault in the daemon, or in a thread of the client: then `__cause__` is that fault."""
+
     code = "INTERNAL"
 
 
