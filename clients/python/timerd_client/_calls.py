@@ -5,7 +5,7 @@ import contextlib
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import chain
 from typing import Any, TypedDict, Unpack
 
@@ -138,7 +138,7 @@ class Calls(Connected):
         every: Duration | None = None,
         gap: Duration | None = None,
         cron: str | None = None,
-        timezone: str | None = None,
+        timezone: str | tzinfo | None = None,
         until: datetime | None = None,
         start: datetime | None = None,
         count: int | None = None,
@@ -162,10 +162,14 @@ class Calls(Connected):
         self._call("RunNow", id=id)
 
     def cancel_many(
-        self, *, callback: str | None = None, id_prefix: str | None = None
+        self, *, callback: str | None = None, id_prefix: str | None = None, dry_run: bool = False
     ) -> values.Cancelled:
-        """Cancels the timers that match every filter given. At least one is needed."""
-        response = self._call("CancelMany", callback=callback, id_prefix=id_prefix)
+        """Cancels the timers that match every filter given. At least one is needed.
+
+        With `dry_run`, here and for dead letters, the answer is the same and nothing changes.
+        """
+        _refuse_empty(callback=callback)
+        response = self._call("CancelMany", callback=callback, id_prefix=id_prefix, dry_run=dry_run)
         return read(values.Cancelled, response)
 
     def register_callback(
@@ -216,13 +220,21 @@ class Calls(Connected):
             for page in self._pages("ListDeadLetters", filter=filter, **options):
                 yield from (read(values.DeadLetter, letter) for letter in page.dead_letters)
 
-    def retry_dead_letters(self, **filter: Unpack[DeadLetterFilter]) -> int:
+    def retry_dead_letters(
+        self, *, dry_run: bool = False, **filter: Unpack[DeadLetterFilter]
+    ) -> int:
         """Sends dead letters again, with fresh attempts. Returns how many."""
-        return self._call("RetryDeadLetters", filter=filter).retried if _can_match(filter) else 0
+        if not _can_match(filter):
+            return 0
+        return int(self._call("RetryDeadLetters", filter=filter, dry_run=dry_run).retried)
 
-    def delete_dead_letters(self, **filter: Unpack[DeadLetterFilter]) -> int:
+    def delete_dead_letters(
+        self, *, dry_run: bool = False, **filter: Unpack[DeadLetterFilter]
+    ) -> int:
         """Returns how many were deleted."""
-        return self._call("DeleteDeadLetters", filter=filter).deleted if _can_match(filter) else 0
+        if not _can_match(filter):
+            return 0
+        return int(self._call("DeleteDeadLetters", filter=filter, dry_run=dry_run).deleted)
 
     def secret(self, callback: str | None = None) -> values.Secret:
         """The secret that signs the webhooks of a callback, or of the namespace."""
@@ -303,8 +315,15 @@ def _can_match(filter: DeadLetterFilter) -> bool:
     if unknown := filter.keys() - DeadLetterFilter.__optional_keys__:
         known = ", ".join(DeadLetterFilter.__annotations__)
         raise InvalidArgument(f"{min(unknown)} is not a filter of dead letters; these are: {known}")
+    _refuse_empty(timer_id=filter.get("timer_id"), callback=filter.get("callback"))
     event_ids = filter.get("event_ids")
     return event_ids is None or len(event_ids) > 0
+
+
+def _refuse_empty(**filters: str | None) -> None:
+    for name, value in filters.items():
+        if value == "":
+            raise InvalidArgument(f"{name} is empty, which would match any; None is no filter")
 
 
 def _cut(items: Iterable[pb.Item]) -> Iterator[list[pb.Item]]:

@@ -64,7 +64,7 @@ def _feed(
 ) -> Iterator[Feed]:
     if not (isinstance(handlers, Mapping) and handlers and all(map(callable, handlers.values()))):
         raise InvalidArgument("handlers must map one or more callback names to functions")
-    if not isinstance(concurrency, int) or concurrency < 1:
+    if type(concurrency) is not int or concurrency < 1:
         raise InvalidArgument("concurrency must be a whole number, at least 1")
     # A few spare events hide the round trip. More would wait here while other workers idle.
     usual = concurrency + (concurrency + 1) // 2

@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from timerd_client._rows import check_payload
-from timerd_client._units import Duration, payload_bytes, to_datetime
+from timerd_client._units import Duration, duration_us, payload_bytes, to_datetime
 from timerd_client._wire import build
 from timerd_client.errors import InvalidArgument
 from timerd_client.v1 import timers_pb2 as pb
@@ -160,6 +160,8 @@ class Event:
     ) -> None:
         """Has the event retried, by its policy or after `retry_after`; or never, if `permanent`."""
         text = str(reason)[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
+        if retry_after is not None and duration_us("retry_after", retry_after) < 0:
+            retry_after = 0  # a time that has passed; the daemon would refuse the whole answer
         self._answer(fail={"reason": text, "retry_after": retry_after, "permanent": permanent})
 
     def hand_back(self) -> None:

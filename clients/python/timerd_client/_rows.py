@@ -6,17 +6,21 @@ once, as their Shape.
 
 import functools
 from collections.abc import Mapping
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
+from datetime import datetime, tzinfo
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
-from timerd_client._units import Duration, duration_us, instant_us, payload_bytes, to_datetime
+from timerd_client._units import (
+    Duration,
+    duration_us,
+    instant_us,
+    payload_bytes,
+    to_datetime,
+    zone_name,
+)
 from timerd_client._wire import build
 from timerd_client.errors import InvalidArgument
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.values import RetryPolicy, Webhook
-
-if TYPE_CHECKING:
-    from zoneinfo import ZoneInfo
 
 Target = str | Webhook
 
@@ -32,7 +36,7 @@ class TimerOptions(TypedDict, total=False):
     every: Duration | None
     gap: Duration | None
     cron: str | None
-    timezone: "str | ZoneInfo | None"
+    timezone: str | tzinfo | None
     jitter: Duration | None
     until: datetime | None
     max_runs: int | None
@@ -132,20 +136,21 @@ def schedule_row(
 
     try:
         if not options:
-            return _shape(target, column, is_json), id, time_us, payload
+            return _plain_shape(target, column, is_json), id, time_us, payload
         hashable: Any = options
         if (headers := options.get("headers")) is not None:
             hashable = {**options, "headers": tuple(headers.items())}
         if (until := options.get("until")) is not None:
             # In a repeated hour, two different instants of one zone compare as equal.
             hashable = {**hashable, "until": to_datetime(instant_us("until", until))}
+        if (zone := options.get("timezone")) is not None and type(zone) is not str:
+            hashable = {**hashable, "timezone": zone_name(zone)}
         shape = _shape(target, column, is_json, **hashable)
         if shape.size > _LARGE_SHAPE_BYTES and _shape.cache_info().currsize > _LARGE_SHAPES:
             _shape.cache_clear()  # or headers that differ for each timer would fill 300 MB
-        return shape, id, time_us, payload
-    except (TypeError, AttributeError):
-        _shape.__wrapped__(target, column, is_json, **options)  # raises, and names the option
-        raise InvalidArgument("headers must be a mapping of text to text") from None
+    except (TypeError, AttributeError):  # it cannot be cached; if it is bad, this names the option
+        shape = _new_shape(target, column, is_json, **options)
+    return shape, id, time_us, payload
 
 
 def reschedule_row(id: str, after: Duration | None, at: datetime | None) -> Row:
@@ -178,8 +183,7 @@ def _check_id(id: str) -> None:
         raise InvalidArgument(f"id has {size:,} bytes; the limit is {_MAX_ID_BYTES}")
 
 
-@functools.lru_cache(maxsize=16_384)
-def _shape(target: Target, column: str, is_json: bool, /, **options: Any) -> Shape:
+def _new_shape(target: Target, column: str, is_json: bool, /, **options: Any) -> Shape:
     if unknown := options.keys() - TimerOptions.__optional_keys__:
         known = ", ".join(["after", "at", "id", "payload", *TimerOptions.__annotations__])
         raise InvalidArgument(f"{min(unknown)} is not an option of a timer; these are: {known}")
@@ -199,3 +203,7 @@ def _shape(target: Target, column: str, is_json: bool, /, **options: Any) -> Sha
             f"the target, headers and options have {shape.size:,} bytes; headers may have 8 KiB"
         )
     return shape
+
+
+_plain_shape = functools.lru_cache(maxsize=16_384)(_new_shape)
+_shape = functools.lru_cache(maxsize=16_384, typed=True)(_new_shape)  # or True would pass as 1

@@ -1,8 +1,10 @@
 """Users' times and payloads, checked and put into the units of the wire."""
 
 import json
-from datetime import UTC, datetime, timedelta
+import time
+from datetime import UTC, datetime, timedelta, tzinfo
 from math import ceil
+from operator import index
 
 from timerd_client.errors import InvalidArgument
 
@@ -11,6 +13,9 @@ Duration = float | timedelta
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LONGEST_SECONDS = 315_576_000_000.0  # what a protobuf Duration can hold
+_USUAL_SECONDS = 1e9  # 31 years; a number beyond it may be a Unix time
+_YEAR_SECONDS = 365 * 86_400
+_DELAYS = ("after", "delay", "retry_after")
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -18,7 +23,9 @@ def duration_us(name: str, value: Duration) -> int:
     """Rounds up, so that nothing is early."""
     try:
         if type(value) is float or not isinstance(value, timedelta):
-            if -_LONGEST_SECONDS < value < _LONGEST_SECONDS:
+            if type(value) is bool:
+                raise TypeError
+            if -_USUAL_SECONDS < value < _USUAL_SECONDS or _is_long_duration(name, value):
                 # Less half a nanosecond, or the float error in 1.1 s would give 1,100,001.
                 return ceil(float(value) * 1e6 - 0.0005)
         elif abs(value.days) < _LONGEST_SECONDS // 86_400:
@@ -27,7 +34,19 @@ def duration_us(name: str, value: Duration) -> int:
         raise InvalidArgument(
             f"{name} must be seconds or a timedelta, not {type(value).__name__}"
         ) from None
+    except ArithmeticError:  # a Decimal that is NaN
+        pass
     raise InvalidArgument(f"{name} must be finite and at most 100 years, not {value}")
+
+
+def _is_long_duration(name: str, seconds: float) -> bool:
+    size = abs(seconds)
+    if name in _DELAYS and time.time() - _YEAR_SECONDS < size < time.time() + 10 * _YEAR_SECONDS:
+        raise InvalidArgument(
+            f"{name} is seconds from now, and {seconds} looks like a Unix time; give a datetime "
+            "as at, or a timedelta if the delay really is decades"
+        )
+    return size < _LONGEST_SECONDS
 
 
 def positive_seconds(name: str, value: Duration) -> float:
@@ -38,13 +57,35 @@ def positive_seconds(name: str, value: Duration) -> float:
 
 def instant_us(name: str, value: datetime) -> int:
     try:
-        return (value - EPOCH) // _MICROSECOND
+        time_us = index((value - EPOCH) // _MICROSECOND)  # pandas' NaT gives a float
     except TypeError:
-        if isinstance(value, datetime):
+        if isinstance(value, datetime) and value == value:
             raise InvalidArgument(
                 f"{name} is a naive datetime; give it a time zone, as in datetime.now(UTC)"
             ) from None
         raise InvalidArgument(f"{name} must be a datetime, not {type(value).__name__}") from None
+    if value.tzinfo is not UTC and hasattr(value.tzinfo, "localize") and value.tzname() == "LMT":
+        raise InvalidArgument(
+            f"{name} has a pytz zone as its tzinfo, which gives it an offset from the 1800s; "
+            "use the zone's localize(), or a ZoneInfo"
+        )
+    return time_us
+
+
+def zone_name(zone: str | tzinfo) -> str:
+    """The IANA name of a zone. An offset is no zone: it would be wrong for half of the year."""
+    if isinstance(zone, str):
+        return zone
+    if isinstance(zone, tzinfo):
+        # That of a ZoneInfo, or of a pytz zone.
+        if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+            return str(name)
+        if zone.utcoffset(None) == timedelta(0) and zone.tzname(None) == "UTC":
+            return "UTC"
+    raise InvalidArgument(
+        "timezone must be an IANA name such as 'Europe/Berlin', or a ZoneInfo; "
+        f"this {type(zone).__name__} has no such name"
+    )
 
 
 def to_datetime(time_us: int) -> datetime:

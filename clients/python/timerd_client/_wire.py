@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from timerd_client import values
-from timerd_client._units import duration_us, instant_us, to_datetime
+from timerd_client._units import duration_us, instant_us, to_datetime, zone_name
 from timerd_client.errors import InvalidArgument
 
 M = TypeVar("M", bound=Message)
@@ -20,7 +20,7 @@ FULL_MESSAGE_BYTES = 512 * 1024  # so that with the row that fills it, a message
 FULL_MESSAGE_ROWS = 1000  # more would hold up the daemon's loop
 
 # On the wire 0 means "not set", which for a count that ran down to 0 would mean "no end".
-_NOT_ZERO = frozenset({"max_runs", "max_attempts", "max_concurrent"})
+_NOT_ZERO = {"max_runs", "max_attempts", "max_concurrent", "concurrency", "count", "limit"}
 
 
 def build(kind: type[M], /, **fields: object) -> M:
@@ -44,7 +44,9 @@ def _fill(message: Message, fields: Mapping[str, Any]) -> None:
 
 
 def _set(message: Message, name: str, value: Any) -> None:
-    field = message.DESCRIPTOR.fields_by_name[name]
+    field = message.DESCRIPTOR.fields_by_name.get(name)
+    if field is None:
+        raise InvalidArgument(f"{name} is not a field of {message.DESCRIPTOR.name}")
     place = getattr(message, name)
     if field.enum_type is not None:
         choices = _choices(field.enum_type)
@@ -56,8 +58,9 @@ def _set(message: Message, name: str, value: Any) -> None:
     elif field.message_type is None:
         if name in _NOT_ZERO and value == 0:
             raise InvalidArgument(f"{name} must not be 0; None gives the default")
-        # A ZoneInfo stands for its name.
-        setattr(message, name, getattr(value, "key", value) if name == "timezone" else value)
+        if isinstance(value, bool) and field.type != field.TYPE_BOOL:
+            raise TypeError
+        setattr(message, name, zone_name(value) if name == "timezone" else value)
     elif field.message_type.name == "Duration":
         place.FromMicroseconds(duration_us(name, value))
     elif field.message_type.name == "Timestamp":
