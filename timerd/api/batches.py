@@ -14,6 +14,7 @@ from timerd.api import by_column, operations
 from timerd.api.by_column import SLICE_ROWS
 from timerd.api.call import Call, apply_once
 from timerd.api.operations import Replies, write_error
+from timerd.api.replies import REPLY_BYTES
 from timerd.core import limits
 from timerd.core.errors import Invalid, Refusal
 from timerd_client.v1 import timers_pb2 as pb
@@ -21,6 +22,8 @@ from timerd_client.v1 import timers_pb2 as pb
 Request = pb.BatchRequest | pb.PipelineRequest
 
 _ROW_WORK = 4  # a row of its own takes this many times as long as one of a column
+# The least of a reply that a row needs: for a short error, or for a success that repeats its id.
+_LEAST_ROOM, _LEAST_ROOM_WITH_ID = 128, limits.ID_BYTES + 64
 
 _ALONE: dict[str, tuple[Callable[[Call, Any], Message], Any]] = {
     "schedule": (operations.schedule_row, pb.ScheduleResponse),
@@ -33,7 +36,7 @@ _BY_ROW: dict[str, Callable[[Call, list[Any]], Replies]] = {
     "cancel": operations.cancel_rows,
     "reschedule": operations.reschedule_rows,
 }
-_BY_COLUMN: dict[str, Callable[[Call, pb.Columns], by_column.Work]] = {
+_BY_COLUMN: dict[str, Callable[[Call, pb.Columns, int], by_column.Work]] = {
     "schedule_columns": by_column.schedule,
     "cancel_columns": by_column.cancel,
     "reschedule_columns": by_column.reschedule,
@@ -86,10 +89,11 @@ def _slices(
         if start:
             yield
         opened += map(_open, request.operations[start : start + SLICE_ROWS])
-    if sum(map(_rows, opened)) > limits.BATCH_OPERATIONS:
+    if (rows := sum(map(_rows, opened))) > limits.BATCH_OPERATIONS:
         raise Invalid(f"operations has more than the limit of {limits.BATCH_OPERATIONS:,}")
     if call.site.stopping and any(kind.startswith("schedule") for kind, _ in opened):
         call.site.require_running()
+    room = _room_for_each(opened, rows)
     work = 0
     for kind, alike in groupby(opened, itemgetter(0)):
         step = 1 if kind in _BY_COLUMN else SLICE_ROWS // _ROW_WORK
@@ -99,21 +103,38 @@ def _slices(
                 yield
             work += _ROW_WORK * len(bodies)
             if kind not in _BY_COLUMN:
-                _add_results(call, response, kind, _apply_alike(call, kind, bodies))
+                _add_results(call, response, kind, _apply_alike(call, kind, bodies), room)
                 continue
             work += len(bodies[0].ids)
             try:
-                reply: object = yield from _BY_COLUMN[kind](call, bodies[0])
+                reply: object = yield from _BY_COLUMN[kind](call, bodies[0], room)
             except Refusal as refusal:
                 reply = refusal.with_traceback(None)
-            _add_results(call, response, "columns", [reply])
+            _add_results(call, response, "columns", [reply], room)
 
 
-def _add_results(call: Call, response: pb.BatchResponse, field: str, replies: Replies) -> None:
+def _room_for_each(opened: list[tuple[str, Any]], rows: int) -> int:
+    """Each row's share of the reply, in bytes, beside the receipts, which may all come back."""
+    if rows <= 1:
+        return REPLY_BYTES
+    acks = [body for kind, body in opened if kind == "ack"]
+    room: int = (REPLY_BYTES - sum(ack.ByteSize() for ack in acks)) // rows
+    if room < _LEAST_ROOM_WITH_ID:  # seldom, so only then are the receipts measured alone
+        stale = sum(pb.AckResponse(stale_receipts=ack.receipts).ByteSize() for ack in acks)
+        room = (REPLY_BYTES - stale) // rows
+        with_id = any(kind == "schedule" for kind, _ in opened)
+        if room < (_LEAST_ROOM_WITH_ID if with_id else _LEAST_ROOM):
+            raise Invalid("with so many receipts the reply could pass 4 MiB; send smaller batches")
+    return room
+
+
+def _add_results(
+    call: Call, response: pb.BatchResponse, field: str, replies: Replies, room: int
+) -> None:
     add_result = response.results.add
     for reply in replies:
         if isinstance(reply, Refusal):
-            write_error(add_result().error, reply)
+            write_error(add_result().error, reply, room)
             call.site.refusals[reply.code] += 1
         else:
             getattr(add_result(), field).CopyFrom(reply)

@@ -16,7 +16,7 @@ SLICE_ROWS = 1_000
 Work = Generator[None, None, pb.ColumnsResult]
 
 
-def schedule(call: Call, columns: pb.Columns) -> Work:
+def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
     scheduling, now_us = call.engine.scheduling, call.now_us
     prefix, ids = scheduling.name_blanks(columns.ids[:])
     payloads = _column(columns, "payloads", len(ids))
@@ -36,26 +36,27 @@ def schedule(call: Call, columns: pb.Columns) -> Work:
             yield
     orders = spread(kinds, indexes, len(ids))
     result = yield from _in_slices(
-        call, now_us, scheduling.schedule, orders, ids, deadlines_us, payloads
+        call, room, now_us, scheduling.schedule, orders, ids, deadlines_us, payloads
     )
     result.id_prefix = prefix
     return result
 
 
-def cancel(call: Call, columns: pb.Columns) -> Work:
-    return _in_slices(call, call.now_us, call.engine.scheduling.cancel, columns.ids[:])
+def cancel(call: Call, columns: pb.Columns, room: int) -> Work:
+    return _in_slices(call, room, call.now_us, call.engine.scheduling.cancel, columns.ids[:])
 
 
-def reschedule(call: Call, columns: pb.Columns) -> Work:
+def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
     ids = columns.ids[:]
     deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
     if ids and not deadlines_us:
         raise Invalid("delays_us or deadlines_us is required")
-    return _in_slices(call, call.now_us, call.engine.scheduling.reschedule, ids, deadlines_us)
+    command = call.engine.scheduling.reschedule
+    return _in_slices(call, room, call.now_us, command, ids, deadlines_us)
 
 
 def _in_slices(
-    call: Call, now_us: int, command: Callable[..., Results], *columns: Sequence[Any]
+    call: Call, room: int, now_us: int, command: Callable[..., Results], *columns: Sequence[Any]
 ) -> Work:
     message = pb.ColumnsResult()
     message.now_us = now_us
@@ -67,7 +68,7 @@ def _in_slices(
         for row, deadline_us in results.deadlines_us.items():
             message.deadlines_us[start + row] = deadline_us
         for row, refusal in results.errors.items():
-            write_error(message.errors[start + row], refusal)
+            write_error(message.errors[start + row], refusal, room)
             call.site.refusals[refusal.code] += 1
     return message
 

@@ -4,26 +4,25 @@ import base64
 import binascii
 from collections.abc import Generator
 from heapq import nsmallest
-from typing import TypeVar
+from operator import itemgetter
 
 import msgspec
 
 from timerd.api.call import Call
+from timerd.api.replies import REPLY_BYTES
 from timerd.api.wire import options, times, views
 from timerd.core import limits, listing
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.history import BOUNDS_US
 from timerd.core.listing import Cursor
-from timerd.core.records import DeadLetter
 from timerd.core.timer import State, Timer
-from timerd.core.units import MIB, NEVER, SECOND
+from timerd.core.units import KIB, MIB, NEVER, SECOND
 from timerd_client.v1 import timers_pb2 as pb
 
 _DEFAULT_PAGE, _LARGEST_PAGE = 100, 1_000
-_PAGE_WEIGHT = MIB  # text can take three times its weight, and a message at most 4 MiB
+_PAGE_BYTES = MIB  # a page ends with the item that passes this
+_HISTORY_BYTES = REPLY_BYTES - 64 * KIB  # more, as it has no next page
 _SHOWN_IN_A_SLICE = 125
-
-Shown = TypeVar("Shown", Timer, DeadLetter)
 
 
 def get(call: Call, request: pb.GetRequest) -> pb.GetResponse:
@@ -54,19 +53,21 @@ async def list_timers(call: Call, request: pb.ListRequest) -> pb.ListResponse:
             found = yield from listing.soonest(timers.table, wanted, cursor, size + 1)
         else:
             found = yield from listing.page(timers.table, wanted.select, _id, cursor, size + 1)
-        if len(found) > _SHOWN_IN_A_SLICE:
-            yield
-        page, response.next_page_token = _cut(call, found, size, with_payload)
-        # The search took turns with other work, so each is looked up again.
-        current = wanted.select([timer for old in page if (timer := timers.get(old.id))])
-        current.sort(key=lambda timer: (timer.deadline_us, timer.id))
-        for count, old in enumerate(current, 1):
-            if timer := timers.get(old.id):
-                views.show_timer(
-                    response.timers.add(), timer, call.now_us, with_payload=with_payload
-                )
-            if count % _SHOWN_IN_A_SLICE == 0:
+        page: list[tuple[tuple[int, str], pb.Timer]] = []
+        total = 0
+        for count, (place, old) in enumerate(found[:size], 1):
+            if count % _SHOWN_IN_A_SLICE == 1 and len(found) > _SHOWN_IN_A_SLICE:
                 yield
+            # The search took turns with other work, so each is looked up again.
+            if (timer := timers.get(old.id)) and wanted.select([timer]):
+                view = pb.Timer()
+                views.show_timer(view, timer, call.now_us, with_payload=with_payload)
+                page.append(((timer.deadline_us, timer.id), view))
+                total += view.ByteSize()
+            if count < len(found) and (count == size or total > _PAGE_BYTES):
+                response.next_page_token = _token(call, place)
+                break
+        response.timers.extend(view for _, view in sorted(page, key=itemgetter(0)))
 
     await call.namespace.finish(work())
     return response
@@ -80,11 +81,19 @@ async def list_dead_letters(
     search = listing.page(
         table, wanted.select, lambda letter: letter.run.event_id, cursor, size + 1
     )
-    with_payload = not request.omit_payloads
-    page, token = _cut(call, await call.namespace.finish(search), size, with_payload)
-    response = pb.ListDeadLettersResponse(next_page_token=token)
-    for letter in sorted(page, key=lambda letter: letter.died_us):
-        views.show_dead_letter(response.dead_letters.add(), letter, with_payload=with_payload)
+    found = await call.namespace.finish(search)
+    response = pb.ListDeadLettersResponse()
+    page: list[tuple[int, pb.DeadLetter]] = []
+    total = 0
+    for count, (place, letter) in enumerate(found[:size], 1):
+        view = pb.DeadLetter()
+        views.show_dead_letter(view, letter, with_payload=not request.omit_payloads)
+        page.append((letter.died_us, view))
+        total += view.ByteSize()
+        if count < len(found) and (count == size or total > _PAGE_BYTES):
+            response.next_page_token = _token(call, place)
+            break
+    response.dead_letters.extend(view for _, view in sorted(page, key=itemgetter(0)))
     return response
 
 
@@ -104,7 +113,7 @@ async def list_callbacks(call: Call, request: pb.ListCallbacksRequest) -> pb.Lis
                     for due in lane.queue.count_due(call.now_us):
                         view.due += due
                         yield
-            if count < len(names) and (count == size or weight > _PAGE_WEIGHT):
+            if count < len(names) and (count == size or weight > _PAGE_BYTES):
                 response.next_page_token = name
                 return
             if count % _SHOWN_IN_A_SLICE == 0:
@@ -145,11 +154,13 @@ async def history(call: Call, request: pb.HistoryRequest) -> pb.HistoryResponse:
     response = pb.HistoryResponse()
     times.set_us(response.reaches_back_to, kept.reaches_back_us(context.started_us, call.now_us))
     search = listing.recent_notes(kept, context.namespace, request.id, request.callback, limit)
-    weight = 0
+    total = 0
     for note in await call.namespace.finish(search):
-        views.show_note(response.entries.add(), note)
-        weight += len(note.timer_id) + len(note.report.error) + len(note.report.excerpt)
-        if weight > _PAGE_WEIGHT // 2:
+        entry = response.entries.add()
+        views.show_note(entry, note)
+        total += entry.ByteSize()
+        if total > _HISTORY_BYTES:
+            response.reaches_back_to.CopyFrom(entry.time)  # or the rest would seem not to exist
             break
     return response
 
@@ -184,21 +195,9 @@ def _size(asked: int) -> int:
     return min(asked or _DEFAULT_PAGE, _LARGEST_PAGE)
 
 
-def _cut(
-    call: Call, found: list[tuple[Cursor, Shown]], size: int, with_payload: bool
-) -> tuple[list[Shown], str]:
-    """As many as fit on a page, and the token for the rest."""
-    page: list[Shown] = []
-    weight = 0
-    for pair in found[:size]:
-        cursor: Cursor = pair[0]
-        shown = pair[1]
-        page.append(shown)
-        weight += shown.weight - (0 if with_payload else len(shown.payload))
-        if len(page) < len(found) and (len(page) == size or weight > _PAGE_WEIGHT):
-            token = msgspec.msgpack.encode((call.engine.context.startup, *cursor))
-            return page, base64.urlsafe_b64encode(token).decode()
-    return page, ""
+def _token(call: Call, cursor: Cursor) -> str:
+    token = msgspec.msgpack.encode((call.engine.context.startup, *cursor))
+    return base64.urlsafe_b64encode(token).decode()
 
 
 def _read_token(call: Call, token: str) -> Cursor:

@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from timerd.api.call import Call
+from timerd.api.replies import REPLY_BYTES, shorten
 from timerd.api.wire import options, times
 from timerd.core import limits
 from timerd.core.errors import Invalid, Refusal
@@ -15,6 +16,7 @@ from timerd.core.units import MILLISECOND
 from timerd_client.v1 import timers_pb2 as pb
 
 Replies = list[Any]  # for each request, its response or its refusal
+_FAILED_ROW_BYTES = 80  # the most that one takes in a reply, beside its message
 # The core's outcomes have the numbers of the proto's.
 _CANCEL_RESPONSES = [pb.CancelResponse(outcome=name) for name, _ in pb.CancelOutcome.items()]
 
@@ -62,8 +64,9 @@ def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:
     return pb.AckResponse(stale_receipts=stale)
 
 
-def write_error(error: pb.Error, refusal: Refusal) -> None:
-    error.code, error.message = refusal.code, str(refusal)
+def write_error(error: pb.Error, refusal: Refusal, room: int = REPLY_BYTES) -> None:
+    """`room` is the row's share of the reply, in bytes."""
+    error.code, error.message = refusal.code, shorten(str(refusal), room - _FAILED_ROW_BYTES)
 
 
 def schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:

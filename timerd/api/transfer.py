@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterator
 
 from timerd.api.call import Call
 from timerd.api.operations import write_error
+from timerd.api.replies import REPLY_BYTES, shorten
 from timerd.api.wire import items, options
 from timerd.core import importing, limits
 from timerd.core.deadlines import SLICE
@@ -15,6 +16,8 @@ from timerd.turns import take_turn
 from timerd_client.v1 import timers_pb2 as pb
 
 _MESSAGE_WEIGHT = MIB // 4
+# For the errors of one series' runs. With them its item fits any message, also to import it.
+_RUN_ERRORS_BYTES = 128 * KIB
 
 
 async def export(
@@ -45,6 +48,7 @@ async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportRespon
         raise Invalid(f"items has more than the limit of {limits.BATCH_OPERATIONS:,}")
     importer = importing.Importer(call.engine, validate_only=request.validate_only)
     response = pb.ImportResponse()
+    room = REPLY_BYTES // max(len(request.items), 1)
 
     def work() -> Generator[None, None, None]:
         imported = 0
@@ -52,7 +56,7 @@ async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportRespon
             try:
                 imported += importer.take(_read_item(call, item))
             except Refusal as refusal:
-                write_error(response.errors[place], refusal)
+                write_error(response.errors[place], refusal, room)
             if place % SLICE == SLICE - 1:
                 importer.flush()
                 yield
@@ -85,7 +89,11 @@ def _write_item(call: Call, item: pb.Item, thing: Secret | Callback | Timer | De
     if isinstance(thing, Timer):
         run = None if thing.spec.recurrence else call.engine.timers.run_of(thing)
         items.write_timer(item.timer, thing, run)
-        return thing.weight if run else item.ByteSize() + KIB
+        if run:
+            return thing.weight
+        for stored in (runs := item.timer.runs):
+            stored.last_error = shorten(stored.last_error, max(_RUN_ERRORS_BYTES // len(runs), 16))
+        return item.ByteSize() + KIB
     if isinstance(thing, DeadLetter):
         items.write_dead_letter(item.dead_letter, thing)
     elif isinstance(thing, Callback):
