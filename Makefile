@@ -18,15 +18,21 @@ lint: .venv/.dev .venv/.lint
 	$(BIN)/buf lint protos
 
 stubs: .venv-stubs/.ready
-	$(call generate,clients/python)
+	$(generate)
+	cp build/stubs/timerd/v1/* $(STUBS)
 
 check-stubs: .venv-stubs/.ready
-	rm -rf build/stubs && mkdir -p build/stubs
-	$(call generate,build/stubs)
-	diff -r -x __init__.py -x __pycache__ build/stubs/timerd_client/v1 $(STUBS)
+	$(generate)
+	diff -r -x __init__.py -x __pycache__ build/stubs/timerd/v1 $(STUBS)
 
-generate = .venv-stubs/bin/python -m grpc_tools.protoc -Itimerd_client/v1=protos/timerd/v1 \
-	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1) timerd_client/v1/timers.proto
+# The proto keeps its own path, so that protobuf takes stubs that users generate from it for the
+# same file. Only the names of the Python modules are changed.
+define generate
+rm -rf build/stubs && mkdir -p build/stubs
+.venv-stubs/bin/python -m grpc_tools.protoc -Iprotos timerd/v1/timers.proto \
+	--python_out=build/stubs --pyi_out=build/stubs --grpc_python_out=build/stubs
+perl -pi -e 's/timerd(?=\.v1( import |\.)timers_pb2)/timerd_client/' build/stubs/timerd/v1/*
+endef
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
