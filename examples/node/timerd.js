@@ -29,7 +29,10 @@ export const metadata = new grpc.Metadata();
 if (TIMERD_NAMESPACE) metadata.set("timerd-namespace", TIMERD_NAMESPACE);
 if (TIMERD_TOKEN) metadata.set("authorization", `Bearer ${TIMERD_TOKEN}`);
 
-export const isUnavailable = (error) => error.code === grpc.status.UNAVAILABLE;
+// A proxy resets the stream when it loses the daemon, which gRPC reports as INTERNAL.
+export const isUnavailable = ({ code, details }) =>
+  code === grpc.status.UNAVAILABLE ||
+  (code === grpc.status.INTERNAL && details.includes("RST_STREAM"));
 
 /** Makes a call that changes something. Its request id makes it safe to resend, for up to 30 s. */
 export async function change(rpc, fields) {

@@ -6,6 +6,7 @@ import subprocess
 
 from tests.harness import PATIENCE, free_port, program, until
 
+AS_IT_COMES = "server { listen 50052 http2; location / { grpc_pass grpc://127.0.0.1:50051; } }"
 _MAIN = """
 daemon off;
 pid nginx.pid;

@@ -2,13 +2,11 @@
 
 import pytest
 
-from tests.client.nginx import Nginx
+from tests.client.nginx import AS_IT_COMES, Nginx
 from tests.docs_examples import blocks
 from tests.harness import PATIENCE, until
 from timerd_client import NewTimer, ResourceExhausted, Unauthenticated
 from timerd_client.v1 import timers_pb2 as pb
-
-AS_IT_COMES = "server { listen 50052 http2; location / { grpc_pass grpc://127.0.0.1:50051; } }"
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.client.nginx import AS_IT_COMES, Nginx
 from tests.docs_examples import ROOT
 from tests.harness import PATIENCE, clean_env, program, seconds
 from timerd_client.v1 import timers_pb2 as pb
@@ -21,11 +22,24 @@ def example(tmp_path):
     return folder
 
 
-def test_the_worker_acks_fails_outlives_a_restart_and_drains(example, start_daemon):
-    daemon = start_daemon("--manual-clock", "--token", "node-token")
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon("--manual-clock", "--token", "node-token")
+
+
+@pytest.fixture(params=["direct", "nginx"])
+def address(request, daemon, tmp_path):
+    if request.param == "direct":
+        return daemon.address
+    nginx = Nginx(tmp_path, AS_IT_COMES, daemon)
+    request.addfinalizer(nginx.close)
+    return nginx.address
+
+
+def test_the_worker_acks_fails_outlives_a_restart_and_drains(example, daemon, address):
     metadata = [("timerd-namespace", "shop"), ("authorization", "Bearer node-token")]
     env = clean_env(
-        TIMERD_ADDRESS=daemon.address,
+        TIMERD_ADDRESS=address,
         TIMERD_NAMESPACE="shop",
         TIMERD_TOKEN="node-token",
         no_grpc_proxy="127.0.0.1",
