@@ -26,10 +26,17 @@ def tune() -> None:
     gc.set_threshold(20_000)
     # The store's thread needs the GIL for a moment round each sync, and would wait 5 ms for it.
     sys.setswitchinterval(0.0005)
+    raise_descriptor_limit()
+
+
+def raise_descriptor_limit() -> int:
+    """Takes all that the process is allowed, and returns how many that is."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else hard
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _DESCRIPTORS if soft == resource.RLIM_INFINITY else soft
 
 
 def default_max_memory() -> int:

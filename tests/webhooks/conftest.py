@@ -1,8 +1,10 @@
 import socket
+import threading
 
 import pytest
 import trustme
 
+from tests.harness import PATIENCE
 from tests.webhooks.caller import Caller
 from tests.webhooks.receiver import Receiver
 
@@ -31,6 +33,27 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture
+def dns(monkeypatch):
+    """Names under .test are loopback; "slow" ones wait for the event, and others are unknown."""
+    answer = threading.Event()
+
+    real = socket.getaddrinfo
+
+    def getaddrinfo(host, port, family, kind, protocol=0, flags=0):
+        if flags & socket.AI_NUMERICHOST:
+            return real(host, port, family, kind, protocol, flags)
+        if host.startswith("slow"):
+            answer.wait(PATIENCE)
+        if not host.endswith(".test"):
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    yield answer
+    answer.set()
 
 
 @pytest.fixture(scope="session")

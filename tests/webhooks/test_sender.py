@@ -4,7 +4,6 @@ import asyncio
 import errno
 import gzip
 import socket
-import threading
 import time
 from datetime import datetime
 from email.utils import formatdate
@@ -51,13 +50,13 @@ def post(url, **fields):
 class Running:
     """A sender on uvloop, as in the daemon, for tests that are not coroutines."""
 
-    def __init__(self, ca_file):
+    def __init__(self, ca_file, descriptors=1_000):
         self.policy = AddressPolicy(["shop=127.0.0.1", "blog=named.test"])
         self.runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         self.run = self.runner.run
 
         async def build():
-            return Sender(self.policy, ca_file)
+            return Sender(self.policy, ca_file, descriptors)
 
         self.sender = self.run(build())
 
@@ -76,27 +75,6 @@ class Running:
 def send(ca_file):
     with Running(ca_file) as running:
         yield running
-
-
-@pytest.fixture
-def dns(monkeypatch):
-    """Names under .test are loopback; "slow" ones wait for the event, and others are unknown."""
-    answer = threading.Event()
-
-    real = socket.getaddrinfo
-
-    def getaddrinfo(host, port, family, kind, protocol=0, flags=0):
-        if flags & socket.AI_NUMERICHOST:
-            return real(host, port, family, kind, protocol, flags)
-        if host.startswith("slow"):
-            answer.wait(PATIENCE)
-        if not host.endswith(".test"):
-            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
-        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
-
-    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
-    yield answer
-    answer.set()
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE", "GET"])

@@ -118,6 +118,7 @@ class Attempts:
             self._lanes.rest(origin, SECOND)
             self.hand_back([receipt])
             return
+        origin.share.judge(origin, reply.contact, self._context.now.steady_us - shipment.since_us)
         self._lanes.judge(origin, well=reply.contact is not Contact.UNREACHABLE)
         if lane.origin is origin and not self._judge_lane(lane, timer, shipment.since_us, reply):
             self.hand_back([receipt], reply.status)
@@ -265,6 +266,8 @@ class Attempts:
 
     def _free(self, receiver: Receiver, timers: list[Timer]) -> None:
         receiver.out -= len(timers)
+        if isinstance(receiver, Origin):
+            receiver.share.release(receiver, timers)
         for name, alike in groupby([timer.spec.lane for timer in timers]):
             self._lanes.get(name).out -= len(list(alike))
         if receiver.suspect and any(timer is receiver.suspect for timer in timers):

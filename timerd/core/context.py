@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 
+from timerd.core.capacity import Capacity
 from timerd.core.chores import Chores, Now, Wake
 from timerd.core.history import History, Note, Outcome, Report, Tally
 from timerd.core.limits import Budget
@@ -18,6 +19,7 @@ class Commons:
 
     new_secret: Callable[[], str]
     budget: Budget = field(default_factory=Budget)
+    capacity: Capacity = field(default_factory=Capacity)
     history: History = field(default_factory=lambda: History(100_000))
     tally: Tally = field(default_factory=Tally)
     random: Random = field(default_factory=Random)
@@ -40,6 +42,8 @@ class Context:
         self.wall_chores = Chores()
         self.steady_chores = Chores()
         self.weight = 0
+        # Asks for a `fire`, when another engine has left room for this one's webhooks.
+        self.wake: Callable[[], None] = lambda: None
 
     def charge(self, weight: int) -> None:
         self.weight += weight

@@ -55,6 +55,7 @@ def dispatch(context: Context, lanes: Lanes, admit: Admit) -> list[Receiver]:
         lanes.touch(receiver)
     for lane in set_aside:
         lanes.touch(lane)
+    lanes.share.return_grants()
     return list(served)
 
 
@@ -90,6 +91,8 @@ def _serve(
     if rest_us := lane.count_sent(len(timers), now.steady_us):
         lanes.rest(lane, rest_us)
     if timers:
+        if lane.origin:
+            lanes.share.take(lane.origin, timers)
         backlog = len(queue) if len(due) == SHIPMENT_SIZE else 0
         for receiver in _share(timers, takers, backlog):
             served[receiver] = None

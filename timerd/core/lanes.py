@@ -10,6 +10,7 @@ from functools import partial
 from heapq import heapify, heappop, heappush
 
 from timerd.core import limits
+from timerd.core.capacity import Share
 from timerd.core.chores import Wake
 from timerd.core.context import Context
 from timerd.core.deadlines import FIRST_KEY, LAST_KEY, SLICE, Deadlines
@@ -127,6 +128,7 @@ class Lanes:
 
     def __init__(self, context: Context) -> None:
         self.by_name: dict[str, Lane] = {}
+        self.share = Share(context.commons.capacity, self._granted)
         self._context = context
         self._origins: dict[str, Origin] = {}
         self._agenda: Deadlines[Wake] = Deadlines()
@@ -278,6 +280,7 @@ class Lanes:
         return self._agenda.tidy_all(self._context.now.wall_us)
 
     def clear(self) -> Iterator[None]:
+        self.share.close()
         yield from self._agenda.clear()
         while self.by_name:
             lane = self.by_name.popitem()[1]
@@ -285,6 +288,10 @@ class Lanes:
                 receiver.wake = receiver.rest = None
             lane.wake = lane.rest = lane.upkeep = None
             yield from lane.queue.clear()
+
+    def _granted(self, origin: Origin) -> None:
+        self.touch(origin)
+        self._context.wake()
 
     def _settle_lane(self, lane: Lane) -> None:
         context = self._context
@@ -311,7 +318,7 @@ class Lanes:
         elif not receiver.lanes:
             self._leave(receiver)
             if not receiver.out and self._origins.get(receiver.name) is receiver:
-                del self._origins[receiver.name]
+                self.share.drop(self._origins.pop(receiver.name))
 
     def _enter(self, subject: Lane | Receiver, key: Key) -> None:
         if wake := subject.wake:
@@ -356,7 +363,9 @@ class Lanes:
         lane.origin = lane.parked = None
         if origin:
             if origin not in self._origins:
-                self._origins[origin] = Origin(origin, self._context.commons.origin_concurrency)
+                commons = self._context.commons
+                limit, standing = commons.origin_concurrency, commons.capacity.recall(origin)
+                self._origins[origin] = Origin(origin, limit, self.share, standing)
             lane.origin = self._origins[origin]
             lane.origin.lanes[lane] = None
         lane.listen_to_all()

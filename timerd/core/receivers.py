@@ -10,6 +10,7 @@ from timerd.core.pace import Pace
 from timerd.core.timer import Timer
 
 if TYPE_CHECKING:
+    from timerd.core.capacity import Share, Standing
     from timerd.core.lanes import Lane
 
 # The most that one receiver is handed at a time, which keeps each step of the loop short.
@@ -59,12 +60,16 @@ class Subscriber(Receiver):
 class Origin(Receiver):
     kind = "webhook"
 
-    def __init__(self, name: str, concurrency: int) -> None:
+    def __init__(self, name: str, concurrency: int, share: Share, standing: Standing) -> None:
         super().__init__(name, concurrency)
         self.health = Health(UNREACHABLE_IN_A_ROW)
+        self.share = share
+        self.standing = standing
+        self.slots = 0  # that it holds of the daemon's capacity
 
     def room(self) -> int:
-        return max(0, min(super().room(), self.health.limit - self.out))
+        room = min(super().room(), self.health.limit - self.out)
+        return min(room, self.share.room(self)) if room > 0 else 0
 
 
 class Shipment:

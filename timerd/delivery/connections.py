@@ -27,7 +27,7 @@ class NotAllowed(Exception):
 
 
 class OutOfResources(OSError):
-    """This machine has no descriptor or port to spare."""
+    """This machine has no descriptor, port or thread to spare."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,15 @@ class Connection(asyncio.Protocol):
 
 
 class Pool:
-    """Sets no limit on connections in use: the core does that for each origin."""
+    """Keeps its sockets and name look-ups within `descriptors`. Idle connections give way.
 
-    def __init__(self, policy: AddressPolicy, tls: ssl.SSLContext) -> None:
+    The core limits requests to fewer, so only what outlives its request can fill the pool.
+    """
+
+    def __init__(self, policy: AddressPolicy, tls: ssl.SSLContext, descriptors: int) -> None:
+        self._descriptors = descriptors
+        self._in_use = 0
+        self._racing = 0  # of those, the second and further sockets of connections being opened
         self._policy = policy
         self._tls = tls
         self._loop = asyncio.get_running_loop()
@@ -98,6 +104,7 @@ class Pool:
             connection = idle.pop()
             del self._idle_since[connection]
             if not connection.transport.is_closing():
+                self._in_use += 1
                 connection.exchange = exchange
                 exchange.start(connection.transport)
                 return connection
@@ -108,7 +115,7 @@ class Pool:
         addresses = []
         try:
             addresses = await self._allowed_addresses(route)
-            opened = await start_connection(addresses, happy_eyeballs_delay=0.25)
+            return await self._connect(route, exchange, addresses)
         except OSError as error:
             # With IPv6 this code also means that the machine has no such address at all.
             no_port = error.errno == errno.EADDRNOTAVAIL and all(
@@ -117,15 +124,9 @@ class Pool:
             if no_port or error.errno in _OUT_OF_RESOURCES:
                 raise OutOfResources(error.errno, error.strerror) from None
             raise
-        _, connection = await self._loop.create_connection(
-            lambda: Connection(route, exchange),
-            sock=opened,
-            ssl=self._tls if route.secure else None,
-            server_hostname=route.host.removesuffix(".") if route.secure else None,
-        )
-        return connection
 
     def release(self, connection: Connection, ending: Ending | None) -> None:
+        self._in_use -= 1
         connection.exchange = None
         if not connection.can_be_reused(ending) or connection.transport.is_closing():
             connection.transport.abort()
@@ -140,6 +141,37 @@ class Pool:
         for connection in list(self._idle_since):
             self._discard(connection)
 
+    async def _connect(self, route: Route, exchange: Exchange, addresses: list[Any]) -> Connection:
+        # A race takes a socket for each address. Without room for that, they are tried in turn.
+        room = min(self._descriptors // 8 - self._racing, self._descriptors - self._in_use - 1)
+        racing = len(addresses) - 1 if len(addresses) - 1 <= room else 0
+        self._take(1 + racing)
+        self._racing += racing
+        try:
+            opened = await start_connection(
+                addresses, happy_eyeballs_delay=0.25 if racing else None
+            )
+            _, connection = await self._loop.create_connection(
+                lambda: Connection(route, exchange),
+                sock=opened,
+                ssl=self._tls if route.secure else None,
+                server_hostname=route.host.removesuffix(".") if route.secure else None,
+            )
+        except BaseException:
+            self._in_use -= 1
+            raise
+        finally:
+            self._in_use -= racing
+            self._racing -= racing
+        return connection
+
+    def _take(self, count: int) -> None:
+        if self._in_use + count > self._descriptors:
+            raise OutOfResources(errno.EMFILE, "webhooks have no descriptor left")
+        self._in_use += count
+        while self._in_use + len(self._idle_since) > self._descriptors:
+            self._discard(next(iter(self._idle_since)))
+
     def _sweep(self) -> None:
         too_old = self._loop.time() - IDLE_SECONDS
         for connection, since in list(self._idle_since.items()):
@@ -151,7 +183,7 @@ class Pool:
     def _discard(self, connection: Connection) -> None:
         del self._idle_since[connection]
         self._idle[connection.route].remove(connection)
-        connection.transport.close()
+        connection.transport.abort()  # to close would keep the socket until TLS has its goodbye
 
     async def _allowed_addresses(self, route: Route) -> list[Any]:
         """These very addresses are dialled, so a second DNS answer cannot slip another in."""
@@ -170,9 +202,11 @@ class Pool:
         if host not in self._lookups:
 
             def expire(lookup: asyncio.Future[list[Any]]) -> None:
+                self._in_use -= 1
                 keep = 0 if lookup.exception() else DNS_CACHE_SECONDS
                 self._loop.call_later(keep, self._lookups.pop, host)
 
+            self._take(1)  # for the resolver's socket, even after its request has timed out
             self._lookups[host] = _look_up(host)
             self._lookups[host].add_done_callback(expire)
         return await asyncio.shield(self._lookups[host])
@@ -189,5 +223,8 @@ def _look_up(host: str) -> asyncio.Future[list[Any]]:
             answer.set_exception(error)
 
     # As a daemon thread, a look-up that hangs does not hold up the exit.
-    threading.Thread(target=ask, name="dns", daemon=True).start()
+    try:
+        threading.Thread(target=ask, name="dns", daemon=True).start()
+    except RuntimeError:
+        answer.set_exception(OutOfResources(errno.EAGAIN, "no thread can be started"))
     return asyncio.wrap_future(answer)

@@ -18,7 +18,7 @@ import msgspec
 
 from timerd.core.errors import StartupError
 from timerd.core.reply import Contact, Reply
-from timerd.core.units import DAY, KIB, SECOND
+from timerd.core.units import DAY, KIB, NEVER, SECOND
 from timerd.delivery.addresses import AddressPolicy, split_origin, split_url
 from timerd.delivery.connections import Connection, NotAllowed, OutOfResources, Pool, Route
 from timerd.delivery.excerpts import excerpt
@@ -57,9 +57,11 @@ class Post(msgspec.Struct, gc=False):
 
 
 class Sender:
-    def __init__(self, policy: AddressPolicy, ca_file: Path | None) -> None:
+    def __init__(
+        self, policy: AddressPolicy, ca_file: Path | None, descriptors: int = NEVER
+    ) -> None:
         self._policy = policy
-        self._pool = Pool(policy, _trust(ca_file))
+        self._pool = Pool(policy, _trust(ca_file), descriptors)
         self._loop = asyncio.get_running_loop()
         self._route = lru_cache(maxsize=16_384)(self._find_route)
 
