@@ -28,7 +28,13 @@ from timerd.cli.values import parse_duration, parse_header, parse_size
         ),
         (5400, ["1h30m", "1H30M", "1h 30m", "1.5 hours", "1 hour, 30 minutes", "1 hr and 30 min"]),
         (172_800, ["2d", "2 days", "P2D", "48:00:00", "2\xa0Days"]),
-        (0.25, [".25", "0.25", "250ms", "250000µs"]),
+        (93_600, ["1 day, 2:00:00", "1 day 02:00:00", "1 days 02:00:00", "@ 1 day 2 hours"]),
+        (93_600, ["1.02:00:00", "1:02:00:00.0000000", "1-02:00:00", "P0Y0M1DT2H", "26h0m0s"]),
+        (5400, ["an hour and a half", "one and a half hours", "in 90 minutes", "1h,30m"]),
+        (86_400, ["daily", "day", "a day"]),
+        (-3600, ["-1 day, 23:00:00", "-1 days +23:00:00", "-01:00:00"]),
+        (-93_600, ["-1.02:00:00", "-1 days -02:00:00"]),
+        (0.25, [".25", "0.25", "250ms", "250000µs", "250000000ns"]),
         (-5, ["-5", "-5s"]),
         (0, ["0", "0s"]),
     ],
@@ -49,7 +55,10 @@ def test_a_duration_that_loses_precision_is_rounded_up():
         ("1h30", "not a duration"),
         ("nan", "not a duration"),
         ("3M", "minutes or months"),
-        ("P1M", "not a duration"),
+        ("P1M", "vary in length"),
+        ("1M 2d", "minutes or months"),
+        ("1 mon 02:00:00", "vary in length"),
+        ("monthly", "vary in length"),
         ("2 months", "vary in length"),
         ("1:30", "1h30m or 1m30s"),
         ("1,500s", "1500 or 1.500"),
@@ -64,6 +73,11 @@ def test_an_unclear_duration_is_refused_with_its_cause(text, cause):
 @given(st.timedeltas(timedelta(0), timedelta(days=40_000)))
 def test_a_duration_as_shown_can_be_typed_back_in(length):
     assert parse_duration(show_duration(length)) == length
+
+
+@given(st.timedeltas(timedelta(days=-40_000), timedelta(days=40_000)))
+def test_a_duration_as_python_prints_it_can_be_typed_in(length):
+    assert parse_duration(str(length)) == length
 
 
 def test_sizes():
