@@ -63,8 +63,8 @@ def test_the_examples_of_the_backup_page(start_daemon):
 def test_the_durations_and_times_in_the_manual_can_be_read():
     durations = re.findall(r"`(.+?)`", re.search(r"### Durations\n\n(.*) all work", MANUAL)[1])
     times = re.findall(r"`(.+?)`", re.search(r"### Times\n\n(.*?)\n\n", MANUAL, re.DOTALL)[1])
-    assert len([parse_duration(text) for text in durations]) == 8
-    assert len([TimeReader(BERLIN, NOW).read(text) for text in times]) == 19
+    assert len([parse_duration(text) for text in durations]) == 11
+    assert len([TimeReader(BERLIN, NOW).read(text) for text in times]) == 29
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name not in ("serve", "bench")])

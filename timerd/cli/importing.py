@@ -15,13 +15,14 @@ from timerd.cli import archive
 from timerd.cli.archive import Entry
 from timerd.cli.command import client_command
 from timerd.cli.connection import Connection
+from timerd.cli.dates import DATE_ORDERS
 from timerd.cli.options import NAME, ZONE
 from timerd.cli.output import counted, remark, show_local_zone
 from timerd.cli.progress import progress_bar
 from timerd.cli.rows import RowReader
 from timerd.cli.sheets import BadFile, read_rows
 from timerd.cli.staging import Problems, Staging
-from timerd.cli.times import DATE_ORDERS, TimeReader
+from timerd.cli.times import TimeReader
 from timerd.cli.values import Parsed
 
 _PROBLEMS_SHOWN = 20

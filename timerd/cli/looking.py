@@ -14,7 +14,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from timerd.cli import output
 from timerd.cli.command import callback_names, client_command, timer_ids
 from timerd.cli.connection import PAGE_SIZE, Connection
-from timerd.cli.options import COUNT, NAME, choose, payload_only_option, read_time
+from timerd.cli.options import COUNT, NAME, TimeOptions, choose, payload_only_option
 from timerd.cli.output import remark, show_distance, show_duration, show_size, show_time
 from timerd.cli.records import Record, short_names, to_datetime, to_record
 from timerd_client.v1 import timers_pb2 as pb
@@ -95,6 +95,7 @@ def _describe(message: Message, now: datetime) -> Record:
 )
 @click.option("--from", "start", metavar="TIME", help="Only deadlines at or after this.")
 @click.option("--before", metavar="TIME", help="Only deadlines before this.")
+@click.option("--until", metavar="TIME", help="Only deadlines up to this, or to this day's end.")
 @click.option("--limit", type=COUNT, help="Only this many, soonest first.")
 @click.option("--all", "everything", is_flag=True, help="All of them, on a terminal too.")
 @click.option("--ids", is_flag=True, help="Print just the ids.")
@@ -105,6 +106,7 @@ def list_timers(
     state: str | None,
     start: str | None,
     before: str | None,
+    until: str | None,
     limit: int | None,
     everything: bool,
     ids: bool,
@@ -116,13 +118,19 @@ def list_timers(
     """
     choose({"--limit": limit, "--all": everything}, required=False)
     choose({"--ids": ids, "--json": daemon.as_json}, required=False)
+    choose({"--before": before, "--until": until}, required=False)
+    times = TimeOptions(daemon)
+    deadline_from, end = times.read("--from", start), times.read("--before", before)
+    if last := times.read("--until", until, last=True):
+        end = Timestamp()
+        end.FromMicroseconds(last.ToMicroseconds() + 1)
     screenful = output.on_terminal() and not (limit or everything or ids or daemon.as_json)
     request = pb.ListRequest(
         callback=callback,
         id_prefix=prefix,
         state=state and "TIMER_STATE_" + state.upper().replace("-", "_"),
-        deadline_from=read_time("--from", start),
-        deadline_before=read_time("--before", before),
+        deadline_from=deadline_from,
+        deadline_before=end,
         page_size=_SCREENFUL + 1 if screenful else min(limit or PAGE_SIZE, PAGE_SIZE),
         soonest_first=bool(screenful or limit),
         omit_payloads=not daemon.as_json,
@@ -164,7 +172,8 @@ def _details(timer: pb.Timer) -> str:
     notes = [f"cron {timer.cron} {timer.timezone}".rstrip()] if timer.cron else []
     for rule in ("every", "gap"):
         if timer.HasField(rule):
-            notes.append(f"{rule} {show_duration(getattr(timer, rule).ToTimedelta())}")
+            length = show_duration(getattr(timer, rule).ToTimedelta())
+            notes.append(f"{rule} {length} {timer.timezone}".rstrip())
     if timer.attempts:
         notes.append(output.counted(timer.attempts, "attempt"))
     if timer.last_error:

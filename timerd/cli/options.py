@@ -3,16 +3,19 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import IO, Any, TypeVar
 
 import click
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from timerd.cli.connection import Connection
+from timerd.cli.dates import NeedsNow
 from timerd.cli.output import remark, show_local_zone, show_time
 from timerd.cli.records import timestamp_fields
-from timerd.cli.times import TimeReader, parse_zone
+from timerd.cli.times import TimeReader
 from timerd.cli.values import DURATION, HEADER, Parsed
+from timerd.cli.zones import parse_zone
 from timerd.core.units import KIB
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -38,11 +41,19 @@ def _max_attempts(text: str) -> int:
     return -1 if text.lower() in ("unlimited", "-1") else _count(text)
 
 
+def _zone(text: str) -> tzinfo:
+    zone = parse_zone(text)
+    if re.fullmatch(r"Etc/GMT[+-][1-9].*|EST|MST", str(zone)):  # names that mislead
+        offset = timezone(datetime.now(zone).utcoffset() or timedelta())
+        remark(f"The zone {zone} is {offset} all year.")
+    return zone
+
+
 COUNT = Parsed("n", _count)
 TEXT = Parsed("text", str)
 PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
 NAME = Parsed("name", _name)
-ZONE = Parsed("zone", parse_zone)
+ZONE = Parsed("zone", _zone)
 
 
 def several(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -65,9 +76,10 @@ recurrence_options = several(
     click.option(
         "--timezone",
         type=ZONE,
-        help="The IANA zone of --cron (default UTC), and of times without one (default local).",
+        help="The zone of --cron (default UTC), of --every in whole days, "
+        "and of times without one (default local).",
     ),
-    click.option("--until", metavar="TIME", help="No run is later than this."),
+    click.option("--until", metavar="TIME", help="No run is later. A bare date includes that day."),
 )
 payload_options = several(
     click.option("--payload", type=TEXT, help="The payload."),
@@ -81,6 +93,7 @@ payload_options = several(
 payload_only_option = click.option(
     "--payload-only", is_flag=True, help="Print just the payload. Unchanged, but on a terminal."
 )
+dry_run_option = click.option("--dry-run", is_flag=True, help="Only count them. Change nothing.")
 header_option = click.option(
     "--header", "-H", "headers", type=HEADER, multiple=True, help="A header. Repeat for more."
 )
@@ -127,24 +140,36 @@ def read_payload(text: str | None, file: IO[bytes] | None) -> bytes | None:
     return payload
 
 
-def read_time(flag: str, text: str | None, zone: tzinfo | None = None) -> Timestamp | None:
-    """Says so when it has to fall back on the local zone."""
-    if text is None:
-        return None
-    reader = TimeReader(now=datetime.now(UTC))
-    try:
-        instant = reader.read(text, zone)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint=repr(flag)) from None
-    if reader.assumed_zone:
-        remark(f"Read {flag} in the local zone ({show_local_zone()}): {show_time(instant)}.")
-    return Timestamp(**timestamp_fields(instant))
+class TimeOptions:
+    """Reads the times in one command's options. `zone` is that of its --timezone."""
 
+    def __init__(self, daemon: Connection, zone: tzinfo | None = None) -> None:
+        self._daemon = daemon
+        self._zone = zone
+        self.reader = TimeReader()
 
-def read_when(delay: timedelta | None, at: str | None, zone: tzinfo | None) -> dict[str, Any]:
-    """The fields of a request for `when_options`."""
-    choose({"--in": delay, "--at": at}, required=False)
-    return {"delay": delay, "deadline": read_time("--at", at, zone)}
+    def read(
+        self, flag: str, text: str | None, *, day_zone: tzinfo | None = None, last: bool = False
+    ) -> Timestamp | None:
+        """As `TimeReader.read`. Says so when it has to fall back on the local zone."""
+        if text is None:
+            return None
+        self.reader.assumed_zone = False
+        try:
+            instant = self.reader.read(text, self._zone, day_zone=day_zone, last=last)
+        except NeedsNow:
+            self.reader.now = self._daemon.now()
+            return self.read(flag, text, day_zone=day_zone, last=last)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint=repr(flag)) from None
+        if self.reader.assumed_zone:
+            remark(f"Read {flag} in the local zone ({show_local_zone()}): {show_time(instant)}.")
+        return Timestamp(**timestamp_fields(instant))
+
+    def when(self, delay: timedelta | None, at: str | None) -> dict[str, Any]:
+        """The fields of a request for `when_options`."""
+        choose({"--in": delay, "--at": at}, required=False)
+        return {"delay": delay, "deadline": self.read("--at", at)}
 
 
 def words_or_lines(words: Sequence[str]) -> Iterator[str]:

@@ -153,7 +153,8 @@ def ack(
     if again:
         choose({"--in": delay, "--at": at})
         new_payload = options.read_payload(payload, payload_file)
-        request = pb.AckRequest(again={"payload": new_payload} | options.read_when(delay, at, None))
+        when = options.TimeOptions(daemon).when(delay, at)
+        request = pb.AckRequest(again={"payload": new_payload} | when)
     elif {delay, at, payload, payload_file} != {None}:
         raise click.UsageError("--in, --at and a payload need --again.")
 

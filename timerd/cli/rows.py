@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
@@ -11,9 +13,11 @@ from typing import Any
 import msgspec
 
 from timerd.cli.records import Record, decode_base64, duration_fields, timestamp_fields
+from timerd.cli.series import own_zone, series_zone
 from timerd.cli.text import quoted
-from timerd.cli.times import TimeReader, parse_zone
+from timerd.cli.times import TimeReader
 from timerd.cli.values import parse_duration, parse_header
+from timerd.cli.zones import parse_zone
 from timerd_client.v1 import timers_pb2 as pb
 
 HEADER_PREFIX = "header:"
@@ -89,7 +93,7 @@ class RowReader:
         namespace = fields.pop("namespace", self._namespace)
         paused = fields.pop("paused", False)
         _place_target(fields)
-        self._place_times(fields)
+        of_series = self._place_times(fields)
         for name in ("max_attempts", "min_backoff", "max_backoff"):
             if name in fields:
                 fields.setdefault("retry", {})[name] = fields.pop(name)
@@ -99,14 +103,17 @@ class RowReader:
             fields["id"] = self._derive_id(namespace, fields, lines)
         if (first := lines.setdefault(fields["id"], line)) != line:
             raise ValueError(f"the id {quoted(fields['id'])} is also on line {first}")
-        return namespace, pb.Item(timer={"definition": fields, "paused": paused})
+        return namespace, pb.Item(timer={"definition": fields | of_series, "paused": paused})
 
-    def _place_times(self, fields: Record) -> None:
+    def _place_times(self, fields: Record) -> Record:
+        """Returns apart what follows from a series' zone, which a derived id does not cover."""
         zone = fields.pop("timezone", None)
-        if "cron" in fields and (cron_zone := zone or self._times.zone):
-            has_own_zone = re.match(r"(CRON_)?TZ=", fields["cron"], re.IGNORECASE)
-            if zone or not has_own_zone:
-                fields["timezone"] = str(cron_zone)
+        cron, default = fields.get("cron"), self._times.zone
+        day_zone = zone or default
+        if cron:
+            if zone or (default and not own_zone(cron)):
+                fields["timezone"] = str(day_zone)
+            day_zone = own_zone(cron) or day_zone or UTC
         if "date" in fields or "time" in fields:
             if "at" in fields:
                 raise ValueError("give at, or date and time, but not both")
@@ -117,12 +124,24 @@ class RowReader:
             fields["delay"] = fields.pop("in")
         elif fields.keys().isdisjoint(("at", "every", "gap", "cron")):
             raise ValueError("it does not say when: give in, at, every, gap or cron")
+        if fields.keys().isdisjoint(("every", "gap", "cron", "until")):
+            if "at" in fields:
+                fields["deadline"] = _time(self._times, "at", fields.pop("at"), zone)
+            return {}
+
+        of_series: Record = {}
+        of_start = None
         for column, name in (("at", "deadline"), ("until", "until")):
-            if column in fields:
-                try:
-                    fields[name] = timestamp_fields(self._times.read(fields.pop(column), zone))
-                except ValueError as error:
-                    raise ValueError(f"{column}: {error}") from None
+            if text := fields.pop(column, None):
+                fields[name] = _time(replace(self._times), column, text, zone)
+                how = {"day_zone": day_zone or of_start, "last": column == "until"}
+                of_series[name] = _time(self._times, column, text, zone, **how)
+                of_start = self._times.written_zone if column == "at" else of_start
+        if every := fields.get("every"):
+            length = timedelta(0, every["seconds"], every["nanos"] // 1000)
+            if kept := series_zone(cron, length, zone or default, of_start):
+                of_series["timezone"] = str(kept)
+        return of_series
 
     def _derive_id(self, namespace: str, fields: Record, taken: dict[str, int]) -> str:
         """The same on each import, wherever the row stands. Identical rows are numbered."""
@@ -132,6 +151,13 @@ class RowReader:
             return derived
         count = self._repeats[namespace, derived] = self._repeats.get((namespace, derived), 1) + 1
         return f"{derived}-{count}"
+
+
+def _time(times: TimeReader, column: str, text: str, zone: tzinfo | None, **how: Any) -> Record:
+    try:
+        return timestamp_fields(times.read(text, zone, **how))
+    except ValueError as error:
+        raise ValueError(f"{column}: {error}") from None
 
 
 def _read_cells(row: dict[str, Any]) -> Record:

@@ -1,18 +1,21 @@
 """schedule, reschedule and preview."""
 
-from datetime import datetime, timedelta, tzinfo
+import time
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import IO, Any
 
 import click
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from timerd.cli import options
 from timerd.cli.command import callback_names, client_command, timer_ids
 from timerd.cli.connection import Connection
-from timerd.cli.options import COUNT, NAME, ZONE, choose, read_time, read_when
+from timerd.cli.options import COUNT, NAME, ZONE, TimeOptions, choose
 from timerd.cli.output import print_json, print_table, remark, say, show_distance, show_time
-from timerd.cli.records import to_datetime, to_record
-from timerd.cli.times import parse_zone
+from timerd.cli.records import to_datetime, to_duration, to_record
+from timerd.cli.series import own_zone, series_zone
 from timerd.cli.values import DURATION
+from timerd.cli.zones import parse_zone
 from timerd_client.v1 import timers_pb2 as pb
 
 _DONE = {
@@ -84,9 +87,12 @@ def schedule(
         fields["callback"] = target
     zone = fields["timezone"]
     retry = options.take_retry(fields)
+    choose({"--in": delay, "--at": at}, required=False)
+    deadline, fields = _read_series(daemon, "--at", at, fields)
     request = pb.ScheduleRequest(
-        **read_when(delay, at, zone),
-        **_with_recurrence(fields),
+        delay=to_duration(delay),
+        deadline=deadline,
+        **fields,
         payload=options.read_payload(payload, payload_file),
         headers=dict(headers),
         if_exists=f"IF_EXISTS_{if_exists.upper()}",
@@ -98,7 +104,11 @@ def schedule(
         print_json([to_record(reply)])
         return
     say(f"{_DONE[reply.outcome]} {reply.id}{_due(reply, now, zone)}")
-    if request.cron and not zone and "TZ=" not in request.cron.upper():
+    if reply.outcome == pb.SCHEDULE_OUTCOME_KEPT:
+        return  # the stored series may have another rule
+    if request.cron or request.HasField("every") or request.HasField("gap"):
+        say(_in_words(request))
+    if request.cron and not zone and not own_zone(request.cron):
         remark("Read --cron in UTC. --timezone names another zone.")
 
 
@@ -111,13 +121,13 @@ def schedule(
 )
 @click.argument("id", type=NAME, shell_complete=timer_ids)
 @options.when_options
-@click.option("--timezone", type=ZONE, help="The IANA zone of a time without one. Default local.")
+@click.option("--timezone", type=ZONE, help="The zone of a time without one. Default local.")
 def reschedule(
     daemon: Connection, id: str, delay: timedelta | None, at: str | None, timezone: tzinfo | None
 ) -> None:
     """Move a timer's deadline, and change nothing else."""
     choose({"--in": delay, "--at": at})
-    request = pb.RescheduleRequest(id=id, **read_when(delay, at, timezone))
+    request = pb.RescheduleRequest(id=id, **TimeOptions(daemon, timezone).when(delay, at))
     now = None if daemon.as_json else daemon.now()
     reply = daemon.call("Reschedule", request)
     if now is None:
@@ -142,12 +152,12 @@ def preview(daemon: Connection, expression: str | None, start: str | None, **fie
     choose({"CRON": expression} | {f"--{it}": fields[it] for it in ("cron", "every", "gap")})
     zone = fields["timezone"]
     fields["cron"] = fields["cron"] or expression
-    request = pb.PreviewRequest(start=read_time("--start", start, zone), **_with_recurrence(fields))
-    reply = daemon.call("Preview", request)
+    after, fields = _read_series(daemon, "--start", start, fields)
+    reply = daemon.call("Preview", pb.PreviewRequest(start=after, **fields))
     if daemon.as_json:
         print_json([to_record(reply)])
         return
-    if request.cron:
+    if reply.timezone:
         zone = parse_zone(reply.timezone)
     now, runs = daemon.now(), [to_datetime(deadline) for deadline in reply.deadlines]
     say(reply.description)
@@ -161,14 +171,40 @@ def preview(daemon: Connection, expression: str | None, start: str | None, **fie
         remark("No run is to come.")
 
 
-def _with_recurrence(fields: dict[str, Any]) -> dict[str, Any]:
-    """`fields`, with the values of `recurrence_options` as a request takes them."""
+def _read_series(
+    daemon: Connection, flag: str, start: str | None, fields: dict[str, Any]
+) -> tuple[Timestamp | None, dict[str, Any]]:
+    """The start, and `fields` with the values of `recurrence_options` as a request takes them."""
     choose({f"--{name}": fields[name] for name in ("every", "gap", "cron")}, required=False)
-    zone = fields["timezone"]
-    return fields | {
-        "timezone": str(zone) if zone and fields["cron"] else None,
-        "until": read_time("--until", fields["until"], zone),
-    }
+    cron, every, given = fields["cron"], fields["every"], fields["timezone"]
+    try:
+        day_zone = (own_zone(cron) or given or UTC) if cron else given
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="'--cron'") from None
+    times = TimeOptions(daemon, given)
+    first = times.read(flag, start, day_zone=day_zone)
+    of_start, is_local = times.reader.written_zone, times.reader.assumed_zone
+    zone = series_zone(cron, every, given, of_start)
+    until = times.read("--until", fields["until"], day_zone=day_zone or of_start, last=True)
+    if every and not zone and (given or (is_local and time.daylight)):
+        remark(
+            "This --every counts real time, and so moves when the clocks change. "
+            "--cron, or whole days with --timezone, keep the local time."
+        )
+    return first, fields | {"timezone": zone and str(zone), "until": until}
+
+
+def _in_words(request: pb.ScheduleRequest) -> str:
+    # Not by Preview, which refuses some rules that a stored series can be declared again with.
+    from timerd.core.recurrence import Recurrence  # slow to import, and most timers run once
+
+    rule = Recurrence(
+        every_us=request.every.ToMicroseconds(),
+        gap_us=request.gap.ToMicroseconds(),
+        cron=request.cron,
+        timezone=request.timezone,
+    )
+    return rule.checked().describe()
 
 
 def _due(

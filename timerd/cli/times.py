@@ -1,46 +1,75 @@
-"""Times as people type them. What could mean two things is refused, never guessed."""
+"""Times as people type them. What could mean two things is refused, never guessed.
 
+dateutil, dateparser and parsedatetime each misread "July 15 at 17", and report nothing.
+"""
+
+import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from functools import cache
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from decimal import Decimal
 
+from timerd.cli import zones
+from timerd.cli.dates import DateReader, NeedsNow, Unclear
 from timerd.cli.text import quoted
+from timerd.cli.values import parse_duration
+from timerd.core.calendar_names import MONTHS, WEEKDAYS
 
-DATE_ORDERS = ("dmy", "mdy", "ymd")
-
-_MONTH_NAMES = "january february march april may june july august september october november"
-_MONTHS = [*_MONTH_NAMES.split(), "december"]
-_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-_DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DAY = timedelta(1)
+_MICROSECOND = timedelta(microseconds=1)
 
 # The common form, which needs none of the steps below.
 _ISO_8601 = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[+-]\d\d:[0-5]\d)?)?"
-    r"|\d{8}T\d{4}(?:\d\d)?(?:Z|[+-]\d\d[0-5]\d)?",
+    r"2\d{3}-\d\d-\d\d[T ](?!24)\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[+-](?:0\d|1[0-2]):[0-5]\d)?",
     re.ASCII,
 )
-_UNIX = re.compile(r"@([0-9]{1,11})|([0-9]{10})([0-9]{3})?")
+_UNIX = re.compile(r"(@|/date\()?([0-9]{1,19})(?:[.,]([0-9]{1,12}))?(\)/)?")
+_UNIX_UNITS_US = {10: Decimal(10**6), 13: Decimal(1000), 16: Decimal(1), 19: Decimal("0.001")}
+_FROM_NOW = re.compile(r"(?:in |(?:now ?)?\+ ?)(.+)|(.+) from now|now ?- ?(.+)|(.+) ago", re.I)
+# Other ways to write what the steps below read.
+_REWRITES = [
+    (re.compile(form), plain)
+    for form, plain in {
+        r"^([0-9]{8})[t _]?([0-9]{2})([0-9]{2})([0-9]{2})(?![0-9])": r"\1 \2:\3:\4",
+        r"^([0-9]{8})[t _]?([0-9]{2})([0-9]{2})(?![0-9])": r"\1 \2:\3",
+        r"(?<=/[0-9]{4}):(?=[0-9]{2}:)": " ",  # web servers' logs
+        r" m=[+-][0-9.]+$": "",  # Go's monotonic reading
+        r"([+-][0-9]{4}) \([^\W\d][^()]*\)$": r"\1",  # as mail and JavaScript name it
+        r"\b(?:12(?::00)? ?)?(?:noon|midday)\b": "12:00pm",
+        r"\b12(?::00)? ?midnight\b": "midnight",
+        r"(?<![0-9./-])([0-9]{1,2})\.([0-9]{2})(?= ?[ap]\.?m\b)": r"\1:\2",
+        r"\bat ([0-9]{1,2})\.([0-9]{2})(?![0-9./-])": r"at \1:\2",
+        r"\bat ([0-9]{2})([0-9]{2})(?![0-9./-])": r"at \1:\2",
+        r"(?!^\w+$)\b([0-9]{1,2})h([0-9]{2})\b": r"\1:\2",  # alone, it may be a duration
+        r"\b([0-9]{1,2}) ?o['\u2019]?clock\b": r"at \1",
+        r"(?<![:.])\b([0-9]{1,2})(?= in the | tonight)": r"at \1",
+        r"\btonight (?=[0-9]{1,2}$)": "tonight at ",
+        r"\b([a-z]+day) (?:of )?next week\b|\bnext week,? (?:on )?([a-z]+day)": r"\1\2 next week",
+        r"\bthis (?=morning|afternoon|evening)": "today ",
+    }.items()
+]
 _ZONE_NAME = re.compile(r"\[?\b([a-z]{2,}(?:/[a-z][a-z0-9_+-]*)+)\]?")
 _CLOCK = re.compile(
-    r"""(?:(?<![\w:.])|(?<=[0-9])t)
+    r"""(?:(?<![\w:.+-])|(?<=[0-9])t)
     (?P<hour>[0-9]{1,2})
     (?: :(?P<minute>[0-9]{2}) (?: :(?P<second>[0-9]{2}) (?:[.,](?P<fraction>[0-9]{1,9}))? )?
-      | (?=\ ?[ap]\.?m\b) )
+      | (?=\ ?[ap]\.?m\b)
+      | (?:(?<=\bat\ [0-9])|(?<=\bat\ [0-9]{2})) (?![\w./-]) )
     (?![0-9:])
-    (?:\ ?(?P<half>[ap])\.?m\b\.?)?
-    (?:\ ?(?P<utc>z|utc|gmt)(?![a-z]))?
-    (?:\ ?(?P<sign>[+-])(?P<hours>[01]?[0-9])(?::?(?P<minutes>[0-5][0-9]))?(?![0-9]))?""",
+    (?:\ ?(?P<half>[ap])\.?m\b\.?)?""",
     re.VERBOSE,
 )
-_WORD = re.compile(r"[0-9]+(?:st|nd|rd|th)?(?![^\W_])|[^\W\d_]+|[0-9]+|[^\s,./-]")
-
-
-class _Unclear(ValueError):
-    """Its message follows the text that was typed."""
-
-
-_NOT_A_TIME = "is not a time such as '2027-03-01 09:00' or '1 March 2027 9am'"
+_PART_OF_DAY = re.compile(r"\b(?:(morning)|afternoon|evening|(?=tonight\b))")
+_OFFSET = re.compile(
+    r"""[\[(]?
+    (?: (?<![a-z])(?:utc|gmt|ut|z)(?![a-z]) (?:\ ?(?P<after_utc>[+-][0-9:]+))?
+      | (?<![^\s(\[])(?P<alone>[+-][0-9:]+)(?![\w/.-]) )
+    [\])]?""",
+    re.VERBOSE,
+)
+_ABBREVIATION = re.compile(r"\(?\b(?:[a-z]{1,4}t|msk|wib|wita)\b\)?")
+_NOT_ZONES = {*MONTHS, *WEEKDAYS, "at", "next", "last", "first", "night", "past", "about", "eight"}
 
 
 @dataclass
@@ -56,189 +85,203 @@ class TimeReader:
     date_order: str | None = None
     order_flag: str | None = None
     assumed_zone: bool = False
+    written_zone: tzinfo | None = None  # the zone or offset in the latest text
 
-    def read(self, text: str, zone: tzinfo | None = None) -> datetime:
-        """An aware datetime. `zone` stands in for the reader's own."""
+    def read(
+        self,
+        text: str,
+        zone: tzinfo | None = None,
+        *,
+        day_zone: tzinfo | None = None,
+        last: bool = False,
+    ) -> datetime:
+        """An aware datetime. `zone` stands in for the reader's own.
+
+        A date without a time of day gives its first instant, or with `last` its last. It is in
+        `day_zone`, if that is given.
+        """
         text = text.strip()
+        self.written_zone = None
         try:
-            wall, abbreviation = self._wall_time(text, zone or self.zone)
-            if wall.tzinfo is None:
-                self.assumed_zone |= zone is None and abbreviation is None
-                wall = wall.replace(tzinfo=zone or self.zone)
-            return _instant(wall, abbreviation)
-        except _Unclear as error:
-            raise ValueError(f"{quoted(text)} {error}") from None
+            if _ISO_8601.fullmatch(text):
+                wall = datetime.fromisoformat(text)
+                self.written_zone = wall.tzinfo
+                return zones.instant(wall.replace(tzinfo=self._zone(zone)))
+            plain = " ".join(text.replace("\N{MINUS SIGN}", "-").split())
+            return (
+                _unix_time(plain.lower())
+                or self._from_now(plain)
+                or self._on_calendar(plain.lower(), zone, day_zone or zone, last)
+            )
+        except NeedsNow:
+            raise NeedsNow(f"{quoted(text)} needs a date with its year") from None
+        except Unclear as error:
+            raise ValueError(f"{quoted(text)} {_as_duration(text) or error}") from None
         except (ValueError, OverflowError, OSError) as error:
             raise ValueError(f"{quoted(text)} is not a real time: {error}") from None
 
-    def _wall_time(self, text: str, default: tzinfo | None) -> tuple[datetime, str | None]:
-        """Naive unless the text has a zone. An abbreviation such as CET comes back beside it."""
-        if _ISO_8601.fullmatch(text):
-            return datetime.fromisoformat(text), None
-        if unix := _UNIX.fullmatch(text):
-            whole = datetime.fromtimestamp(int(unix[1] or unix[2]), UTC)
-            return whole + timedelta(milliseconds=int(unix[3] or 0)), None
-        if re.fullmatch(r"[0-9]{5}([.,][0-9]+)?", text):
-            raise _Unclear("looks like a spreadsheet's day number: format its cell as a date")
-        rest = " ".join(text.lower().split())
-        if rest == "now" and self.now:
-            return self.now, None
+    def _zone(self, given: tzinfo | None) -> tzinfo | None:
+        self.assumed_zone |= not (self.written_zone or given)
+        return self.written_zone or given or self.zone
 
-        zone: tzinfo | None = None
-        rest = re.sub(r"\bnoon\b", "12:00", rest)
-        if named := _ZONE_NAME.search(rest):
+    def _from_now(self, text: str) -> datetime | None:
+        length = timedelta()
+        if found := _FROM_NOW.fullmatch(text):
+            typed = found[found.lastindex or 0]
+            if typed.isdigit():
+                raise Unclear(f"needs a unit, as in {typed}m or {typed}h")
             try:
-                zone = parse_zone(named[1])
-            except ValueError:
-                raise _Unclear("names an unknown zone") from None
-            rest = rest.replace(named[0], " ")
-        if clock := _CLOCK.search(rest):
-            rest = rest.replace(clock[0], " ", 1)
-            zone = _offset(clock) or zone
-        words = [word for word in _WORD.findall(rest) if word not in ("at", "on", "of", "the")]
-        abbreviation = next(filter(_is_abbreviation, words), None)
-        if abbreviation:
-            words.remove(abbreviation)
-        if zone is None and abbreviation in ("utc", "gmt"):
-            zone, abbreviation = UTC, None
-        if not words and not clock:
-            raise _Unclear(_NOT_A_TIME)
+                length = parse_duration(typed) * (-1 if found[3] or found[4] else 1)
+            except ValueError as error:
+                if re.search(r"(?i)\b(days?|weeks?),? .*(\bat |:|[ap]m\b|noon)", typed):
+                    return None  # as in "in 3 days at 9am"
+                raise Unclear(f"has a bad duration: {error}") from None
+        elif text.lower() != "now":
+            return None
+        if self.now is None:
+            raise NeedsNow
+        return self.now + length
 
-        since_midnight = _since_midnight(clock) if clock else timedelta()
-        now = self.now and self.now.astimezone(zone or default).replace(tzinfo=None)
-        day = self._day(words, since_midnight, now)
-        return datetime.combine(day, time(), zone) + since_midnight, abbreviation
+    def _on_calendar(
+        self, text: str, zone: tzinfo | None, day_zone: tzinfo | None, last: bool
+    ) -> datetime:
+        for form, plain in _REWRITES:
+            text = form.sub(plain, text)
+        text, named = _take_zone_name(text)
+        text, time_of_day = _take_time_of_day(text)
+        text, offset = _take_offset(text, has_clock=time_of_day is not None)
+        text, abbreviation = _take_abbreviation(text)
+        self.written_zone = offset or named
+        if time_of_day is None:
+            zone = day_zone
+        zone = (self.written_zone or zone or self.zone) if abbreviation else self._zone(zone)
 
-    def _day(self, words: list[str], since_midnight: timedelta, now: datetime | None) -> date:
-        weekday = _position(words[0], _WEEKDAYS) if words else None
-        if weekday is not None:
-            words = words[1:]
-        if not words or (len(words) == 1 and words[0] in _DAYS_AHEAD):
-            if now is None:
-                raise _Unclear("needs a date with its year")
-            if words:
-                day = now.date() + timedelta(_DAYS_AHEAD[words[0]])
-            else:
-                day = (now - since_midnight).date() + timedelta(1)
-                day += timedelta(0 if weekday is None else (weekday - day.weekday()) % 7)
-        else:
-            day = self._written_day(words, now)
-        if weekday not in (None, day.weekday()):
-            raise _Unclear(f"has the wrong weekday: {day} is a {_WEEKDAYS[day.weekday()].title()}")
-        return day
-
-    def _written_day(self, words: list[str], now: datetime | None) -> date:
-        numbers = [word.rstrip("stndrh") for word in words if word[0] in "0123456789"]
-        months = [_position(word, _MONTHS) for word in words if word[0] not in "0123456789"]
-        if None in months or len(months) > 1:
-            raise _Unclear(_NOT_A_TIME)
-        lengths = [len(number) for number in numbers]
-        if not months:
-            if lengths == [8]:
-                return date.fromisoformat(numbers[0])
-            if len(numbers) == 3 and max(lengths) <= 4:
-                return self._numeric_day(numbers)
-            raise _Unclear(_NOT_A_TIME)
-
-        month = (months[0] or 0) + 1
-        if lengths in ([1], [2]):
-            if now is None:
-                raise _Unclear("needs a date with its year")
-            day = int(numbers[0])
-            return date(now.year + ((month, day) < (now.month, now.day)), month, day)
-        if len(numbers) != 2 or max(lengths) > 4:
-            raise _Unclear(_NOT_A_TIME)
-        year_first = lengths[0] == 4 or (lengths[1] != 4 and self.date_order == "ymd")
-        year, day_of_month = numbers if year_first else reversed(numbers)
-        return date(_year(year), month, int(day_of_month))
-
-    def _numeric_day(self, numbers: list[str]) -> date:
-        if len(numbers[0]) == 4:
-            orders: tuple[str, ...] = ("ymd",)
-        elif self.date_order:
-            orders = (self.date_order,)
-        else:
-            orders = ("dmy", "mdy") if len(numbers[2]) == 4 else DATE_ORDERS
-        days, problems = set(), []
-        for order in orders:
-            part = dict(zip(order, numbers, strict=True))
-            try:
-                days.add(date(_year(part["y"]), int(part["m"]), int(part["d"])))
-            except ValueError as problem:
-                problems.append(problem)
-        if len(days) > 1:
-            other_fix = f", or give {self.order_flag}" if self.order_flag else ""
-            either = " or ".join(map(str, sorted(days)))
-            raise _Unclear(f"is ambiguous: it could be {either}; write it that way{other_fix}")
-        if not days:
-            raise problems[0]
-        return days.pop()
+        now = self.now and self.now.astimezone(zone).replace(tzinfo=None)
+        day = DateReader(now, self.date_order, self.order_flag).read(
+            text,
+            (_DAY if last else timedelta()) if time_of_day is None else time_of_day,
+            has_clock=time_of_day is not None,
+        )
+        midnight = datetime.combine(day, time(), zone)
+        if time_of_day is None and abbreviation is None:
+            start = zones.start_of_day(midnight + _DAY if last else midnight)
+            return start - _MICROSECOND if last else start
+        if time_of_day is None:
+            time_of_day = _DAY - _MICROSECOND if last else timedelta()
+        wall = midnight + time_of_day
+        if offset is None:
+            return zones.instant(wall, abbreviation)
+        # UTC beside a zone's name gives the instant, and the zone to show it in (RFC 9557).
+        zones.check_offset(wall, named if wall.utcoffset() else None, abbreviation)
+        self.written_zone = named or offset
+        return zones.instant(wall)
 
 
-@cache
-def parse_zone(name: str) -> tzinfo:
-    """An IANA zone, in any letter case."""
-    from timerd.core import cron_zones  # slow to import, and most commands name no zone
+def _as_duration(text: str) -> str | None:
+    """What to say if a duration stands where a time belongs."""
+    try:
+        parse_duration(text)
+    except ValueError:
+        return None
+    hint = f"is a duration, not a time: write {quoted('in ' + text)}"
+    return hint if re.fullmatch(r"[0-9][^:]*[a-z]", text, re.IGNORECASE) else None
 
-    return cron_zones.load(cron_zones.canonical(name))
 
-
-def _instant(wall: datetime, abbreviation: str | None) -> datetime:
-    """Settles a wall time, which a change of the clocks can skip or repeat."""
-    if isinstance(wall.tzinfo, timezone) and abbreviation in (None, "utc", "gmt"):
-        return wall.astimezone(UTC)
-    whole = wall.replace(microsecond=0)
-    first, second = whole.timestamp(), whole.replace(fold=1).timestamp()
-    if first == second and abbreviation is None:
-        return datetime.fromtimestamp(first, UTC).replace(microsecond=wall.microsecond)
-    where = wall.tzinfo or "the local zone"
-    if first > second:
-        raise _Unclear(f"does not exist in {where}: the clocks skip it as they go forward")
-    readings = [datetime.fromtimestamp(it, UTC).astimezone(wall.tzinfo) for it in (first, second)]
-    if abbreviation is None:
-        offsets = " or ".join(it.isoformat()[19:] for it in readings)
-        raise _Unclear(f"comes twice in {where}, as the clocks go back: add {offsets}")
-    for reading in readings:
-        if (reading.tzname() or "").lower() == abbreviation:
-            return reading.astimezone(UTC).replace(microsecond=wall.microsecond)
-    raise _Unclear(
-        f"has the zone {abbreviation.upper()}, and such short names are ambiguous: "
-        "write an offset such as -05:00, or a name such as America/New_York"
+def _unix_time(text: str) -> datetime | None:
+    """Its unit goes by the number of digits, as the years 2001 to 2286 have ten in seconds."""
+    if re.fullmatch(r"[0-9]{5}([.,][0-9]+)?", text):
+        raise Unclear("looks like a spreadsheet's day number: format its cell as a date")
+    if re.fullmatch(r"[0-9][.,][0-9]+e\+?[0-9]+", text):
+        raise Unclear("has an exponent, so it may have been rounded: write all its digits")
+    unix = _UNIX.fullmatch(text)
+    if unix is None or bool(unix[4]) != (unix[1] == "/date("):
+        return None
+    in_seconds = unix[1] == "@" and len(unix[2]) <= 11
+    if unit_us := _UNIX_UNITS_US.get(10 if in_seconds else len(unix[2])):
+        return _EPOCH + _MICROSECOND * math.ceil(Decimal(f"{unix[2]}.{unix[3] or 0}") * unit_us)
+    if len(unix[2]) in (8, 12, 14) and unix[2].startswith(("19", "20", "21")):
+        return None  # a date without its separators
+    raise Unclear(
+        "is not a time: write a time of day as 17:00, a date as 2027-03-01, "
+        "or a Unix time with 10, 13, 16 or 19 digits"
     )
 
 
-def _since_midnight(clock: re.Match[str]) -> timedelta:
-    hour, minute, second = (int(clock[part] or 0) for part in ("hour", "minute", "second"))
-    if clock["half"]:
-        if not 1 <= hour <= 12:
-            raise ValueError("with am or pm, the hour must be in 1..12")
-        hour = hour % 12 + (12 if clock["half"] == "p" else 0)
-    time(hour, minute, second)  # refuses what is out of range
-    nanoseconds = int((clock["fraction"] or "").ljust(9, "0"))
-    rounded_up_us = -(-nanoseconds // 1000)
-    return timedelta(hours=hour, minutes=minute, seconds=second, microseconds=rounded_up_us)
+def _cut(text: str, part: re.Match[str]) -> str:
+    return f"{text[: part.start()]} {text[part.end() :]}"
 
 
-def _offset(clock: re.Match[str]) -> tzinfo | None:
-    if not clock["sign"]:
-        return UTC if clock["utc"] else None
-    offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
-    return timezone(-offset if clock["sign"] == "-" else offset)
+def _take_zone_name(text: str) -> tuple[str, tzinfo | None]:
+    named = _ZONE_NAME.search(text)
+    if named is None:
+        return text, None
+    try:
+        return _cut(text, named), zones.parse_zone(named[1])
+    except ValueError:
+        raise Unclear("names an unknown zone") from None
 
 
-def _is_abbreviation(word: str) -> bool:
-    is_name = _position(word, _MONTHS + _WEEKDAYS) is not None or word in ("next", "last")
-    return not is_name and re.fullmatch(r"[a-z]{2,3}t|utc|msk", word) is not None
+def _take_time_of_day(text: str) -> tuple[str, timedelta | None]:
+    if midnight := re.search(r"\bmidnight\b", text):
+        text = _cut(text, midnight)
+        if re.search(r"\bto(day|night)\b", text):
+            return text, _DAY
+        if {*MONTHS, *WEEKDAYS, "tomorrow", "yesterday"} & set(re.findall("[a-z]+", text)) or (
+            re.search(r"(?<![0-9:+-])[0-9]", text)
+        ):
+            raise Unclear("could be the start or the end of that day: write 00:00 or 24:00")
+        return text, timedelta()
+    clock, part = _CLOCK.search(text), _PART_OF_DAY.search(text)
+    if clock is None:
+        if part:
+            raise Unclear("needs a time of day, such as 9am or 17:00")
+        return text, None
+    before, after = text[: clock.start()], text[clock.end() :]
+    could_be_offset = clock["second"] or re.search(r"[0-9]{4}(-?[0-9]{2}){2} ?$", before)
+    if _CLOCK.search(after) or (re.match(r"-[0-9]", after) and not could_be_offset):
+        raise Unclear("has two times of day: give one, and put a space before an offset")
+
+    hour, minute, second = (int(clock[name] or 0) for name in ("hour", "minute", "second"))
+    half = clock["half"]
+    if half and not 1 <= hour <= 12:
+        raise ValueError("with am or pm, the hour must be in 1..12")
+    if part:
+        implied = "a" if part[1] else "p"
+        small_hours = "tonight" in text and (hour < 5 or hour == 12)
+        if half not in (None, implied) or (part[1] and hour >= 12) or small_hours or not hour:
+            raise Unclear(
+                "has an hour that is not in that part of the day: write its date and time"
+            )
+        half = implied
+    if half:
+        hour = hour % 12 + (12 if half == "p" else 0)
+    elif clock["minute"] is None and hour < 12 and clock["hour"][0] != "0":
+        raise Unclear(f"could be {hour}am or {hour}pm: write one of those")
+    rounded_up_us = -(-int((clock["fraction"] or "").ljust(9, "0")) // 1000)
+    length = timedelta(hours=hour, minutes=minute, seconds=second, microseconds=rounded_up_us)
+    if length != _DAY or minute:
+        time(hour, minute, second)  # refuses what is out of range
+    return re.sub(r"\b(in the )?(morning|afternoon|evening)\b", " ", f"{before} {after}"), length
 
 
-def _position(word: str, names: list[str]) -> int | None:
-    """Of the name that `word` is, or shortens to three letters or more."""
-    return next(
-        (i for i, name in enumerate(names) if len(word) > 2 and name.startswith(word)), None
-    )
+def _take_offset(text: str, *, has_clock: bool) -> tuple[str, tzinfo | None]:
+    """Some programs write it twice, as in "+0000 UTC"."""
+    offsets = set()
+    while (found := _OFFSET.search(text)) and (has_clock or not found["alone"]):
+        try:
+            offsets.add(zones.parse_zone(found["alone"] or found["after_utc"] or "z"))
+        except ValueError:
+            raise Unclear(
+                f"has {quoted(found[0])}, which is not an offset such as +05:30"
+            ) from None
+        text = _cut(text, found)
+    if len({offset.utcoffset(None) for offset in offsets}) > 1:
+        raise Unclear("has two offsets: give only one")
+    return text, offsets.pop() if offsets else None
 
 
-def _year(digits: str) -> int:
-    if len(digits) not in (2, 4):
-        raise ValueError("a year has four digits, or two")
-    return int(digits) + (2000 if len(digits) == 2 else 0)
+def _take_abbreviation(text: str) -> tuple[str, str | None]:
+    for found in _ABBREVIATION.finditer(text):
+        if (name := found[0].strip("()")) not in _NOT_ZONES:
+            return _cut(text, found), name
+    return text, None
