@@ -95,6 +95,8 @@ def test_cancel_by_id_from_standard_input_by_prefix_and_by_callback(cli):
         "NOT_FOUND",
     ]
     assert [it["outcome"] for it in cli.json("cancel -", input="t3\r\n\nt4\n")] == ["CANCELLED"] * 2
+    assert cli("cancel --callback jobs --prefix t1 --dry-run") == "Would cancel 11 timers\n"
+    assert "--callback or --prefix" in cli.fails("cancel t1 --dry-run")
     assert cli.one("cancel --callback jobs --prefix t1") == {"cancelled": 11, "too_late": 0}
     assert cli("cancel --callback jobs") == "Cancelled 11 timers\n"
     assert ids(cli) == ["t1-other"]
@@ -203,6 +205,8 @@ def test_dead_letters_are_listed_shown_retried_and_deleted(cli):
     assert cli("dead-letters").count("no paper") == 3
     assert "no paper" in cli("dead-letters get", events[0].id)
     assert "--all" in cli.fails("dead-letters delete")
+    assert cli("dead-letters retry --all --dry-run") == "Would retry 3 dead letters\n"
+    assert cli("dead-letters delete --timer t1 --dry-run") == "Would delete 1 dead letter\n"
     assert cli("dead-letters retry", events[0].id) == "Retried 1 dead letter\n"
     assert cli.one("dead-letters delete --timer t1") == {"deleted": 1}
     assert cli.one("dead-letters list --callback jobs")["timer_id"] == "t2"

@@ -10,7 +10,7 @@ from timerd.cli import output
 from timerd.cli.command import callback_names, client_command, client_group
 from timerd.cli.connection import PAGE_SIZE, Connection
 from timerd.cli.looking import print_one
-from timerd.cli.options import COUNT, NAME, choose, payload_only_option, several
+from timerd.cli.options import COUNT, NAME, choose, dry_run_option, payload_only_option, several
 from timerd.cli.records import to_record
 from timerd.cli.text import quoted
 from timerd_client.v1 import timers_pb2 as pb
@@ -67,19 +67,25 @@ def get(daemon: Connection, event_id: str, payload_only: bool) -> None:
 )
 @_filters
 @_all
-def retry(daemon: Connection, **filters: Any) -> None:
+@dry_run_option
+def retry(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     """Send dead letters again, with fresh attempts."""
-    reply = daemon.call("RetryDeadLetters", pb.RetryDeadLettersRequest(filter=_chosen(filters)))
-    daemon.show(to_record(reply), f"Retried {output.counted(reply.retried, 'dead letter')}")
+    request = pb.RetryDeadLettersRequest(filter=_chosen(filters), dry_run=dry_run)
+    reply = daemon.call("RetryDeadLetters", request)
+    did = "Would retry" if dry_run else "Retried"
+    daemon.show(to_record(reply), f"{did} {output.counted(reply.retried, 'dead letter')}")
 
 
 @client_command("delete", "timerd dead-letters delete --timer invoice-7")
 @_filters
 @_all
-def delete(daemon: Connection, **filters: Any) -> None:
+@dry_run_option
+def delete(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     """Delete dead letters for good."""
-    reply = daemon.call("DeleteDeadLetters", pb.DeleteDeadLettersRequest(filter=_chosen(filters)))
-    daemon.show(to_record(reply), f"Deleted {output.counted(reply.deleted, 'dead letter')}")
+    request = pb.DeleteDeadLettersRequest(filter=_chosen(filters), dry_run=dry_run)
+    reply = daemon.call("DeleteDeadLetters", request)
+    did = "Would delete" if dry_run else "Deleted"
+    daemon.show(to_record(reply), f"{did} {output.counted(reply.deleted, 'dead letter')}")
 
 
 def _chosen(filters: dict[str, Any]) -> pb.DeadLetterFilter:

@@ -8,7 +8,7 @@ import click
 
 from timerd.cli.command import callback_names, client_command, timer_ids
 from timerd.cli.connection import Connection
-from timerd.cli.options import NAME, choose, several, words_or_lines
+from timerd.cli.options import NAME, choose, dry_run_option, several, words_or_lines
 from timerd.cli.output import counted
 from timerd.cli.records import Record, short_names, to_record
 from timerd.cli.text import quoted
@@ -28,7 +28,7 @@ _timer_or_callback = several(
     "cancel",
     """
     timerd cancel cart-42 cart-43
-    timerd cancel --callback carts --prefix cart-4
+    timerd cancel --callback carts --prefix cart-4 --dry-run
     timerd list --state retrying --ids | timerd cancel -
     """,
 )
@@ -37,8 +37,13 @@ _timer_or_callback = several(
     "--callback", type=NAME, shell_complete=callback_names, help="All timers of this callback."
 )
 @click.option("--prefix", type=NAME, metavar="TEXT", help="All timers whose id starts with this.")
+@dry_run_option
 def cancel(
-    daemon: Connection, ids: tuple[str, ...], callback: str | None, prefix: str | None
+    daemon: Connection,
+    ids: tuple[str, ...],
+    callback: str | None,
+    prefix: str | None,
+    dry_run: bool,
 ) -> None:
     """Cancel timers. The ID - reads ids from standard input, one to a line.
 
@@ -48,13 +53,17 @@ def cancel(
     NOT_FOUND  There is no such timer.
     """
     choose({"ID": ids or None, "--callback or --prefix": callback or prefix})
+    if ids and dry_run:
+        raise click.UsageError("--dry-run needs --callback or --prefix. For an ID, see timerd get.")
     if ids:
         columns = {"ID": itemgetter("id"), "OUTCOME": itemgetter("outcome")}
         daemon.show_all(_cancel_each(daemon, words_or_lines(ids)), columns, "No ids were given.")
         return
-    reply = daemon.call("CancelMany", pb.CancelManyRequest(callback=callback, id_prefix=prefix))
+    request = pb.CancelManyRequest(callback=callback, id_prefix=prefix, dry_run=dry_run)
+    reply = daemon.call("CancelMany", request)
+    did = "Would cancel" if dry_run else "Cancelled"
     late = f"; too late for {reply.too_late:,} more, already sent" if reply.too_late else ""
-    daemon.show(to_record(reply), f"Cancelled {counted(reply.cancelled, 'timer')}{late}")
+    daemon.show(to_record(reply), f"{did} {counted(reply.cancelled, 'timer')}{late}")
 
 
 def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
