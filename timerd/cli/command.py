@@ -21,6 +21,7 @@ from timerd.cli.values import DURATION
 from timerd_client import errors
 from timerd_client.v1 import timers_pb2 as pb
 
+_PIPE_CLOSED = 141  # 128 + SIGPIPE, a signal that Windows lacks
 _HINTS: dict[type[errors.TimerdError], str] = {
     errors.AlreadyExists: "the option is --if-exists",
     errors.Unauthenticated: "see --token or TIMERD_TOKEN",
@@ -127,7 +128,7 @@ def _plain_endings() -> Iterator[None]:
     except OSError as error:
         _drop_unwritten_output()
         if isinstance(error, BrokenPipeError):
-            sys.exit(128 + signal.SIGPIPE)
+            sys.exit(_PIPE_CLOSED)
         raise click.ClickException(error.strerror or str(error)) from None
 
 

@@ -97,6 +97,8 @@ def _private_file(path: Path) -> Iterator[IO[bytes]]:
         os.replace(partial, path)
     finally:
         Path(partial).unlink(missing_ok=True)
+    if sys.platform == "win32":  # it cannot open a folder
+        return
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)
@@ -108,6 +110,6 @@ def _private_file(path: Path) -> Iterator[IO[bytes]]:
 def _standard_output() -> Iterator[IO[bytes]]:
     # A shell's ">" makes a file that others can read.
     with suppress(OSError):
-        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        if sys.platform != "win32" and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             os.fchmod(sys.stdout.fileno(), 0o600)
     yield sys.stdout.buffer
