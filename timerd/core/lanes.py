@@ -19,7 +19,7 @@ from timerd.core.health import UNANSWERED_IN_A_ROW, Health
 from timerd.core.receivers import Key, Origin, Receiver
 from timerd.core.records import Callback
 from timerd.core.throttle import Throttle
-from timerd.core.timer import Timer
+from timerd.core.timer import Spec, Timer
 from timerd.core.units import MILLISECOND, NEVER, SECOND
 
 LANE_BYTES = 1500
@@ -154,6 +154,13 @@ class Lanes:
         if not self.has_room(name):
             message = f"a namespace takes {limits.LANES:,} callbacks and webhook origins"
             raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+
+    def check_headers(self, spec: Spec) -> None:
+        """Of a new timer. Subscribers get any text intact, but webhooks do not."""
+        if spec.headers:
+            lane = self.by_name.get(spec.lane)
+            if spec.webhook or (lane and lane.origin):
+                limits.check_http_values(spec.headers)
 
     def touch(self, subject: Lane | Receiver) -> None:
         self._touched[subject] = None

@@ -82,7 +82,7 @@ def is_reserved_header(name: str) -> bool:
 
 
 def check_headers(headers: Mapping[str, str], *, for_webhook: bool) -> Headers:
-    """Any callback can get a webhook later, so all headers must be fit for HTTP."""
+    """Any callback can get a webhook later, so no header may be able to break a request."""
     pairs = tuple(sorted(headers.items()))
     check_size("headers", sum(len((name + value).encode()) for name, value in pairs), HEADER_BYTES)
     for name, value in pairs:
@@ -95,6 +95,21 @@ def check_headers(headers: Mapping[str, str], *, for_webhook: bool) -> Headers:
     if len({name.lower() for name, _ in pairs}) < len(pairs):
         raise Invalid("headers has two names that differ only in letter case")
     return pairs
+
+
+def check_http_values(headers: Headers) -> None:
+    """Refuses values that a webhook's receiver would not read as they were given.
+
+    Only for what is new: what is stored or exported goes out as it is, in UTF-8.
+    """
+    for name, value in headers:
+        if not value.isascii():
+            raise Invalid(
+                f"headers[{name!r}] is not ASCII, which many HTTP servers garble: "
+                "percent-encode it, or put it in the payload"
+            )
+        if value != value.strip():
+            raise Invalid(f"headers[{name!r}] starts or ends with a space or tab, which HTTP drops")
 
 
 def check_rows(
