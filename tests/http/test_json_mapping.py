@@ -165,3 +165,74 @@ def test_any_document_is_read_as_protobuf_reads_it_or_refused(name, value):
 async def test_a_duration_with_an_exponent_is_refused_and_not_misread(text):
     with pytest.raises(Refusal, match="delay must be"):
         await parsed({"delay": text})
+
+
+BAD_TIMES = [
+    *(f"2030-01-31T09:00:00{zone}" for zone in ["+99:99", "+24:00", "-00:60", "+-5:00", "+05:-30"]),
+    *(f"2030-01-31T09:00:00{zone}" for zone in ["+1_0:00", "+05:3", "+05:30 ", ".5e1Z", ".1_0Z"]),
+    *("2030-02-30T09:00:00Z", "2030-01-31T24:00:00Z", "2030-01-31T09:00:61Z"),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("deadline", text) for text in BAD_TIMES),
+        *(("delay", text) for text in ["1_0s", "1,5s", "5s\n", "--5s", "s"]),
+        *(("max_runs", value) for value in [True, 1.5, "1_0", "\t5", 1e17, "9007199254740993.0"]),
+        *(("if_exists", value) for value in [True, 2.9, 99, "KEEP", []]),
+        *(("payload", text) for text in ["hi", "cart-42", "a-b/", "====", "QQ==QQ==", 1234]),
+        *(("catch_up", value) for value in [1, "false"]),
+        *(("headers", {"a": value}) for value in [None, 1, True]),
+        ("id", 42),
+    ],
+)
+async def test_a_value_that_could_be_misread_is_refused(name, value):
+    with pytest.raises(Refusal, match=f"^{name} must be"):
+        await parsed({name: value})
+
+
+@pytest.mark.parametrize("rate", [True, "1_0", "NaN", "inf", 10**400])
+async def test_a_rate_is_a_number(rate):
+    with pytest.raises(Refusal, match=r"rate must be a number|not valid JSON"):
+        await parsed({"rate": rate}, pb.RegisterCallbackRequest)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "plainly"),
+    [
+        ("deadline", "2030-01-31T14:45:00.5+05:45", "2030-01-31T09:00:00.5Z"),
+        ("deadline", "2030-01-31 06:30:00-02:30", "2030-01-31T09:00:00Z"),
+        ("deadline", "2030-01-31t09:00:00z", "2030-01-31T09:00:00Z"),
+        ("delay", "2.9999999999999996s", "3s"),
+        ("delay", "-0.5s", "-0.500s"),
+        ("max_runs", "9007199254740993", 2**53 + 1),
+        ("max_runs", 1e3, 1000),
+        ("max_runs", "1e3", 1000),
+        ("if_exists", pb.IF_EXISTS_KEEP, "IF_EXISTS_KEEP"),
+        ("payload", "", ""),
+    ],
+)
+async def test_other_spellings_give_the_same_value(name, value, plainly):
+    expected = json_format.ParseDict({name: plainly}, pb.ScheduleRequest())
+    assert await parsed({name: value}) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        (b'{"delay": "1s", "delay": "2s"}', '"delay"'),
+        (b'{"delay": "1s", "delay": null}', '"delay"'),
+        (rb'{"id": "a", "\u0069d": "\u003a"}', '"id"'),
+        (b'{"retry": {"max_attempts": 1}, "retry": {}}', '"retry"'),
+        (b'{"headers": {"X-Tag": "a", "X-Tag": "b"}}', '"X-Tag"'),
+        (b'{"headers": {"hunter2:": "a", "hunter2:": "b"}}', "a key"),
+    ],
+)
+async def test_a_repeated_key_is_refused(body, named):
+    with pytest.raises(Refusal, match=f"has {named} twice"):
+        await parsed(body)
+
+
+async def test_colons_in_text_are_no_repeated_keys():
+    assert (await parsed(rb'{"id": "a:\u003a\\u003A"}')).id == r"a::\u003A"

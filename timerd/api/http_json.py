@@ -1,23 +1,23 @@
 """Protobuf's JSON mapping, in slices short enough to leave timers on time.
 
 Messages are walked here, because json_format cannot pause, its errors quote the input, and it
-drops whatever is not base64 from a payload without a word.
+misreads bad values without a word.
 """
 
-import base64
 import codecs
+import json
 import re
 import time
-from collections.abc import Callable, MutableSequence
+from collections import Counter
+from collections.abc import MutableSequence
 from typing import Any
 
 import msgspec
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
-from google.protobuf.timestamp_pb2 import Timestamp
 
+from timerd.api import json_values
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.turns import take_turn
 
@@ -27,20 +27,8 @@ BYTES_AT_ONCE = 1024
 # Decoding the text cannot pause, so it is bounded. A full batch with every field set has fewer.
 MAX_VALUES = 500_000
 
-_DURATION = re.compile(r"-?[0-9]+(\.[0-9]*)?s")
-_FORMS = {
-    "google.protobuf.Duration": 'seconds as a string, such as "90s" or "0.25s"',
-    "google.protobuf.Timestamp": 'an RFC 3339 time with a zone, such as "2030-01-31T09:00:00Z"',
-}
-_SCALAR_FORMS = {
-    FieldDescriptor.TYPE_STRING: "a string",
-    FieldDescriptor.TYPE_BYTES: "a string in base64",
-    FieldDescriptor.TYPE_BOOL: "true or false",
-    FieldDescriptor.TYPE_DOUBLE: "a number",
-    FieldDescriptor.TYPE_INT32: "a whole number that fits 32 bits",
-    FieldDescriptor.TYPE_UINT32: "a whole number from 0 to 4,294,967,295",
-    FieldDescriptor.TYPE_UINT64: "a whole number, 0 or more, that fits 64 bits",
-}
+# Any other key may be a misplaced URL or payload, so errors do not repeat it.
+_NAME = re.compile(r"[A-Za-z_-]{1,32}")
 
 
 async def parse(body: bytes, message: Message) -> None:
@@ -50,6 +38,8 @@ async def parse(body: bytes, message: Message) -> None:
         raise Refusal(Code.RESOURCE_EXHAUSTED, f"the body has over {MAX_VALUES:,} values")
     try:
         document = msgspec.json.decode(body)
+        if _may_repeat_a_key(body, document):
+            json.loads(body, object_pairs_hook=_refuse_repeats)
     except msgspec.DecodeError as error:
         raise Invalid(f"the body is not valid JSON ({error})") from None
     except (UnicodeDecodeError, RecursionError):
@@ -60,6 +50,19 @@ async def parse(body: bytes, message: Message) -> None:
 async def render(message: Message) -> bytes:
     """The JSON of `message`, which is used up. Fields at their defaults are written too."""
     return msgspec.json.encode(await _unpack(message, _Slicer())) + b"\n"
+
+
+def _may_repeat_a_key(body: bytes, document: object) -> bool:
+    """msgspec keeps a key's last value, and so drops a colon. Counting spares a slow decoding."""
+    colons = body.count(b":") + body.count(rb"\u003a") + body.count(rb"\u003A")
+    return colons != msgspec.json.encode(document).count(b":")
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        named = f'"{key}"' if _NAME.fullmatch(key) else "a key"
+        raise Invalid(f"an object has {named} twice: give it once")
 
 
 class _Slicer:
@@ -120,30 +123,16 @@ async def _fill_field(
 def _merge(message: Message, field: FieldDescriptor, value: Any, path: str) -> None:
     try:
         target = getattr(message, field.name)
-        if isinstance(target, Duration | Timestamp):
-            if isinstance(target, Duration) and not _DURATION.fullmatch(value):
-                raise ValueError  # protobuf would read "5.5e-05s" as five seconds
-            target.FromJsonString(value)
-        elif not (read := _READERS.get(field.type)):
-            message.MergeFrom(json_format.ParseDict({field.name: value}, type(message)()))
+        if isinstance(target, Message):
+            json_values.TIMES[target.DESCRIPTOR.full_name].fill(target, value)
+        elif _is_map(field):
+            target.update(value)
         elif isinstance(target, MutableSequence):
-            target.extend(list(map(read, value)))
+            target.extend(list(map(json_values.reader(field), value)))
         else:
-            setattr(message, field.name, read(value))
-    except (json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError):
+            setattr(message, field.name, json_values.reader(field)(value))
+    except (ValueError, TypeError, OverflowError):
         raise Invalid(f"{path} must be {_form(field)}") from None
-
-
-def _from_base64(text: str) -> bytes:
-    text = text.rstrip("=")
-    return base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
-
-
-# Protobuf itself refuses what is not text.
-_READERS: dict[int, Callable[[Any], object]] = {
-    FieldDescriptor.TYPE_STRING: lambda text: text,
-    FieldDescriptor.TYPE_BYTES: _from_base64,
-}
 
 
 def _field(message: Message, key: str, path: str) -> FieldDescriptor:
@@ -151,20 +140,13 @@ def _field(message: Message, key: str, path: str) -> FieldDescriptor:
     field: FieldDescriptor | None = descriptor.fields_by_name.get(key)
     if field := field or descriptor.fields_by_camelcase_name.get(key):
         return field
-    # A key that does not look like a name may be a misplaced URL or payload.
-    named = f'no field "{key}"' if re.fullmatch(r"[A-Za-z_]{1,32}", key) else "an unknown field"
+    named = f'no field "{key}"' if _NAME.fullmatch(key) else "an unknown field"
     known = ", ".join(descriptor.fields_by_name) or "no fields"
     raise Invalid(f"{path or descriptor.name} has {named}; it takes {known}")
 
 
 def _form(field: FieldDescriptor) -> str:
-    if _is_map(field):
-        return "a JSON object of strings"
-    if field.message_type:
-        return _FORMS[field.message_type.full_name]
-    if field.enum_type:
-        return "one of " + ", ".join(value.name for value in field.enum_type.values[1:])
-    return _SCALAR_FORMS.get(field.type, "a whole number that fits 64 bits")
+    return "a JSON object of strings" if _is_map(field) else json_values.form(field)
 
 
 def _is_map(field: FieldDescriptor) -> bool:
@@ -172,7 +154,7 @@ def _is_map(field: FieldDescriptor) -> bool:
 
 
 def _is_object(field: FieldDescriptor) -> bool:
-    return field.message_type is not None and field.message_type.full_name not in _FORMS
+    return field.message_type is not None and field.message_type.full_name not in json_values.TIMES
 
 
 async def _unpack(message: Any, slicer: _Slicer) -> Any:

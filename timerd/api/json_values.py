@@ -1,0 +1,126 @@
+"""Single JSON values as protobuf's fields take them. Each reader raises ValueError or TypeError.
+
+Protobuf's own readers take `true` for 1, "5.5e-05s" for five seconds and +99:99 for an offset.
+"""
+
+import base64
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
+_INTEGER = re.compile(r"[+-]?\d+", re.ASCII)
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
+_DURATION = re.compile(r"-?\d{1,12}(\.\d{0,30})?s", re.ASCII)
+# The calendar is left to protobuf.
+_TIMESTAMP = re.compile(
+    r"\d{4}-\d\d?-\d\d?T\d\d?:\d\d?:[0-5]?\d(\.\d{1,9})?(Z|[+-]([01]?\d|2[0-3]):[0-5]\d)", re.ASCII
+)
+_EXACT_FLOATS = 2**53
+_FROM_URL_SAFE = str.maketrans("-_", "+/")
+
+
+def _matching(pattern: re.Pattern[str], text: str) -> str:
+    if not pattern.fullmatch(text):
+        raise ValueError
+    return text
+
+
+def _fill_duration(duration: Duration, text: str) -> None:
+    seconds = Decimal(_matching(_DURATION, text).removesuffix("s"))
+    duration.FromNanoseconds(round(seconds * 10**9))
+
+
+def _fill_timestamp(timestamp: Timestamp, text: str) -> None:
+    # RFC 3339 allows lower case, and a space for the T, which is how Python prints a time.
+    timestamp.FromJsonString(_matching(_TIMESTAMP, str.upper(text).replace(" ", "T", 1)))
+
+
+def _number(value: Any) -> float:
+    return float(value if type(value) in (int, float) else _matching(_NUMBER, value))
+
+
+def _integer(value: Any) -> int:
+    if type(value) is int or (isinstance(value, str) and _INTEGER.fullmatch(value)):
+        return int(value)
+    number = _number(value)
+    if not number.is_integer() or abs(number) >= _EXACT_FLOATS:
+        raise ValueError
+    return int(number)
+
+
+def _only(kind: type, value: object) -> object:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value
+
+
+def _bytes(text: str) -> bytes:
+    """Takes only what an encoder writes, which keeps most plain words from passing for base64."""
+    text = str.rstrip(text, "=") or text
+    if "+" not in text and "/" not in text:
+        text = text.translate(_FROM_URL_SAFE)
+    text += "=" * (-len(text) % 4)
+    data = base64.b64decode(text, validate=True)
+    if base64.b64encode(data).decode() != text:
+        raise ValueError
+    return data
+
+
+def _enum(enum: Any, value: Any) -> int:
+    known = enum.values_by_name.get(value) or enum.values_by_number.get(_integer(value))
+    if known is None:
+        raise ValueError
+    return int(known.number)
+
+
+class _Time(NamedTuple):
+    fill: Callable[[Any, Any], None]
+    form: str
+
+
+class _Scalar(NamedTuple):
+    read: Callable[[Any], object]
+    form: str
+
+
+TIMES = {
+    "google.protobuf.Duration": _Time(
+        _fill_duration, 'seconds as a string, such as "90s" or "0.25s"'
+    ),
+    "google.protobuf.Timestamp": _Time(
+        _fill_timestamp,
+        'an RFC 3339 time with a zone, such as "2030-01-31T09:00:00Z", '
+        "on a day that exists and with any offset from -23:59 to +23:59",
+    ),
+}
+_SCALARS = {
+    FieldDescriptor.TYPE_STRING: _Scalar(partial(_only, str), "a string"),
+    FieldDescriptor.TYPE_BYTES: _Scalar(_bytes, "a string in base64"),
+    FieldDescriptor.TYPE_BOOL: _Scalar(partial(_only, bool), "true or false"),
+    FieldDescriptor.TYPE_DOUBLE: _Scalar(_number, "a number"),
+    FieldDescriptor.TYPE_INT32: _Scalar(_integer, "a whole number that fits 32 bits"),
+    FieldDescriptor.TYPE_UINT32: _Scalar(_integer, "a whole number from 0 to 4,294,967,295"),
+    FieldDescriptor.TYPE_UINT64: _Scalar(_integer, "a whole number, 0 or more, that fits 64 bits"),
+}
+_INT64 = _Scalar(_integer, "a whole number that fits 64 bits")
+
+
+def reader(field: FieldDescriptor) -> Callable[[Any], object]:
+    if field.enum_type:
+        return partial(_enum, field.enum_type)
+    return _SCALARS.get(field.type, _INT64).read
+
+
+def form(field: FieldDescriptor) -> str:
+    """What the field takes, in words."""
+    if field.message_type:
+        return TIMES[field.message_type.full_name].form
+    if field.enum_type:
+        return "one of " + ", ".join(value.name for value in field.enum_type.values[1:])
+    return _SCALARS.get(field.type, _INT64).form
