@@ -16,10 +16,10 @@ import structlog
 
 from timerd import logs, metrics, process
 from timerd.alarm import Alarm, Clock, ManualClock
+from timerd.api import http, http_server, ports
 from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.grpc_server import GrpcServer
-from timerd.api.http import start_http
 from timerd.api.service import Service
 from timerd.api.tls import Tls
 from timerd.core.context import Commons
@@ -102,8 +102,9 @@ class Daemon:
     async def listen(self) -> None:
         """Probes are answered from here on, while the timers load."""
         settings = self._settings
-        _check_port("--listen", settings.listen)
-        _check_port("--http", settings.http)
+        # gRPC would only say that it failed, or make do with one of a name's addresses.
+        for sock in _listen("--listen", settings.listen):
+            sock.close()
         try:
             port = self._grpc.bind(str(settings.listen), self._tls)
         except RuntimeError:
@@ -112,12 +113,11 @@ class Daemon:
         await self._grpc.start()
         self._stack.push_async_callback(self._grpc.stop, _LAST_WORDS_S)
         render = partial(metrics.render, self._service)
-        try:
-            runner = await start_http(*settings.http, self._service, self._gate, self._tls, render)
-        except OSError as error:
-            raise _port_error("--http", settings.http, error.strerror) from None
-        self._stack.push_async_callback(runner.cleanup)
-        self._http_address = settings.http._replace(port=runner.addresses[0][1])
+        app = http.make_app(settings.http, self._service, self._gate, self._tls, render)
+        sockets = _listen("--http", settings.http)
+        self._http_address = settings.http._replace(port=sockets[0].getsockname()[1])
+        context = self._tls.ssl_context() if self._tls else None
+        await self._stack.enter_async_context(http_server.serving(app, sockets, context))
         for address in (self._grpc_address, self._http_address):
             self._policy.forbid_own(*address)
 
@@ -240,11 +240,11 @@ def _clock(settings: Settings) -> Clock:
     return ManualClock(Clock().now.wall_us if start_us is None else start_us)
 
 
-def _check_port(flag: str, address: Address) -> None:
-    """gRPC would only say that it failed, and write its own log lines about it."""
+def _listen(flag: str, address: Address) -> list[socket.socket]:
     try:
-        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        socket.create_server(address, family=family).close()
+        return ports.listen(address)
+    except UnicodeError:
+        raise _port_error(flag, address, "that is not a host name") from None
     except OSError as error:
         busy = error.errno == errno.EADDRINUSE
         cause = "the port is in use, perhaps by another timerd" if busy else error.strerror

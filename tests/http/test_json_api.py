@@ -116,3 +116,15 @@ def test_broken_requests_are_not_logged_and_a_stalled_one_does_not_hold_up_a_sto
         assert b" 400 " in broken.recv(100)
         assert daemon.stop() == 0
     assert "hunter2" not in str(daemon.logs)
+
+
+def test_a_query_is_refused_and_not_ignored(api):
+    api("Schedule", id="a", callback="c", delay="3600s")
+    reply = api.post("CancelMany?dry_run=true", {"callback": "c"})
+    assert (reply.status, "query" in reply.json["message"]) == (400, True)
+    assert api.timer_ids() == {"a"}
+
+
+def test_two_namespaces_are_refused(api):
+    reply = api.post("Stats", headers={"Timerd-Namespace": "other"})
+    assert (reply.status, "timerd-namespace" in reply.json["message"]) == (400, True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import structlog
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from timerd.api import http_json
+from timerd.api import http_json, timeouts
 from timerd.api.access import Gate, Grant, Role
 from timerd.api.routing import NAMESPACE_KEY
 from timerd.api.rpcs import RPCS
@@ -19,10 +18,10 @@ from timerd.api.tls import Tls
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.limits import BATCH_BYTES
 from timerd.core.units import MIB
+from timerd.settings import Address
 
 # Room for base64 and for the indented field names of 10,000 operations.
 MAX_BODY_BYTES = 12 * MIB
-BODY_TIMEOUT_S = 60
 
 _TOO_LARGE = Refusal(
     Code.RESOURCE_EXHAUSTED,
@@ -66,17 +65,15 @@ _HEADERS = {
 log = structlog.get_logger()
 
 
-async def start_http(
-    host: str,
-    port: int,
+def make_app(
+    address: Address,
     service: Service,
     gate: Gate,
     tls: Tls | None,
     metrics: Callable[[Grant], Awaitable[bytes]],
-) -> web.AppRunner:
-    """Serves until the runner's `cleanup()`. Raises OSError if the port cannot be had."""
+) -> web.Application:
     routes = _Routes(service, gate, metrics)
-    guard = _Guard(gate, tls, loopback_only=_is_loopback(host))
+    guard = _Guard(gate, tls, loopback_only=address.is_loopback)
     middlewares = [routes.answer_errors, guard.admit]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.on_response_prepare.append(_add_headers)
@@ -88,22 +85,7 @@ async def start_http(
     for path in _CONSOLE.rglob("*"):
         if path.suffix in _CONTENT_TYPES:
             app.router.add_get(f"/console/{path.relative_to(_CONSOLE).as_posix()}", _file(path))
-
-    # aiohttp logs the text of a malformed request, which can hold a token.
-    silent = logging.Logger("timerd.http")
-    silent.disabled = True
-    runner = web.AppRunner(
-        app, access_log=None, logger=silent, auto_decompress=False, shutdown_timeout=0.1
-    )
-    await runner.setup()
-    try:
-        await web.TCPSite(
-            runner, host, port, ssl_context=tls.ssl_context() if tls else None
-        ).start()
-    except OSError:
-        await runner.cleanup()
-        raise
-    return runner
+    return app
 
 
 class _Routes:
@@ -140,6 +122,10 @@ class _Routes:
         # A page from elsewhere cannot send this type without asking first, and is never told yes.
         if request.content_type != "application/json":
             return self._refuse(Invalid("send Content-Type: application/json"), 415)
+        if request.query_string:  # such as ?dry_run=true, which must not pass for a real run
+            raise Invalid(f"the URL takes no query: use the body and the {NAMESPACE_KEY} header")
+        if len(set(request.headers.getall(NAMESPACE_KEY, ()))) > 1:
+            raise Invalid(f"give one {NAMESPACE_KEY} header")
         caller = Caller(
             request.headers.get(NAMESPACE_KEY, "default"),
             request.headers.get(hdrs.AUTHORIZATION),
@@ -148,12 +134,12 @@ class _Routes:
         if (request.content_length or 0) > MAX_BODY_BYTES:
             return self._refuse(_TOO_LARGE, 413)
         try:
-            async with asyncio.timeout(BODY_TIMEOUT_S):
+            async with asyncio.timeout(timeouts.BODY_S):
                 body = await request.read()
         except web.HTTPRequestEntityTooLarge:
             return self._refuse(_TOO_LARGE, 413)
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
-            return self._refuse(Invalid(f"no whole body came in {BODY_TIMEOUT_S} s"), 408)
+            return self._refuse(Invalid(f"no whole body came in {timeouts.BODY_S} s"), 408)
         message = rpc.request_type()
         await http_json.parse(body, message)
         if message.ByteSize() > BATCH_BYTES:
@@ -255,8 +241,3 @@ def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address(name)
     except ValueError:
         return None
-
-
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"

@@ -1,0 +1,47 @@
+"""Listening sockets, on the addresses that gRPC takes a host to mean."""
+
+import errno
+import ipaddress
+import socket
+from contextlib import ExitStack
+
+from timerd.settings import Address
+
+_NOT_ON_THIS_MACHINE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+
+
+def listen(address: Address) -> list[socket.socket]:
+    """A socket for each address of the host that this machine has, all on one port.
+
+    Raises OSError if it has none, or if the port is taken on any.
+    """
+    # As in gRPC and in browsers, localhost is both loopback addresses, whatever /etc/hosts says.
+    hosts = ("127.0.0.1", "::1") if address.host.lower() == "localhost" else (address.host,)
+    found = {
+        place: family
+        for host in hosts
+        for family, _, _, _, place in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+    }
+    sockets: list[socket.socket] = []
+    with ExitStack() as unless_done:
+        for (host, _, *scope), family in found.items():
+            port = sockets[0].getsockname()[1] if sockets else address.port
+            try:
+                if ipaddress.ip_address(host).is_unspecified:
+                    server = _everywhere(port)
+                else:
+                    server = socket.create_server((host, port, *scope), family=family)
+                sockets.append(unless_done.enter_context(server))
+            except OSError as error:
+                if error.errno not in _NOT_ON_THIS_MACHINE:
+                    raise
+        if not sockets:
+            raise OSError(errno.EADDRNOTAVAIL, "this machine has no such address")
+        unless_done.pop_all()
+    return sockets
+
+
+def _everywhere(port: int) -> socket.socket:
+    if socket.has_dualstack_ipv6():
+        return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server(("0.0.0.0", port))

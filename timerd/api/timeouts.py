@@ -1,0 +1,6 @@
+"""How long either port waits for a client."""
+
+HANDSHAKE_S = 30
+BODY_S = 60
+# Over the minute for which proxies usually keep a connection, so that they close it first.
+IDLE_S = 65
