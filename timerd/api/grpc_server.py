@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from timerd.api import timeouts
 from timerd.api.operations import write_error
 from timerd.api.routing import HOPS_KEY, NAMESPACE_KEY, OWNER_KEY, REFUSED_KEY, Caller, NotHere
 from timerd.api.rpcs import RPCS, SERVICE, Kind, Rpc
@@ -34,6 +35,9 @@ _OPTIONS = {
     "grpc.http2.max_pings_without_data": 0,
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.min_ping_interval_without_data_ms": 2_000,
+    "grpc.server_handshake_timeout_ms": timeouts.HANDSHAKE_S * 1000,
+    # Any byte passes for the answer to a ping, so only this ends headers that trickle in.
+    "grpc.max_connection_idle_ms": timeouts.IDLE_S * 1000,
     # Past these, gRPC itself turns calls away, as CANCELLED.
     "grpc.server.max_pending_requests": 50_000,
     "grpc.server.max_pending_requests_hard_limit": 50_000,
@@ -82,24 +86,29 @@ class GrpcServer:
         await self._server.stop(grace_s)
 
     def _handler(self, rpc: Rpc) -> Any:
-        """All take and give bytes, so that a bad request is answered like any other bad input."""
+        """All take and give bytes, so that a bad request is answered like any other bad input.
+
+        All read their own requests, as gRPC would wait for one without limit.
+        """
         if rpc.kind is Kind.PIPELINE:
             return grpc.stream_stream_rpc_method_handler(partial(self._pipeline, rpc))
         if rpc.kind is Kind.STREAM:
-            return grpc.unary_stream_rpc_method_handler(partial(self._stream, rpc))
-        return grpc.unary_unary_rpc_method_handler(partial(self._unary, rpc))
+            return grpc.stream_stream_rpc_method_handler(partial(self._stream, rpc))
+        return grpc.stream_unary_rpc_method_handler(partial(self._unary, rpc))
 
-    async def _unary(self, rpc: Rpc, data: bytes, context: Context) -> bytes:
-        if len(data) > _LARGE_BYTES:
-            await self._service.make_way()
+    async def _unary(self, rpc: Rpc, _: object, context: Context) -> bytes:
         try:
+            data = await _only_request(context)
+            if len(data) > _LARGE_BYTES:
+                await self._service.make_way()
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
         except Refusal as refusal:
             _set_status(context, refusal)
             return b""
 
-    async def _stream(self, rpc: Rpc, data: bytes, context: Context) -> None:
+    async def _stream(self, rpc: Rpc, _: object, context: Context) -> None:
         try:
+            data = await _only_request(context)
             if not await self._relay(rpc, data, context):
                 write = partial(_write, context)
                 await self._service.stream(rpc, _caller(context), _parse(rpc, data), write)
@@ -159,6 +168,17 @@ class GrpcServer:
         except grpc.aio.BaseError:
             pass  # the caller has gone
         await answers.put(None)
+
+
+async def _only_request(context: Context) -> bytes:
+    try:
+        async with asyncio.timeout(timeouts.BODY_S):
+            data = await context.read()
+    except TimeoutError:
+        raise Refusal(Code.UNAVAILABLE, f"no whole request came in {timeouts.BODY_S} s") from None
+    if not isinstance(data, bytes):
+        raise Invalid("the call has no request")
+    return data
 
 
 def _caller(context: Context) -> Caller:
