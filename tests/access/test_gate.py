@@ -130,6 +130,19 @@ def test_a_spoilt_file_keeps_the_old_tokens_and_is_logged_once(tokens, spoil):
     assert grant_of(gate, "hush") == SHOP
 
 
+def test_a_bad_line_undoes_no_revocation_and_admits_nobody_new(tokens):
+    before = "hush write shop blog\nrevoked admin *\ndemoted admin *\n"
+    tokens.write_text(before)
+    gate = Gate(None, tokens)
+    tokens.write_text("hush wirte shop\n# revoked admin *\ndemoted read *\nnew admin *\n")
+    assert [gate.refresh(), gate.refresh()] == [True, False]
+    grants = [grant_of(gate, token) for token in ("hush", "revoked", "demoted", "new")]
+    assert grants == [SHOP, None, Grant(Role.READ), None]
+    tokens.write_text(before)
+    assert gate.refresh()
+    assert grant_of(gate, "revoked") == Grant(Role.ADMIN)
+
+
 def test_an_emptied_file_revokes_every_token_and_keeps_the_gate_shut(tokens):
     gate = Gate(None, tokens)
     tokens.write_text("")

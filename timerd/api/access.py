@@ -1,6 +1,7 @@
 """Tokens, and what each may do."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from hashlib import sha256
@@ -60,7 +61,9 @@ class Gate:
         self._file: Watched[dict[bytes, Grant]] | None = None
         if tokens_file is not None:
             self._file = Watched(
-                {"--tokens-file": tokens_file}, lambda content: _parse(tokens_file, content)
+                {"--tokens-file": tokens_file},
+                lambda content: _parse(tokens_file, content),
+                _still_listed,
             )
             if not (self._file.value or self._fixed):
                 raise StartupError(
@@ -117,6 +120,24 @@ def _parse(path: Path, content: bytes) -> dict[bytes, Grant]:
                 raise StartupError(f"--tokens-file {path}, line {number}: {error}") from None
             grants[digest] = grant
     return grants
+
+
+def _still_listed(old: dict[bytes, Grant], content: bytes) -> dict[bytes, Grant]:
+    """What stays while the file has a bad line, which must not undo a revocation on another.
+
+    A file with none of the old tokens is taken for the wrong file, and changes nothing.
+    """
+    kept: dict[bytes, Grant] = {}
+    for line in content.decode("utf-8-sig", errors="replace").splitlines():
+        line = _COMMENT.sub("", line)
+        for digest in map(_digest, _TOKEN.findall(line)):
+            if digest in old:
+                kept.setdefault(digest, old[digest])
+        with suppress(ValueError):
+            digest, grant = _entry(_FIELD.findall(line))
+            if digest in old:
+                kept[digest] = grant
+    return kept or old
 
 
 def _entry(fields: list[str]) -> tuple[bytes, Grant]:

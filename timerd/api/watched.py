@@ -23,9 +23,16 @@ class Watched(Generic[T]):
 
     `load` gets their contents in order, and raises StartupError if they will not do. Contents are
     compared, not times, so every way of replacing a file is noticed, a swapped symlink too.
+    `despite_error` gets the old value and a bad change's contents, and returns the value to use.
     """
 
-    def __init__(self, files: Mapping[str, Path], load: Callable[..., T]) -> None:
+    def __init__(
+        self,
+        files: Mapping[str, Path],
+        load: Callable[..., T],
+        despite_error: Callable[..., T] = lambda old, *_: old,
+    ) -> None:
+        self._despite_error = despite_error
         self._files = files
         self._load = load
         self._complaint = ""
@@ -33,23 +40,32 @@ class Watched(Generic[T]):
         self.value = load(*self._contents)
 
     def refresh(self) -> bool:
-        """Whether there is a new value. A bad change keeps the old one. Blocks."""
+        """Whether there is a new value. Blocks."""
         try:
             contents = self._read()
             if contents == self._contents:
                 self._complaint = ""
                 return False
-            value = self._load(*contents)
+            fault = None
+            try:
+                value = self._load(*contents)
+            except StartupError as error:
+                fault, value = error, self._despite_error(self.value, *contents)
             time.sleep(_SETTLE_SECONDS)
             if self._read() != contents:
                 return False
         except StartupError as error:
-            if str(error) != self._complaint:
-                self._complaint = str(error)
-                log.error("reload_failed", error=self._complaint, kept="the last good version")
+            fault, value = error, self.value
+        if fault is None:
+            self.value, self._contents, self._complaint = value, contents, ""
+            log.info("reloaded", flags=" ".join(self._files))
+            return True
+        if str(fault) != self._complaint:
+            self._complaint = str(fault)
+            log.error("reload_failed", error=self._complaint, kept="the last good version")
+        if value == self.value:
             return False
-        self.value, self._contents, self._complaint = value, contents, ""
-        log.info("reloaded", flags=" ".join(self._files))
+        self.value, self._contents = value, []  # so that undoing the change counts as one
         return True
 
     def _read(self) -> list[bytes]:
