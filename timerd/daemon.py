@@ -5,8 +5,8 @@ import errno
 import signal
 import socket
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -50,8 +50,10 @@ async def serve(settings: Settings, misspelt: Mapping[str, str]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     async with AsyncExitStack() as stack:
+        hangup = stack.enter_context(_hangups())
         daemon = Daemon(settings, stack, await _open_store(settings))
         await daemon.listen()
+        daemon.watch_files(hangup)
         for variable, meant in misspelt.items():
             log.warning("variable_ignored", variable=variable, did_you_mean=meant)
         process.tune()
@@ -121,6 +123,9 @@ class Daemon:
         for address in (self._grpc_address, self._http_address):
             self._policy.forbid_own(*address)
 
+    def watch_files(self, hangup: asyncio.Event) -> None:
+        self._start_duty(self._keep_rereading(hangup))
+
     async def load(self) -> None:
         namespaces, started_s = self._namespaces, time.monotonic()
         self._start_duty(namespaces.committer.run())
@@ -132,7 +137,7 @@ class Daemon:
         else:
             await namespaces.load_all()
         await namespaces.watch_disk()
-        for duty in (namespaces.tidy, namespaces.watch_disk, self._reread, self._return_memory):
+        for duty in (namespaces.tidy, namespaces.watch_disk, self._return_memory):
             self._start_duty(_repeat(duty))
         self._service.loaded = True
         namespaces.set_sending(not self._settings.paused)
@@ -200,6 +205,15 @@ class Daemon:
         self._duties.append(asyncio.ensure_future(duty))
         self._stack.callback(self._duties[-1].cancel)
 
+    async def _keep_rereading(self, hangup: asyncio.Event) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_DUTY_PAUSE_S):
+                    await hangup.wait()
+                hangup.clear()
+                log.info("reload_requested")
+            await self._reread()
+
     async def _reread(self) -> None:
         if not self._gate.open and await asyncio.to_thread(self._gate.refresh):
             self._service.recheck_streams()
@@ -211,6 +225,18 @@ class Daemon:
     async def _return_memory(self) -> None:
         if self._returner.is_due(self._namespaces.commons.budget.used):
             await asyncio.to_thread(self._returner.give_back)
+
+
+@contextmanager
+def _hangups() -> Iterator[asyncio.Event]:
+    """Set by SIGHUP. The loop's own handlers would make that signal fatal again as it closes."""
+    hangup, loop = asyncio.Event(), asyncio.get_running_loop()
+    before = signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(hangup.set))
+    signal.siginterrupt(signal.SIGHUP, False)
+    try:
+        yield hangup
+    finally:
+        signal.signal(signal.SIGHUP, before)
 
 
 async def _open_store(settings: Settings) -> Store:

@@ -1,10 +1,12 @@
 """Logs: JSON lines on standard error, or readable ones on a terminal, at a bounded rate."""
 
 import logging
+import os
 import sys
 import time
 import traceback
 from collections import Counter
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, WrappedLogger
@@ -31,7 +33,7 @@ def configure(level: str) -> None:
     structlog.configure(
         processors=[_RateLimit(), *common, renderer],  # type: ignore[list-item]
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=_StandardError,
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
@@ -50,6 +52,18 @@ def log_failure(note: Note) -> None:
         attempt=note.attempt,
         error="failed by the subscriber" if own_words else report.error,
     )
+
+
+class _StandardError:
+    """Drops a line that cannot be written, as to a closed terminal or a full disk: timers go on."""
+
+    def msg(self, line: str) -> None:
+        data = f"{line}\n".encode(errors="backslashreplace")
+        with suppress(OSError):
+            while data:
+                data = data[os.write(2, data) :]
+
+    debug = info = warning = error = critical = msg
 
 
 class _RateLimit:

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from timerd_client import AsyncClient, Client
 
 _START_SECONDS = 60
+# The daemon outlives its terminal, so this ends it when the tests' process has gone.
+_MAIN = """
+import os, threading
+from timerd.cli import main
+threading.Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+main(prog_name="timerd")
+"""
 _SERVE = [
     *("serve", "--memory", "--manual-clock"),
     *("--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"),
@@ -42,8 +49,8 @@ class TimerdServer:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
             process = subprocess.Popen(
-                [sys.executable, "-m", "timerd", *_SERVE, *self._flags],
-                stdin=subprocess.DEVNULL,
+                [sys.executable, "-c", _MAIN, *_SERVE, *self._flags],
+                stdin=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 encoding="utf-8",
                 # The settings of the developer's own daemon are not meant for this one.
@@ -52,8 +59,8 @@ class TimerdServer:
             started: queue.SimpleQueue[dict[str, str] | None] = queue.SimpleQueue()
             reader = threading.Thread(target=self._read_logs, args=(process, started), daemon=True)
             reader.start()
+            cleanup.enter_context(process)
             cleanup.callback(reader.join)
-            cleanup.callback(process.wait)
             cleanup.callback(process.kill)
             ready = None
             with contextlib.suppress(queue.Empty):

@@ -45,6 +45,10 @@ def test_a_bad_variable_is_named(complaint):
     assert "plenty" in said
 
 
+def test_an_impossible_offset(complaint):
+    assert "offset" in complaint("--manual-clock", "--clock-start", "2030-01-01T00:00:00+00:99")
+
+
 def test_an_unwritable_data_folder(complaint, tmp_path):
     (tmp_path / "locked").mkdir(mode=0o555)
     said = complaint("--data", tmp_path / "locked/data")

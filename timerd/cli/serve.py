@@ -1,6 +1,9 @@
 """`timerd serve`."""
 
 import os
+import re
+import signal
+import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
@@ -23,6 +26,8 @@ def _instant_us(text: str) -> int:
     instant = datetime.fromisoformat(text)
     if instant.tzinfo is None or not 1970 <= instant.year < 9000:
         raise ValueError("give a time from 1970 on with its zone, such as 2030-01-01T00:00:00Z")
+    if re.search(r"[+-]\d\d:?[6-9]\d$", text):  # Python reads +00:99 as +01:39
+        raise ValueError("the minutes of an offset go up to 59")
     return (instant - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
@@ -133,7 +138,13 @@ Examples:
     default="info",
 )
 def serve(grace: timedelta, lease: timedelta, clock_start: int | None, **flags: Any) -> None:
-    """Run the daemon, until SIGTERM or Ctrl-C."""
+    """Run the daemon, until SIGTERM or Ctrl-C. SIGHUP has it reread tokens and certificates."""
+    if sys.platform == "win32":
+        raise click.ClickException(
+            "the daemon does not run on Windows: start it on Linux, such as in WSL or a "
+            "container, and give the other commands its --address"
+        )
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the files are yet to be read
     if grace < timedelta(0):
         raise click.ClickException("--grace must not be negative")
     if flags["max_memory"] is not None and flags["max_memory"] < MIB:
