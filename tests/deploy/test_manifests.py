@@ -145,3 +145,8 @@ def test_the_dashboard_has_no_panels_that_clash():
     ]
     assert len(set(cells)) == len(cells)
     assert max(x for x, _ in cells) < 24
+
+
+def test_no_install_has_older_zone_rules_than_the_image():
+    pinned = re.search(r"^tzdata==(\S+)", files.text("deploy/docker/requirements.txt"), re.M)[1]
+    assert f'"tzdata>={pinned}"' in files.text("pyproject.toml")

@@ -47,7 +47,7 @@ def large_batch():
 
 
 def large_results():
-    errors = {row: {"code": 6, "message": "taken"} for row in range(300)}
+    errors = {row: pb.Error(code=6, message="taken") for row in range(300)}
     columns = {"errors": errors, "deadlines_us": dict.fromkeys(range(300), 2**60)}
     return pb.BatchResponse(results=[{"columns": columns}, {"ack": {}}])
 
