@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.access.certificates import Certificates, client_context
-from tests.daemon.calls import Calls, refusal
+from tests.daemon.calls import refusal
 from tests.harness import PATIENCE, Daemon
 from timerd.settings import Address
 
@@ -116,18 +116,3 @@ def test_a_grpc_call_whose_request_never_comes_is_ended(plain, rpc):
             over.set()
         assert ended == ("UNAVAILABLE", "no whole request came in 1 s")
         assert refusal(list, method(iter(()), timeout=PATIENCE))[0] == "INVALID_ARGUMENT"
-
-
-def test_an_idle_grpc_connection_is_closed_unnoticed_and_a_quiet_subscriber_stays(plain):
-    events = Calls(plain).subscribe()
-    options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
-    with grpc.insecure_channel(plain.address, options) as channel:
-        stats = channel.unary_unary("/timerd.v1.TimerService/Stats")
-        stats(b"", timeout=PATIENCE)
-        closed = threading.Event()
-        channel.subscribe(lambda state: state is grpc.ChannelConnectivity.IDLE and closed.set())
-        assert closed.wait(PATIENCE)
-        assert stats(b"", timeout=PATIENCE)
-    Calls(plain).schedule("k")
-    assert events.take(1)[0].timer_id == "k"
-    events.stream.cancel()

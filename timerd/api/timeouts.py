@@ -2,5 +2,5 @@
 
 HANDSHAKE_S = 30
 BODY_S = 60
-# Over the minute for which proxies usually keep a connection, so that they close it first.
+# On HTTP. Over the minute for which proxies usually keep a connection, so they close it first.
 IDLE_S = 65
