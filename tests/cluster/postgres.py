@@ -107,25 +107,44 @@ class _Server:
             return False
 
 
+def _program(name):
+    return program(name, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+
+
 class Postgres(_Server):
     """With default settings, so every commit is synced."""
 
     quickest_stop = signal.SIGQUIT  # which also ends its other processes
 
-    def __init__(self):
-        folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-        initdb, self._program = program("initdb", *folders), program("postgres", *folders)
+    def __init__(self, standby_of=None):
+        self._program = _program("postgres")
         super().__init__("admin")
         self._names = itertools.count()
         (self.folder / "password").write_text(PASSWORD)
         (self.folder / "password").chmod(0o644)
         options = ["-U", self.user, "--pwfile=password", "--auth=md5", "--no-locale", "--no-sync"]
-        command = [initdb, "-D", "data", "-E", "UTF8", *options]
+        command = [_program("initdb"), "-D", "data", "-E", "UTF8", *options]
+        if standby_of:
+            options = ["-R", "--no-sync", "--checkpoint=fast", "-d", standby_of.url()]
+            command = [_program("pg_basebackup"), "-D", "data", *options]
         subprocess.run([*self._as_user, *command], check=True, capture_output=True, cwd=self.folder)
 
-    def start(self):
-        place = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        return self._start(self._program, "-D", "data", *place)
+    def start(self, *settings):
+        place = ["-h", "127.0.0.1", "-p", str(self.port), "-k", str(self.folder)]
+        return self._start(self._program, "-D", "data", *place, *(f"--{it}" for it in settings))
+
+    def configure(self, name, value):
+        """For the whole server, at once."""
+        sql(self.url(), f"ALTER SYSTEM SET {name} = '{value}'")
+        sql(self.url(), "SELECT pg_reload_conf()")
+        until(lambda: sql(self.url(), f"SHOW {name}") == [(value,)], name)
+
+    def private_file(self, name, data):
+        """One that only the server can read, as it demands of a key."""
+        (self.folder / name).write_bytes(data)
+        (self.folder / name).chmod(0o600)
+        shutil.chown(self.folder / name, self.folder.owner())
+        return self.folder / name
 
     def new_user(self):
         """One with no special rights, whose tables go into a schema of its own."""

@@ -4,6 +4,8 @@ import socket
 import threading
 from contextlib import suppress
 
+_CANCEL_REQUEST = bytes.fromhex("00000010 04d2162e")
+
 
 class Proxy:
     def __init__(self, target_port):
@@ -14,6 +16,7 @@ class Proxy:
         self._open = threading.Event()
         self._open.set()
         self._drop_reply_to = None
+        self.drops_cancel_requests = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -62,6 +65,8 @@ class Proxy:
     def _ask(self, near, far, doomed):
         with suppress(OSError):
             while (data := near.recv(1 << 16)) and self._open.wait():
+                if self.drops_cancel_requests and data.startswith(_CANCEL_REQUEST):
+                    break
                 if self._drop_reply_to and self._drop_reply_to in data:
                     self._drop_reply_to = None
                     doomed.set()

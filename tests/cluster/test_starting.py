@@ -70,7 +70,7 @@ def test_settings_that_cannot_work_in_a_cluster_are_refused(cluster, flags, name
         ("postgresql://u:x@hunter2@127.0.0.1:{port}/db", "percent-encoded"),
         ("postgresql://u:[hunter2@127.0.0.1:{port}/db", "percent-encoded"),
         ("postgresql://u:hunter2@127.0.0.1:port/db", "must be a URL like"),
-        ("postgresql://u:hunter2@127.0.0.1:{port}/db?sslmode=yes", "must be a URL like"),
+        ("postgresql://u:hunter2@127.0.0.1:{port}/db?sslmode=yes", "option sslmode"),
         ("postgresql://u@127.0.0.1:{port}/db?password=hunter2", "Connect call failed"),
     ],
 )
@@ -85,11 +85,6 @@ async def test_a_database_of_a_newer_format_is_refused_and_left_alone(cluster):
     cluster.sql("UPDATE timerd_cluster SET format = 99")
     assert "format 99, from a newer timerd" in await complaint(cluster.url)
     assert cluster.sql("SELECT * FROM timerd_cluster") == [(99, 0)]
-
-
-async def test_a_database_that_confirms_before_it_syncs_is_refused(cluster):
-    cluster.sql(f"ALTER ROLE {cluster.user} SET synchronous_commit = off")
-    assert "synchronous_commit = off" in await complaint(cluster.url)
 
 
 def test_a_damaged_row_stops_only_its_namespace_until_it_is_blanked_as_documented(cluster):

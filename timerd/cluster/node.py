@@ -31,7 +31,6 @@ from timerd_client.v1 import timers_pb2 as pb
 _MOST_HOPS = 2
 # A call waits this long for a namespace that is on the move.
 _MOVE_S = 2.0
-_GOODBYE_S = 0.5
 _NO_DATABASE = "this node cannot reach its database just now; try again shortly"
 _MOVING = "the namespace is moving to another node, or loading there; try again shortly"
 
@@ -129,8 +128,8 @@ class Node:
         await self._tasks.cancel()
         for peer in self._peers.values():
             peer.end_streams()
-        with suppress(StoreError, TimeoutError):
-            await asyncio.wait_for(self._membership.leave(), _GOODBYE_S)
+        with suppress(StoreError):
+            await self._membership.leave()
 
     async def close(self) -> None:
         await self._tasks.cancel()

@@ -125,6 +125,7 @@ class Ownership:
                 await self.follow_plan()
             except StoreError:
                 self._work.set()
+                await asyncio.sleep(self._membership.tick_s)
             self._wake_waiters()
             # A pass visits every namespace, so with many it lets more changes gather.
             share = min(1, 0.1 + len(self._membership.view.leases) / 500)
@@ -171,11 +172,11 @@ class Ownership:
             del self._receipts[: len(leaving)]
         served = self._namespaces.served
         if names := [name for name in view.with_receipts if name in served]:
-            for name, receipt in await self._registry.take_receipts(names):
-                if namespace := served.get(name):
-                    namespace.enter().attempts.finish([receipt])
-                else:
-                    self.pass_on_receipt(name, receipt)
+            # Used before they are deleted, so that no failure there makes a webhook repeat.
+            used = [entry for entry in await self._registry.receipts(names) if entry[0] in served]
+            for name, receipt in used:
+                served[name].enter().attempts.finish([receipt])
+            await self._registry.delete_receipts(used)
         return bool(leaving or names)
 
     def _wake_waiters(self) -> None:

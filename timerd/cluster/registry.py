@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from timerd.store.postgres_link import NUMBERS, Database, numbers
+from timerd.store.postgres_link import DURABLE, NUMBERS, REPLICATED, Database, numbers
 
 
 class Member(Struct, array_like=True, frozen=True):
@@ -52,27 +52,33 @@ class Transfer(NamedTuple):
     owner: str
 
 
+_GOODBYE_S = 0.5
+
 _EXPIRY = "clock_timestamp() + make_interval(secs => $2)"
 _MICROSECONDS = "(extract(epoch FROM {}) * 1000000)::bigint"
 _JOIN = f"""
-    INSERT INTO timerd_nodes (id, expires, address, endpoints) VALUES ($1, {_EXPIRY}, $3, $4)
-    ON CONFLICT DO NOTHING
+    INSERT INTO timerd_nodes (id, expires, address, endpoints) SELECT $1, {_EXPIRY}, $3, $4
+    WHERE {DURABLE} ON CONFLICT DO NOTHING
 """
 _RENEW = f"""
-    WITH renewed AS (UPDATE timerd_nodes SET expires = {_EXPIRY} WHERE id = $1 RETURNING id)
+    WITH renewed AS (
+        UPDATE timerd_nodes SET expires = {_EXPIRY} WHERE {DURABLE} AND id = $1 RETURNING id
+    )
     SELECT EXISTS (SELECT FROM renewed), revision,
         EXISTS (SELECT FROM timerd_nodes WHERE expires < now() AND id <> $1),
         {_MICROSECONDS.format("clock_timestamp()")}
     FROM timerd_cluster
 """
-_EXPEL = """
-    DELETE FROM timerd_nodes WHERE id IN (
+_MARK_LEAVING = f"UPDATE timerd_nodes SET leaving = true WHERE {DURABLE} AND id = $1"
+_LEAVE = f"DELETE FROM timerd_nodes WHERE {DURABLE} AND id = $1"
+_EXPEL = f"""
+    DELETE FROM timerd_nodes WHERE {DURABLE} AND id IN (
         SELECT id FROM timerd_nodes WHERE expires < now() FOR UPDATE SKIP LOCKED
     ) RETURNING id
 """
 _LEASE_FIELDS = "owner, coalesce(node, ''), epoch, birth, position"
 _LEASES = "timerd_leases LEFT JOIN timerd_followers USING (namespace)"
-_LEASE = f"SELECT {_LEASE_FIELDS} FROM {_LEASES} WHERE namespace = $1"
+_LEASE = f"SELECT {_LEASE_FIELDS}, {REPLICATED} FROM {_LEASES} WHERE namespace = $1"
 _VIEW = f"""
     SELECT json_build_array(
         revision,
@@ -84,7 +90,7 @@ _VIEW = f"""
             namespace, json_build_array({_LEASE_FIELDS}) ORDER BY namespace
         ), '{{}}') FROM {_LEASES}),
         ARRAY(SELECT DISTINCT namespace FROM timerd_receipts JOIN timerd_leases USING (namespace))
-    )::text
+    )::text, {REPLICATED}
     FROM timerd_cluster WHERE revision <> $1
 """
 # A lease that a slow commit has locked is left for the next try, and holds up no other.
@@ -97,29 +103,36 @@ _TRANSFER = f"""
         FOR UPDATE OF timerd_leases SKIP LOCKED
     )
     UPDATE timerd_leases SET owner = free.owner, epoch = nextval('timerd_epochs')
-    FROM free WHERE timerd_leases.namespace = free.namespace
+    FROM free WHERE {DURABLE} AND timerd_leases.namespace = free.namespace
 """
-_CREATE = "INSERT INTO timerd_leases (namespace, owner) VALUES ($1, $2) ON CONFLICT DO NOTHING"
-_DELETE = """
-    WITH lease AS (DELETE FROM timerd_leases WHERE namespace = $1 AND epoch = $2 RETURNING *),
+_CREATE = f"""
+    INSERT INTO timerd_leases (namespace, owner) SELECT $1, $2 WHERE {DURABLE}
+    ON CONFLICT DO NOTHING
+"""
+_DELETE = f"""
+    WITH lease AS (
+            DELETE FROM timerd_leases WHERE {DURABLE} AND namespace = $1 AND epoch = $2 RETURNING *
+        ),
         follower AS (DELETE FROM timerd_followers WHERE namespace IN (SELECT namespace FROM lease)),
         receipts AS (DELETE FROM timerd_receipts WHERE namespace IN (SELECT namespace FROM lease))
     DELETE FROM timerd_journal WHERE namespace IN (SELECT namespace FROM lease)
 """
-_FOLLOW = """
+_FOLLOW = f"""
     INSERT INTO timerd_followers SELECT namespace, $1 FROM unnest($2::text[]) AS namespace
-    ORDER BY namespace ON CONFLICT (namespace) DO UPDATE SET node = $1
+    WHERE {DURABLE} ORDER BY namespace ON CONFLICT (namespace) DO UPDATE SET node = $1
 """
-_LEAVE_RECEIPTS = """
-    INSERT INTO timerd_receipts
+_GIVEN_RECEIPTS = """
     SELECT namespace, decode(hex, 'hex') FROM unnest($1::text[], $2::text[]) AS t (namespace, hex)
 """
-# If the answer is lost, so are these, and their events go out again.
-_TAKE_RECEIPTS = "DELETE FROM timerd_receipts WHERE namespace = ANY($1) RETURNING *"
+_LEAVE_RECEIPTS = f"INSERT INTO timerd_receipts {_GIVEN_RECEIPTS} WHERE {DURABLE}"
+_RECEIPTS = "SELECT namespace, receipt FROM timerd_receipts WHERE namespace = ANY($1)"
+_DELETE_RECEIPTS = f"""
+    DELETE FROM timerd_receipts WHERE {DURABLE} AND (namespace, receipt) IN ({_GIVEN_RECEIPTS})
+"""
 
 
 class Registry:
-    """Its methods raise `StoreError`."""
+    """Its methods raise `StoreError`, which is already logged."""
 
     def __init__(self, database: Database) -> None:
         self._pulse = database.link()  # of its own, so that nothing holds up a renewal
@@ -136,10 +149,10 @@ class Registry:
         return [node for (node,) in await self._link.fetch(_EXPEL)]
 
     async def mark_leaving(self, node: str) -> None:
-        await self._link.fetch("UPDATE timerd_nodes SET leaving = true WHERE id = $1", node)
+        await self._link.fetch(_MARK_LEAVING, node)
 
     async def leave(self, node: str) -> None:
-        await self._link.fetch("DELETE FROM timerd_nodes WHERE id = $1", node)
+        await self._pulse.fetch(_LEAVE, node, timeout_s=_GOODBYE_S)
 
     async def view(self, known: View) -> View:
         """`known` itself if nothing has changed."""
@@ -148,7 +161,7 @@ class Registry:
 
     async def lease(self, namespace: str) -> Lease | None:
         rows = await self._link.fetch(_LEASE, namespace)
-        return Lease(*rows[0]) if rows else None
+        return Lease(*rows[0][:-1]) if rows else None
 
     async def create(self, namespace: str, owner: str) -> None:
         await self._link.fetch(_CREATE, namespace, owner)
@@ -164,11 +177,16 @@ class Registry:
         await self._link.fetch(_FOLLOW, node, namespaces)
 
     async def leave_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
-        names = [namespace for namespace, _ in receipts]
-        # A receipt holds a timer's id, which can hold a NUL, which PostgreSQL's text cannot.
-        hexes = [receipt.encode().hex() for _, receipt in receipts]
-        await self._link.fetch(_LEAVE_RECEIPTS, names, hexes)
+        await self._link.fetch(_LEAVE_RECEIPTS, *_columns(receipts))
 
-    async def take_receipts(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
-        rows = await self._link.fetch(_TAKE_RECEIPTS, namespaces)
+    async def receipts(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
+        rows = await self._link.fetch(_RECEIPTS, namespaces)
         return [(namespace, receipt.decode()) for namespace, receipt in rows]
+
+    async def delete_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
+        await self._link.fetch(_DELETE_RECEIPTS, *_columns(receipts))
+
+
+def _columns(receipts: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
+    # A receipt holds a timer's id, which can hold a NUL, which PostgreSQL's text cannot.
+    return [name for name, _ in receipts], [receipt.encode().hex() for _, receipt in receipts]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from timerd.core.units import MIB
 from timerd.store.base import Damaged, Row
-from timerd.store.postgres_link import NUMBERS, TIMEOUT_S, Database, numbers
+from timerd.store.postgres_link import DURABLE, NUMBERS, REPLICATED, TIMEOUT_S, Database, numbers
 
 _STEP_BYTES = 2 * MIB
 _STEP_ROWS = 2_000
@@ -21,20 +21,22 @@ _STEP = f"""
         ) AS first_rows
     ) AS sized WHERE before < {_STEP_BYTES} ORDER BY position
 """
-_READ = _STEP.format(">")
+_READ = f"SELECT *, {REPLICATED} FROM ({_STEP.format('>')}) AS step ORDER BY position"
 _TRIM = f"""
     WITH deleted AS (
         DELETE FROM timerd_journal
-        WHERE namespace = $1
+        WHERE {DURABLE} AND namespace = $1
           AND position <= (SELECT max(position) FROM ({_STEP.format("<=")}) AS step)
           AND EXISTS (SELECT FROM timerd_leases WHERE namespace = $1 AND epoch = $3)
         RETURNING position
     )
     SELECT max(position) FROM deleted
 """
-_APPEND = (
-    f"SELECT timerd_append($1, $2::{NUMBERS}, $3::{NUMBERS}, $4::{NUMBERS}, $5::{NUMBERS}, $6)"
-)
+# A retry that finds its rows writes the lease again, and so waits for the standby again.
+_APPEND = f"""
+    SELECT timerd_append($1, $2::{NUMBERS}, $3::{NUMBERS}, $4::{NUMBERS}, $5::{NUMBERS}, $6)
+    WHERE {DURABLE}
+"""
 _GROWN = f"""
     SELECT namespace, position
     FROM timerd_leases JOIN unnest($1::text[], $2::{NUMBERS}) AS seen (namespace, through)
@@ -62,7 +64,7 @@ class PostgresStore:
 
     async def read(self, namespace: str, after: int) -> list[Row]:
         rows = []
-        for position, checksum, data in await self._reader.fetch(_READ, namespace, after):
+        for position, checksum, data, _ in await self._reader.fetch(_READ, namespace, after):
             if zlib.crc32(data) != checksum:
                 raise Damaged(f"row {position} does not match its checksum")
             rows.append(Row(namespace, position, data))

@@ -1,23 +1,49 @@
 """Connections to PostgreSQL that mend themselves, and keep no state that a pooler would lose."""
 
 import asyncio
+import secrets
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import asyncpg
+import structlog
 
 from timerd.store.base import StoreError
+from timerd.store.postgres_hosts import FAULTS, Hosts, explain
 
 TIMEOUT_S = 5.0
 _GOODBYE_S = 0.25
-_FAULTS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-
+_CANCEL_S = 1.0
 
 # Arrays go as text[], the one kind that asyncpg knows without asking the server. Behind PgBouncer
 # that question is compiled by the JIT, which stalls a connection's first use for seconds.
 NUMBERS = "text[]::bigint[]"
+
+# A true condition for every statement that writes. Its commit then waits for the disk and for any
+# synchronous standby, and warns if that wait is cancelled, whatever the session's settings are.
+# It is part of the statement because a pooler keeps no settings, and to save a round trip.
+DURABLE = """(SELECT
+    set_config('client_min_messages', 'warning', true) || set_config(
+        'synchronous_commit',
+        CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply'
+        ELSE 'on' END,
+        true
+    ) IS NOT NULL
+)"""
+# A column for every read that a node acts on. A commit whose wait was cut short can be read on the
+# primary while the standby lacks it. A row lock is a write, so the read's own commit waits until
+# the standby has all that came before. This kind of lock holds up no other statement.
+REPLICATED = f"""(SELECT count(*) FROM (
+    SELECT FROM timerd_cluster
+    WHERE current_setting('synchronous_standby_names') <> '' AND {DURABLE} FOR KEY SHARE
+) AS locked)"""
+
+_END_ABANDONED = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE starts_with(query, $1) AND state <> 'idle' AND pid <> pg_backend_pid()
+"""
+
+log = structlog.get_logger()
 
 
 def numbers(values: Iterable[int]) -> list[str]:
@@ -26,8 +52,8 @@ def numbers(values: Iterable[int]) -> list[str]:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
         self._links: list[Link] = []
 
     @property
@@ -35,7 +61,7 @@ class Database:
         return sum(link.statements for link in self._links)
 
     def link(self) -> "Link":
-        self._links.append(Link(self._url))
+        self._links.append(Link(self._hosts))
         return self._links[-1]
 
     async def close(self) -> None:
@@ -43,15 +69,24 @@ class Database:
 
 
 class Link:
-    """Runs statements in turn, each a transaction of its own. Each must be harmless to repeat."""
+    """Runs statements in turn, each a transaction of its own. Each must be harmless to repeat.
 
-    def __init__(self, url: str) -> None:
+    It logs every error, so that a caller who will try again need not. With `quiet` it leaves those
+    that it raises to the caller.
+    """
+
+    def __init__(self, hosts: Hosts, *, quiet: bool = False) -> None:
         self.statements = 0
-        self._url = url
+        self._hosts = hosts
+        self._quiet = quiet
         self._connection: asyncpg.Connection | None = None
         self._turn = asyncio.Lock()
         self._failures = 0
         self._failure = ""
+        self._tag = f"/* timerd {secrets.token_hex(8)} */"  # finds its statements on the server
+        self._cancelling: set[asyncio.Task[None]] = set()
+        self._abandoned = False  # a statement that it gave up may still be running
+        self._unreplicated: asyncpg.Connection | None = None  # where a commit's wait was cancelled
 
     async def fetch(
         self, query: str, *values: Any, timeout_s: float = TIMEOUT_S
@@ -61,29 +96,32 @@ class Link:
             if self._failures == failures:  # or each in the queue would wait out its own timeout
                 try:
                     async with asyncio.timeout(timeout_s):
-                        return await self._fetch(query, values)
-                except _FAULTS as error:
+                        return await self._fetch(self._tag + query, values)
+                except FAULTS as error:
                     self._failures += 1
-                    self._failure = _explain(error, timeout_s)
+                    self._failure = explain(error, timeout_s)
+                    if not self._quiet:
+                        log.error("database_error", error=self._failure)
             raise StoreError(self._failure)
 
     async def close(self) -> None:
         if connection := self._connection:
-            with suppress(*_FAULTS):
+            try:
                 await connection.close(timeout=_GOODBYE_S)
+            except FAULTS as error:
+                log.warning("database_error", error=explain(error, _GOODBYE_S))
+        await asyncio.gather(*self._cancelling)
 
     async def _fetch(self, query: str, values: tuple[Any, ...]) -> list[asyncpg.Record]:
         if self._connection:
-            # A pooler or a proxy may have recycled it, which is no fault of the database.
-            with suppress(*_FAULTS):
+            try:
                 return await self._run(self._connection, query, values)
-        try:
-            # PgBouncer in transaction mode cannot keep prepared statements.
-            self._connection = await asyncpg.connect(self._url, statement_cache_size=0)
-        except asyncio.CancelledError:
-            # asyncpg tries hosts in order, and never gets past one that is silent.
-            self._url = _first_host_last(self._url)
-            raise
+            except FAULTS as error:
+                # A pooler or a proxy may have recycled it, which is no fault of the database.
+                if not self._quiet:
+                    log.warning("database_reconnecting", error=explain(error, TIMEOUT_S))
+        self._connection = await self._hosts.connect()
+        self._connection.add_log_listener(self._take_notice)
         return await self._run(self._connection, query, values)
 
     async def _run(
@@ -91,24 +129,43 @@ class Link:
     ) -> list[asyncpg.Record]:
         self.statements += 1
         try:
-            return await connection.fetch(query, *values)
+            if self._abandoned:
+                await self._end_abandoned(connection)
+            rows = await connection.fetch(query, *values)
+            if self._unreplicated is connection:
+                raise StoreError("the wait for the synchronous standby was cancelled")
+            return rows
         except BaseException:
             self._connection = None
-            connection.terminate()
+            task = asyncio.create_task(self._give_up(connection))
+            self._cancelling.add(task)
+            task.add_done_callback(self._cancelling.discard)
             raise
 
+    def _take_notice(self, connection: Any, notice: Any) -> None:
+        """The server reports a commit whose wait was cancelled as a success, with a warning."""
+        if notice.severity_en == "WARNING":
+            log.warning("database_warning", message=notice.message.partition("\n")[0])
+            # The text depends on the server's language.
+            if notice.server_source_function == "SyncRepWaitForLSN":
+                self._unreplicated = connection
 
-def _first_host_last(url: str) -> str:
-    authority = urlsplit(url).netloc
-    user, at, hosts = authority.rpartition("@")
-    first, *rest = hosts.split(",")
-    return url.replace(authority, user + at + ",".join([*rest, first]), 1)
+    async def _give_up(self, connection: asyncpg.Connection) -> None:
+        """Ends a connection's statement too: a server that waits never notices a closed socket."""
+        try:
+            async with asyncio.timeout(_CANCEL_S):
+                # asyncpg is sending a cancel request, and runs this once that has taken effect.
+                await connection.execute("SELECT")
+        except FAULTS:
+            self._abandoned = True
+        finally:
+            connection.terminate()
 
-
-def _explain(error: Exception, timeout_s: float) -> str:
-    """Only the server's first line: the details that follow can quote a row."""
-    if isinstance(error, TimeoutError):
-        return f"no answer within {timeout_s:.2g} s"
-    if isinstance(error, asyncpg.ClientConfigurationError):
-        raise ValueError from None  # its text can quote the URL
-    return str(error).partition("\n")[0] or type(error).__name__
+    async def _end_abandoned(self, connection: asyncpg.Connection) -> None:
+        """For when a connection broke, or a cancel request did not get through."""
+        try:
+            if ended := await connection.fetch(_END_ABANDONED, self._tag):
+                log.warning("database_statements_ended", count=len(ended))
+        except asyncpg.InsufficientPrivilegeError as error:
+            log.error("database_error", error=explain(error, TIMEOUT_S))
+        self._abandoned = False

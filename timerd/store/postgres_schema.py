@@ -1,13 +1,13 @@
 """A cluster's tables, and the first contact with its database, which makes or migrates them."""
 
-from urllib.parse import urlsplit
-
 import structlog
 
 from timerd.core.errors import StartupError
 from timerd.core.records import FORMAT
+from timerd.store import postgres_url
 from timerd.store.base import StoreError
-from timerd.store.postgres_link import Database, Link
+from timerd.store.postgres_hosts import Hosts
+from timerd.store.postgres_link import TIMEOUT_S, Database, Link
 
 _MIGRATION_TIMEOUT_S = 60
 
@@ -110,61 +110,50 @@ _MIGRATE = """
         IF FOUND THEN {script} END IF;
     END $$
 """
-_SETTINGS = """
-    SELECT current_setting('synchronous_commit'), current_setting('fsync'), pg_is_in_recovery()
+# Once a publication covers a table, PostgreSQL deletes from it only if it has a replica identity.
+# A key would not do here, as a receipt can be left twice. Every node of format 1 works with or
+# without this, so it is no migration. The lock is not waited for long: others queue behind it.
+_IDENTIFY_RECEIPTS = "ALTER TABLE timerd_receipts REPLICA IDENTITY FULL"
+_IDENTIFY = f"""
+    DO $$ BEGIN
+        IF (SELECT relreplident FROM pg_class WHERE oid = 'timerd_receipts'::regclass) = 'd' THEN
+            SET LOCAL lock_timeout = '500ms';
+            {_IDENTIFY_RECEIPTS};
+        END IF;
+    END $$
 """
-_NOT_A_URL = (
-    "--store must be a URL like postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any of "
-    "@:/?#%[] in the password percent-encoded. Check its options too: "
-    "sslmode=verify-ca and verify-full need sslrootcert=FILE"
-)
 
 log = structlog.get_logger()
 
 
-async def open_database(url: str) -> Database:
-    """Raises `StartupError`, whose text never holds the password."""
-    place = _place(url)
-    database = Database(url)
-    link = database.link()
+async def open_database(text: str) -> Database:
+    """Takes the URL. Raises `StartupError`, whose text never holds the password."""
+    url = postgres_url.parse(text)
+    hosts = Hosts(url)
+    link = Link(hosts, quiet=True)
     try:
-        await _check_settings(link)
-        await _migrate(link, place)
-    except (ValueError, OverflowError):
-        raise StartupError(_NOT_A_URL) from None
+        ((fsync,),) = await link.fetch("SHOW fsync", timeout_s=hosts.timeout_s + TIMEOUT_S)
+        if fsync == "off":
+            log.warning("database_not_durable", setting="fsync = off")
+        await _migrate(link, url.place)
+        await _identify(link)
     except StoreError as error:
         raise StartupError(
-            f"cannot use the database of --store at {place}: {error}. Check the URL, and that "
+            f"cannot use the database of --store at {url.place}: {error}. Check the URL, and that "
             "the server runs and lets this user make tables"
         ) from None
     finally:
         await link.close()
-    return database
+    return Database(hosts)
 
 
-def _place(url: str) -> str:
+async def _identify(link: Link) -> None:
+    """A node that does not own the table, or meets a backup's lock, can run all the same."""
     try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise StartupError(_NOT_A_URL) from None
-    # With a stray / ? or #, a part of the password would be taken for the host, and shown.
-    whole = "@" not in parts.path + parts.query and not parts.fragment
-    if parts.scheme not in ("postgresql", "postgres") or not whole or parts.netloc.count("@") > 1:
-        raise StartupError(_NOT_A_URL)
-    return parts.netloc.rpartition("@")[2] + parts.path
-
-
-async def _check_settings(link: Link) -> None:
-    ((synchronous_commit, fsync, standby),) = await link.fetch(_SETTINGS)
-    if standby:
-        raise StartupError("--store names a standby, which cannot be written: give the primary")
-    if synchronous_commit == "off":
-        raise StartupError(
-            "the database of --store has synchronous_commit = off, which loses confirmed timers: "
-            "run ALTER ROLE ... SET synchronous_commit = on for timerd's user"
-        )
-    if fsync == "off":
-        log.warning("database_not_durable", setting="fsync = off")
+        await link.fetch(_IDENTIFY)
+    except StoreError as error:
+        remedy = f"as the table's owner, run {_IDENTIFY_RECEIPTS}"
+        log.warning("replica_identity_missing", error=str(error), remedy=remedy)
 
 
 async def _migrate(link: Link, place: str) -> None:
