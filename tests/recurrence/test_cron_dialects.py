@@ -28,6 +28,7 @@ def new(expression):
         ("0 15 10 ? * FRI#3", "06-18T10:15"),
         ("0 15 10 ? * FRIL", "06-25T10:15"),
         ("0 0 9 ? * */2", "06-01T09:00 06-03T09:00 06-05T09:00 06-06T09:00"),
+        ("0 0 9 ? * TUE/2", "06-01T09:00 06-03T09:00 06-05T09:00 06-08T09:00"),
         ("0 0 9 * * 1-5", "06-01T09:00 06-02T09:00"),
         ("0 0 9 */1 * FRI", "06-04T09:00"),
         ("0 9 1-2 * FRI", "06-01T09:00 06-02T09:00 06-04T09:00"),
@@ -67,12 +68,15 @@ def test_what_is_certain_runs_as_in_its_own_dialect(expression, runs):
         ("Mon *-*-* 09:00:00", "systemd"),
         ("daily", "@daily"),
         ("every 5 minutes", "use every"),
+        ("0 0 9 ? * MON/2", "MON,WED,FRI (Quartz|MON,WED,FRI,SUN (Spring"),
+        ("0 9 * * 1/3", "'1/3'|MON,THU (Quartz"),
+        ("0 9 L/2 * *", "day field, 'L/2'|no step"),
         ("0 0 * * fri-mon/2", "weekday field, 'fri-mon/2'|rising"),
     ],
 )
 def test_a_refusal_names_the_dialect_and_what_to_write(expression, words):
     with pytest.raises(Invalid) as refusal:
-        cron(expression)
+        new(expression)
     assert [word for word in words.split("|") if word not in str(refusal.value)] == []
 
 

@@ -102,6 +102,7 @@ def refuse_ambiguous(words: list[str]) -> None:
             f"cron is ambiguous, as dialects disagree on the weekday {weekday[:64]!r} beside ?: "
             f"write {'' if has_zero else quartz}{unix}"
         )
+    _refuse_odd_steps(day, weekday)
     if len(clock) == 3 and {day, weekday}.isdisjoint(("*", "?", "*/1")):
         names = _named(weekday, 0)
         if day in _WEEKS and set(names.split(",")) <= set(WEEKDAYS):
@@ -118,6 +119,21 @@ def refuse_ambiguous(words: list[str]) -> None:
             f"for days that match both (Spring), write {both}; "
             f"for days that match either (robfig/cron), write {either}"
         )
+
+
+def _refuse_odd_steps(day: str, weekday: str) -> None:
+    if re.search(r"LW?/", day):
+        raise Invalid(f"cron has a bad day field, {day[:64]!r}: L is one day, and takes no step")
+    for term in _named(weekday, 0).split(","):
+        first, _, step = term.partition("/")
+        if first[:3] in WEEKDAYS[1:] and first.isalpha() and step.isdigit():
+            days = [WEEKDAYS[n % 7] for n in range(WEEKDAYS.index(first[:3]), 8, int(step))]
+            if days[-1] == "SUN":
+                raise Invalid(
+                    f"cron is ambiguous, as dialects disagree on whether {weekday[:64]!r} reaches "
+                    f"Sunday: write {','.join(days[:-1])} (Quartz, robfig/cron) "
+                    f"or {','.join(days)} (Spring)"
+                )
 
 
 def _named(weekday: str, sunday: int) -> str:
