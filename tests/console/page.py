@@ -9,6 +9,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.harness import PATIENCE, program
 
+FIRST_COLUMN = "tbody td:first-child"
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -69,6 +70,19 @@ class Page:
 
     def click_in_row(self, name, label):
         self.click(label, f"tr[td[1]='{name}']")
+
+    def type(self, name, *keys):
+        self.until(lambda: self.browser.find_element(By.NAME, name)).send_keys(*keys)
+
+    def go(self, route):
+        """As a link or the address bar does, also while a dialog is open."""
+        self.run("location.hash = arguments[0]", f"#/{route}")
+
+    def set_hidden(self, hidden):
+        script = """const value = arguments[0];
+                    Object.defineProperty(document, "hidden", { value, configurable: true });
+                    document.dispatchEvent(new Event("visibilitychange"))"""
+        self.run(script, hidden)
 
     def point_at(self, selector):
         element = self.browser.find_element(By.CSS_SELECTOR, selector)

@@ -1,66 +1,15 @@
 """The console in Chromium, on real daemons."""
 
-import base64
 import json
 from urllib.parse import quote
 
-import pytest
 from selenium.webdriver.common.keys import Keys
 
-from tests.console.page import Page, start_browser
-from tests.harness import seconds
+from tests.console.page import FIRST_COLUMN
+from tests.console.timers import deliver, schedule
 from tests.http.calls import Api
-from timerd_client.v1 import timers_pb2 as pb
 
-FIRST_COLUMN = "tbody td:first-child"
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with start_browser() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    page = Page(browser)
-    yield page
-    browser.get("about:blank")
-    assert page.faults() == []
-
-
-@pytest.fixture
-def api(manual_daemon, namespace):
-    return Api(manual_daemon, namespace)
-
-
-@pytest.fixture
-def visit(page, api):
-    def visit(name, query=""):
-        page.open(api.daemon, f"{name}?namespace={api.namespace}&{query}")
-
-    return visit
-
-
-def schedule(api, *ids, callback="carts", delay="3600s", payload=b"", **fields):
-    shared = {"callback": callback, "delay": delay, "payload": base64.b64encode(payload).decode()}
-    reply = api("Batch", operations=[{"schedule": {"id": id, **shared, **fields}} for id in ids])
-    assert all("schedule" in result for result in reply["results"]), reply
-
-
-def deliver(api, *ids, payload=b"", **answer):
-    """Fires timers, and answers their events with the Ack fields in `answer`."""
-    stream = api.daemon.stub().Subscribe(
-        pb.SubscribeRequest(callbacks=["jobs"], ack_timeout=seconds(3600)),
-        metadata=[("timerd-namespace", api.namespace)],
-    )
-    schedule(api, *ids, callback="jobs", delay="0s", payload=payload)
-    receipts = []
-    while len(receipts) < len(ids):
-        receipts += [event.receipt for event in next(stream).events]
-    api("Ack", receipts=receipts, **answer)
-    stream.cancel()
 
 
 def test_the_overview_shows_totals_what_is_due_next_backlogs_and_live_charts(page, api, visit):
@@ -265,29 +214,20 @@ def test_the_theme_can_be_switched_and_is_remembered(page, visit):
     assert red() > 200
 
 
-def test_polls_never_overlap_and_stop_in_a_hidden_tab(page, visit):
-    visit("history")
-    loads = page.run(
-        """
-        const { poll } = await import("./console/poll.js");
-        const turn = () => new Promise((resolve) => setTimeout(resolve));
-        const pending = [];
-        const load = () => new Promise((finish) => pending.push(finish));
-        const refresh = poll(load, { everyMs: 1e6, signal: new AbortController().signal });
-        const loadsAfter = async (step) => (step(), await turn(), pending.length);
-        const hide = (value) => {
-          Object.defineProperty(document, "hidden", { value, configurable: true });
-          document.dispatchEvent(new Event("visibilitychange"));
-        };
-        return {
-          askedWhileLoading: await loadsAfter(() => (refresh(), refresh())),
-          finished: await loadsAfter(() => pending[0]()),
-          hidden: await loadsAfter(() => (hide(true), refresh(), pending[1]())),
-          shown: await loadsAfter(() => hide(false)),
-        };
-        """
-    )
-    assert loads == {"askedWhileLoading": 1, "finished": 2, "hidden": 2, "shown": 3}
+def test_a_replaced_run_and_the_zone_of_a_series_are_shown(page, gateway, api):
+    series = {"id": "a", "callback": "jobs", "every": "259200s", "timezone": "America/Chicago"}
+    schedule(api, "a")
+    api("Cancel", id="a")
+    history = api("History")
+    history["entries"][0]["outcome"] = "OUTCOME_REPLACED"
+    history["entries"].append({**history["entries"][0], "outcome": 99})  # from a newer node
+    schedule(api, "a")
+    gateway.spoil("Get", (200, json.dumps({"timer": api("Get", id="a")["timer"] | series})))
+    gateway.spoil("History", (200, json.dumps(history)))
+    page.open(gateway, f"timer?namespace={api.namespace}&id=a")
+    page.says("dd", "every 3 d (America/Chicago)")
+    page.shows("td .badge", ["replaced", "99"])
+    page.says("td", "Its timer was replaced or moved")
 
 
 def test_nodes_and_owners_are_shown_only_in_a_cluster(page, visit):

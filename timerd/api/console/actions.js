@@ -1,11 +1,13 @@
 // The buttons that change something. Each says what came of it, then calls `done`.
 
-import { call } from "./api.js";
-import { confirmed, toast } from "./dialogs.js";
+import { change } from "./api.js";
+import { confirmed, notice, resetDialogs, toast } from "./dialogs.js";
 import { button } from "./dom.js";
-import { count, plural, visible } from "./format.js";
+import { count, plural, sentence, visible } from "./format.js";
 import { route } from "./route.js";
+import { session } from "./session.js";
 
+const SLOW_MS = 1000;
 const CANCEL_OUTCOMES = {
   CANCEL_OUTCOME_CANCELLED: (name) => `Cancelled ${name}.`,
   CANCEL_OUTCOME_TOO_LATE: (name) =>
@@ -15,24 +17,110 @@ const CANCEL_OUTCOMES = {
 
 const quoted = (text) => `“${visible(text)}”`;
 
-/** With a `question`, it asks first. `report` turns the reply into a sentence. */
-function action({ label, rpc, request, question, report }, done) {
+// By what they do and not by button, because a live table replaces its buttons.
+const inFlight = new Set();
+
+/** Shows `text` if `work` takes long. */
+async function showingDelay(text, work) {
+  const user = session();
+  let element = null;
+  const timer = setTimeout(() => user.aborted || (element = notice("warn", text)), SLOW_MS);
+  return work.finally(() => {
+    clearTimeout(timer);
+    element?.remove();
+  });
+}
+
+/** Makes the change, and says what came of it. `report` turns the reply into a sentence. */
+async function perform({ label, rpc, request, report }, namespace) {
+  const key = JSON.stringify([namespace, rpc, request]);
+  if (inFlight.has(key)) return;
+  inFlight.add(key);
+  const user = session();
+  const where = () => (namespace === route().namespace ? "" : `In ${quoted(namespace)}: `);
+  try {
+    const waiting = `${label}: waiting for the daemon to confirm…`;
+    const reply = await showingDelay(waiting, change(rpc, request, namespace));
+    toast(where() + report(reply));
+  } catch ({ code, message }) {
+    // Whoever signs in next is told no names.
+    const name = request.id ?? request.callback;
+    const what = user.aborted ? label : `${where()}${label}${name ? ` ${quoted(name)}` : ""}`;
+    if (code === "UNKNOWN") warnOfUnknownOutcome(what);
+    else if (user.aborted) toast(`${label} was refused, and nothing was changed.`, "bad");
+    else toast(`${where()}${label} failed: ${message}`, "bad");
+  }
+  inFlight.delete(key);
+}
+
+function warnOfUnknownOutcome(what) {
+  const text = `${what}: the outcome is unknown. It may have taken effect, or still may. Check before you repeat it.`;
+  const element = notice(
+    "warn",
+    text,
+    button("Dismiss", () => element.remove()),
+  );
+}
+
+// The second click of a double click could land on the row that moved up.
+const actionButton = (label, risky, run) =>
+  button(label, ({ detail }) => detail > 1 || run(), risky ? "button.risky" : "button");
+
+/** For one timer, callback or dead letter. With a `question`, it asks first. */
+function action(plan, done) {
   const { namespace } = route();
-  let busy = false;
-  const run = async (event) => {
-    // The second click of a double click could land on the row that moved up.
-    if (busy || event.detail > 1) return;
-    if (question && !(await confirmed(...question))) return;
-    busy = true;
-    try {
-      toast(report(await call(rpc, request, namespace)));
-    } catch (error) {
-      toast(`${label} failed: ${error.message}`, "bad");
-    }
-    busy = false;
+  return actionButton(plan.label, plan.question, async () => {
+    if (plan.question && !(await confirmed(plan.question, resetDialogs()))) return;
+    await perform(plan, namespace);
     done();
+  });
+}
+
+/**
+ * For all that a search matches. It applies what is typed in the form, so that the table, the
+ * question and the change have one filter. `planFor` gives null for one that it cannot express.
+ */
+function bulkAction(label, planFor, search, done) {
+  const { namespace } = route();
+  return actionButton(label, true, async () => {
+    const applied = search.applyTyped();
+    const plan = planFor(search.values());
+    if (!plan || !(await confirmedCount({ label, ...plan }, namespace, applied))) return;
+    await perform({ label, ...plan }, namespace);
+    done();
+  });
+}
+
+/** Asks with the number of matches, and once more if that grew while the question was open. */
+async function confirmedCount({ label, rpc, request, total, question }, namespace, applied) {
+  const [signal, user] = [resetDialogs(), session()];
+  const countMatches = async () => {
+    const reply = change(rpc, { ...request, dryRun: true }, namespace);
+    return total(
+      await showingDelay(
+        "Counting…",
+        Promise.all([reply, applied]).then(() => reply),
+      ),
+    );
   };
-  return button(label, run, question ? "button.risky" : "button");
+  const stop = (why, tone = "warn") => {
+    if (!user.aborted) toast(`${why} Nothing was changed.`, tone);
+    return false;
+  };
+  try {
+    const before = await countMatches();
+    if (signal.aborted) return false;
+    if (!before) return stop("Nothing matches.");
+    if (!(await confirmed(question(before), signal))) return false;
+    const after = await countMatches();
+    if (after <= before) return true;
+    if (signal.aborted) return stop(`${label}: more match than you confirmed.`);
+    const [title, explanation, verb] = question(after);
+    const grown = `More match than when you were asked. ${explanation} Any that match by the time you confirm are included.`;
+    return await confirmed([title, grown, verb], signal);
+  } catch ({ message }) {
+    return stop(`${label} could not count the matches. ${sentence(message)}`, "bad");
+  }
 }
 
 /** `request` has the `id` of a timer or the name of a `callback`. */
@@ -56,7 +144,7 @@ export function timerActions({ id, state }, done) {
     request: { id },
     question: [
       "Cancel this timer?",
-      `${name} will not fire again. This cannot be undone.`,
+      `${name}${scope({})} will not fire again. This cannot be undone.`,
       "Cancel timer",
     ],
     report: ({ outcome }) => CANCEL_OUTCOMES[outcome](name),
@@ -68,39 +156,72 @@ export function timerActions({ id, state }, done) {
   ];
 }
 
-export function cancelMany(request, done) {
-  const explanation = `This cancels every timer${scope(request)}, on all pages. It cannot be undone.`;
-  const report = ({ cancelled, tooLate }) =>
-    `Cancelled ${plural(cancelled, "timer")}.${Number(tooLate) ? ` Too late for ${count(tooLate)} more.` : ""}`;
-  const question = ["Cancel all these timers?", explanation, "Cancel timers"];
-  return action(
-    { label: "Cancel all matching", rpc: "CancelMany", request, question, report },
-    done,
-  );
+/** CancelMany cannot filter by state, and must not take more than the table shows. */
+export const canCancelMany = ({ prefix, callback, state }) => Boolean(prefix || callback) && !state;
+
+export function cancelMany(search, done) {
+  const planFor = (values) => {
+    const request = { idPrefix: values.prefix, callback: values.callback };
+    if (!canCancelMany(values)) return null;
+    return {
+      rpc: "CancelMany",
+      request,
+      total: ({ cancelled, tooLate }) => Number(cancelled) + Number(tooLate),
+      question: (total) => [
+        `Cancel ${plural(total, "timer")}?`,
+        `This cancels ${plural(total, "timer")}${scope(request)}. It cannot be undone.`,
+        "Cancel timers",
+      ],
+      report: ({ cancelled, tooLate }) =>
+        `Cancelled ${plural(cancelled, "timer")}.${Number(tooLate) ? ` Too late for ${count(tooLate)} more.` : ""}`,
+    };
+  };
+  return bulkAction("Cancel all matching", planFor, search, done);
 }
 
-/** For one dead letter if `filter` has `eventIds`, and otherwise for all that it matches. */
-export function deadLetterActions(filter, done) {
-  const one = Boolean(filter.eventIds);
-  const which = one ? "This dead letter" : `Every dead letter${scope(filter)}, on all pages,`;
-  const retry = {
-    label: one ? "Retry" : "Retry all",
-    rpc: "RetryDeadLetters",
-    request: { filter },
-    question: !one && ["Retry all?", `${which} will be sent again now.`, "Retry"],
-    report: ({ retried }) => `Retrying ${plural(retried, "dead letter")}.`,
+const letters = (total) => plural(total, "dead letter");
+const RETRY = {
+  rpc: "RetryDeadLetters",
+  total: ({ retried }) => Number(retried),
+  report: ({ retried }) => `Retrying ${letters(retried)}.`,
+};
+const DELETE = {
+  rpc: "DeleteDeadLetters",
+  total: ({ deleted }) => Number(deleted),
+  report: ({ deleted }) => `Deleted ${letters(deleted)}.`,
+};
+
+export function deadLetterActions({ eventId, timerId }, done) {
+  const request = { filter: { eventIds: [eventId] } };
+  const question = [
+    "Delete for good?",
+    `This dead letter of ${quoted(timerId)}${scope({})} will be deleted with its payload.`,
+    "Delete",
+  ];
+  return [
+    action({ ...RETRY, label: "Retry", request }, done),
+    action({ ...DELETE, label: "Delete", request, question }, done),
+  ];
+}
+
+/** `filterOf` turns the values of the search into a DeadLetterFilter. */
+export function allDeadLettersActions(search, filterOf, done) {
+  const bulk = (verb, plan, fate) => {
+    const planFor = (values) => {
+      const filter = filterOf(values);
+      const question = (total) => [
+        `${verb} ${letters(total)}?`,
+        `${letters(total)}${scope(filter)} will be ${fate}.`,
+        verb,
+      ];
+      return { ...plan, request: { filter }, question };
+    };
+    return bulkAction(`${verb} all`, planFor, search, done);
   };
-  const remove = {
-    label: one ? "Delete" : "Delete all",
-    rpc: "DeleteDeadLetters",
-    request: { filter },
-    question: ["Delete for good?", `${which} will be deleted with its payload.`, "Delete"],
-    report: ({ deleted }) => `Deleted ${plural(deleted, "dead letter")}.`,
-  };
-  return [action(retry, done), action(remove, done)];
+  return [bulk("Retry", RETRY, "sent again now"), bulk("Delete", DELETE, "deleted for good")];
 }
 
 const scope = ({ callback, idPrefix }) =>
   ` in ${quoted(route().namespace)}` +
-  (callback ? ` for the callback ${quoted(callback)}` : "") +
+  (callback ? ` for ${quoted(callback)}` : "") +
   (idPrefix ? ` whose timer id starts with ${quoted(idPrefix)}` : "");

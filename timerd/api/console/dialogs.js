@@ -3,9 +3,21 @@
 import { button, byId, h } from "./dom.js";
 
 const TOAST_MS = 6000;
+let dialogs = new AbortController();
 
-/** Resolves once the dialog closes: true if its form was submitted. */
-function open(title, body, controls, { required = false } = {}) {
+/**
+ * Closes the open dialog, and drops any that still waits for the daemon. Returns a signal for the
+ * next one, which aborts at the next call.
+ */
+export function resetDialogs() {
+  dialogs.abort();
+  dialogs = new AbortController();
+  return dialogs.signal;
+}
+
+/** Resolves once the dialog closes: true if its form was submitted. `signal` closes it. */
+function open(title, body, controls, { required = false, signal } = {}) {
+  if (signal?.aborted) return Promise.resolve(false);
   let submitted = false;
   const form = h("form", { method: "dialog", onsubmit: () => (submitted = true) });
   const dialog = h("dialog", { ariaLabel: title }, form);
@@ -21,6 +33,10 @@ function open(title, body, controls, { required = false } = {}) {
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
+    signal?.addEventListener("abort", () => {
+      dialog.remove();
+      resolve(false);
+    });
     dialog.onclose = () => {
       if (required && !submitted) return dialog.showModal();
       dialog.remove();
@@ -29,15 +45,14 @@ function open(title, body, controls, { required = false } = {}) {
   });
 }
 
-export const showDetails = (title, ...body) =>
-  open(title, body, () => h("button", { autofocus: true }, "Close"));
+export const showDetails = (title, body, signal) =>
+  open(title, body, () => h("button", { autofocus: true }, "Close"), { signal });
 
 /** The focus starts on the harmless answer. */
-export const confirmed = (title, explanation, verb) =>
-  open(title, [h("p", {}, explanation)], (close) => [
-    button("Go back", close),
-    h("button.danger", {}, verb),
-  ]);
+export function confirmed([title, explanation, verb], signal) {
+  const controls = (close) => [button("Go back", close), h("button.danger", {}, verb)];
+  return open(title, [h("p", {}, explanation)], controls, { signal });
+}
 
 export async function askForToken(refused) {
   const input = h("input", {
@@ -61,8 +76,13 @@ export async function askForToken(refused) {
   return input.value.trim();
 }
 
+/** Stays until the element that it returns is removed. */
+export const notice = (tone, ...content) =>
+  byId("toasts").appendChild(h(`p.toast.${tone}`, {}, ...content));
+
 export function toast(text, tone = "good") {
-  const element = h(`p.toast.${tone}`, {}, text);
-  byId("toasts").append(element);
+  const element = notice(tone, text);
   setTimeout(() => element.remove(), TOAST_MS);
 }
+
+export const clearToasts = () => byId("toasts").replaceChildren();

@@ -17,6 +17,10 @@ export const compact = (number) => (number < 10 ? twoFigures : shortened).format
 export const plural = (number, noun) =>
   `${count(number)} ${noun}${Number(number) === 1 ? "" : "s"}`;
 
+/** The daemon's messages have no capital and no full stop. */
+export const sentence = (text) =>
+  text.replace(/^(?!timerd)./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+
 export function bytes(number) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, Number(number))) / 10));
   const value = Number(number) / 1024 ** power;
@@ -54,9 +58,9 @@ const calendar = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: 
 /** "2030-01-31 09:00:00", in the browser's zone. */
 export const localTime = (timestamp) => calendar.format(new Date(timestamp));
 
-/** "TIMER_STATE_IN_FLIGHT" is "in flight". */
+/** "TIMER_STATE_IN_FLIGHT" is "in flight". A value from a newer node arrives as a number. */
 export const enumWords = (name) =>
-  name
+  String(name)
     .replace(/^(TIMER_STATE|OUTCOME)_/, "")
     .replaceAll("_", " ")
     .toLowerCase();
@@ -70,6 +74,7 @@ export const visible = (text) =>
 
 export function recurrence(timer) {
   if (timer.cron) return `${timer.cron} (${timer.timezone || "UTC"})`;
-  if (timer.every) return `every ${duration(timer.every)}`;
+  if (timer.every)
+    return `every ${duration(timer.every)}${timer.timezone ? ` (${timer.timezone})` : ""}`;
   return timer.gap ? `${duration(timer.gap)} after each run` : "once";
 }

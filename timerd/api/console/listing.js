@@ -1,6 +1,7 @@
 // A live table over a listing RPC, a page at a time, and the form that filters it.
 
 import { call } from "./api.js";
+import { resetDialogs } from "./dialogs.js";
 import { button, fill, h } from "./dom.js";
 import { live } from "./parts.js";
 import { remember, route } from "./route.js";
@@ -8,7 +9,7 @@ import { table } from "./table.js";
 
 const PAGE_SIZE = 50;
 
-/** Shows the `field` of what `rpc` answers to `request()`. `restart` goes back to the first page. */
+/** Shows the `field` of what `rpc` answers to `request(signal)`. `restart` begins a new search. */
 export function listing({ rpc, request, field, signal, ...layout }) {
   const rows = table(layout);
   let tokens = [""];
@@ -17,28 +18,23 @@ export function listing({ rpc, request, field, signal, ...layout }) {
     tokens = pages;
     nextToken = "";
     rows.element.ariaBusy = "true";
-    refresh();
+    return refresh();
   };
   const previous = button("Previous", () => tokens.length > 1 && turn(tokens.slice(0, -1)));
   const next = button("Next", () => nextToken && turn([...tokens, nextToken]));
   const place = h("span.faint");
   const pager = h("div.pager", { hidden: true }, place, previous, next);
 
-  async function load() {
-    const asked = tokens;
+  async function load(signal) {
     let reply;
     try {
-      reply = await call(rpc, {
-        ...(await request()),
-        pageSize: PAGE_SIZE,
-        pageToken: asked.at(-1),
-      });
+      const page = { pageSize: PAGE_SIZE, pageToken: tokens.at(-1) };
+      reply = await call(rpc, { ...(await request(signal)), ...page }, signal);
     } catch (error) {
       // A page token ends with the daemon that made it.
-      if (error.code === "ABORTED" && asked.length > 1) return turn([""]);
+      if (error.code === "ABORTED" && tokens.length > 1) return turn([""]);
       throw error;
     }
-    if (asked !== tokens) return;
     nextToken = reply.nextPageToken;
     rows.show(reply[field]);
     rows.element.ariaBusy = "false";
@@ -49,29 +45,52 @@ export function listing({ rpc, request, field, signal, ...layout }) {
     pager.hidden = tokens.length === 1 && !nextToken;
   }
 
-  const { problem, refresh } = live(load, { everyMs: 2000, signal });
+  const { problem, refresh } = live(load, signal);
   return {
     element: h("div", {}, problem, rows.element, pager),
     refresh,
-    restart: () => turn([""]),
+    restart() {
+      rows.clear();
+      pager.hidden = true;
+      return turn([""]);
+    },
   };
 }
 
-/** A form whose fields are kept in the URL. It applies on Enter, or when a choice changes. */
-export function filters(fields, apply) {
+/**
+ * A form whose fields are kept in the URL. It applies on Enter, or when a choice changes.
+ * `values()` are the ones that were applied, and `typed()` those in the fields.
+ */
+export function filters(fields, onApply) {
+  // An id can start or end with a space. A callback cannot.
+  const typed = () => {
+    const values = Object.fromEntries(new FormData(form));
+    return { ...values, callback: values.callback.trim() };
+  };
+  const apply = () => {
+    resetDialogs();
+    applied = typed();
+    remember(applied);
+    return onApply();
+  };
   const onsubmit = (event) => {
     event.preventDefault();
-    remember(Object.fromEntries(new FormData(form)));
     apply();
   };
-  const onchange = (event) => event.target.matches("select") && form.requestSubmit();
+  const onchange = (event) => event.target.matches("select") && apply();
   const form = h(
     "form.filters",
-    { role: "search", onsubmit, onchange },
+    { role: "search", onsubmit, onchange, oninput: resetDialogs },
     fields,
     h("button.primary", {}, "Search"),
   );
-  return form;
+  let applied = typed();
+  return {
+    form,
+    typed,
+    values: () => applied,
+    applyTyped: () => JSON.stringify(typed()) !== JSON.stringify(applied) && apply(),
+  };
 }
 
 export function textFilter(label, name) {

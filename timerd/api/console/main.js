@@ -1,12 +1,15 @@
 // The frame around the pages: navigation, the namespace, the daemon's status, theme and keys.
 
-import { call, signOut } from "./api.js";
+import { call } from "./api.js";
+import { clearToasts, resetDialogs } from "./dialogs.js";
 import { byId, fill, h } from "./dom.js";
 import { compact } from "./format.js";
 import { badge, refreshTimes } from "./parts.js";
-import { poll } from "./poll.js";
+import { Poll } from "./poll.js";
 import { href, remember, route } from "./route.js";
+import { eachSession, session, signOut, token } from "./session.js";
 import { forgetStats, recordStats, stats } from "./stats.js";
+import { setHeartbeat } from "./status.js";
 import { callbacksPage } from "./views/callbacks.js";
 import { clusterPage } from "./views/cluster.js";
 import { deadLettersPage } from "./views/dead-letters.js";
@@ -35,7 +38,34 @@ let watched = null;
 let visit = new AbortController();
 let watch = new AbortController();
 
-const currentPage = () => (PAGES.has(route().page) ? route().page : "overview");
+function currentPage() {
+  const { page, id } = route();
+  if (page === "timer" && !id) return "timers";
+  return PAGES.has(page) ? page : "overview";
+}
+
+const currentTab = () => PAGES.get(currentPage()).under ?? currentPage();
+
+function startSession() {
+  session().addEventListener("abort", clearPage);
+  byId("sign-out").hidden = !token();
+  setHeartbeat(new Poll(loadDaemon, { everyMs: 5000, background: true, signal: session() }));
+}
+
+/** Leaves nothing of what the last token could see. */
+function clearPage() {
+  visit.abort();
+  watch.abort();
+  namespaces = watched = null;
+  clustered = false;
+  forgetStats();
+  resetDialogs();
+  clearToasts();
+  for (const element of [main, nav, byId("namespace"), byId("version")]) element.replaceChildren();
+  byId("sign-out").hidden = true;
+  document.title = "timerd";
+  setHeartbeat(null);
+}
 
 function openPage() {
   if (!namespaces) return;
@@ -46,6 +76,7 @@ function openPage() {
   const { title, open } = PAGES.get(currentPage());
   visit.abort();
   visit = new AbortController();
+  resetDialogs();
   main.replaceChildren(...open(visit.signal));
   document.title = `${title} · ${namespace} · timerd`;
   if (document.activeElement === document.body) main.focus({ preventScroll: true });
@@ -58,48 +89,32 @@ function watchNamespace(namespace) {
   watch = new AbortController();
   watched = namespace;
   forgetStats();
-  const { signal } = watch;
-  const load = async () => {
-    try {
-      const reply = await call("Stats", {}, namespace);
-      if (signal.aborted) return;
-      recordStats(reply);
-      refreshTimes();
-      showNavigation();
-      fill(byId("version"), `timerd ${reply.version}`);
-      if (reply.daemonPaused)
-        showStatus("Paused", "warn", "This daemon was started with --paused, and fires nothing.");
-      else showStatus("Live", "good");
-    } catch (error) {
-      if (!signal.aborted) showFailure(error);
-    }
+  const load = async (signal) => {
+    const reply = await call("Stats", {}, signal, namespace);
+    recordStats(reply);
+    refreshTimes();
+    showNavigation();
+    fill(byId("version"), `timerd ${reply.version}`);
   };
-  poll(load, { everyMs: 1000, restFactor: 0, signal });
+  setHeartbeat(new Poll(load, { everyMs: 1000, signal: watch.signal }));
 }
 
-async function loadDaemon() {
+async function loadDaemon(signal) {
   const first = !namespaces;
-  try {
-    ({ namespaces } = await call("ListNamespaces"));
-  } catch (error) {
-    showFailure(error);
-    if (error.code !== "UNAVAILABLE") namespaces ??= [];
-  }
-  if (!namespaces) return;
+  ({ namespaces } = await call("ListNamespaces", {}, signal, ""));
   if (first) openPage();
   showNamespaces();
-  if (first || !clustered) {
-    // A token with the metrics role may not ask, and then gets no tab.
-    clustered = await call("GetCluster").then(
-      ({ nodes }) => nodes.length > 0,
-      () => false,
-    );
-    showNavigation();
-  }
+  // A token with the metrics role may not ask, and then gets no tab.
+  const { nodes } = await call("GetCluster", {}, signal, "").catch((error) => {
+    if (error.code !== "PERMISSION_DENIED" || signal.aborted) throw error;
+    return { nodes: [] };
+  });
+  clustered = nodes.length > 0;
+  showNavigation();
 }
 
 function showNavigation() {
-  const current = PAGES.get(currentPage()).under ?? currentPage();
+  const current = currentTab();
   const dead = Number(stats.latest?.deadLetters ?? 0);
   const tabs = [...PAGES].filter(
     ([page, { under }]) => !under && (clustered || page !== "cluster"),
@@ -122,19 +137,6 @@ function showNamespaces() {
     names.map((name) => h("option", { value: name }, name)),
   );
   byId("namespace").value = watched;
-}
-
-function showStatus(word, tone, explanation = "") {
-  byId("status").className = `badge ${tone}`;
-  fill(byId("status"), word);
-  byId("banner").hidden = !explanation;
-  fill(byId("banner"), explanation);
-}
-
-function showFailure({ code, message }) {
-  if (code === "UNAVAILABLE")
-    showStatus("Offline", "bad", `${message} What you see may be out of date.`);
-  else showStatus("Refused", "bad", message);
 }
 
 function go(link) {
@@ -170,9 +172,12 @@ function applyTheme() {
 
 applyTheme();
 byId("theme").onclick = switchTheme;
-byId("sign-out").onclick = signOut;
-byId("namespace").onchange = ({ target }) =>
-  go(href(PAGES.get(currentPage()).under ?? currentPage(), { namespace: target.value }));
+byId("sign-out").onclick = () => {
+  // The namespace, the filters and a timer's id are the last user's too.
+  history.replaceState(null, "", `#/${currentTab()}`);
+  signOut();
+};
+byId("namespace").onchange = ({ target }) => go(href(currentTab(), { namespace: target.value }));
 addEventListener("keydown", onKey);
 addEventListener("hashchange", openPage);
-poll(loadDaemon, { everyMs: 5000, restFactor: 0, signal: new AbortController().signal });
+eachSession(startSession);

@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { bytes, count, enumWords, localTime, span, visible } from "./format.js";
-import { poll } from "./poll.js";
+import { Poll } from "./poll.js";
 import { href } from "./route.js";
 import { daemonNow } from "./stats.js";
 
@@ -45,10 +45,11 @@ export const clipped = (text, selector = "span", properties = {}) =>
 
 export const timerLink = (id) => clipped(id, "a.id", { href: href("timer", { id }) });
 
-export const target = ({ callback, webhookOrigin }) =>
-  callback
-    ? clipped(callback, "a", { href: href("timers", { callback }) })
-    : clipped(webhookOrigin);
+/** The `callback` filter takes a callback's name, or the origin of timers with their own URL. */
+export const targetName = ({ callback, webhookOrigin }) => callback || webhookOrigin;
+
+export const target = (item) =>
+  clipped(targetName(item), "a", { href: href("timers", { callback: targetName(item) }) });
 
 /** "in 5 min" or "3 s ago", kept current by `refreshTimes`. */
 export const relative = (timestamp) =>
@@ -105,17 +106,12 @@ export function payload(base64) {
 }
 
 /** Polls `load`, and shows why it failed in `problem`. `refresh` loads again at once. */
-export function live(load, options) {
+export function live(load, signal) {
   const problem = h("p.problem", { role: "alert", hidden: true });
-  const refresh = poll(async () => {
-    try {
-      await load();
-      problem.hidden = true;
-    } catch (error) {
-      // The banner reports an unavailable daemon, once for the whole page.
-      problem.hidden = error.code === "UNAVAILABLE";
-      fill(problem, error.message);
-    }
-  }, options);
-  return { problem, refresh };
+  const onSettled = (error) => {
+    // The banner reports an unavailable daemon, once for the whole page.
+    problem.hidden = !error || error.code === "UNAVAILABLE";
+    fill(problem, error?.message);
+  };
+  return { problem, refresh: new Poll(load, { signal, onSettled }).refresh };
 }

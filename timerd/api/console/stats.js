@@ -57,10 +57,3 @@ export function quantile(share, bounds, counts) {
   }
   return bounds.at(-1);
 }
-
-/** The latest Stats, as soon as there are any. */
-export async function whenStats() {
-  if (!stats.latest)
-    await new Promise((resolve) => stats.addEventListener("change", resolve, { once: true }));
-  return stats.latest;
-}

@@ -54,5 +54,12 @@ export function table({ columns, key, empty }) {
     fill(note, typeof empty === "function" ? empty() : empty);
   }
 
-  return { element, show };
+  function clear() {
+    rows = new Map();
+    body.replaceChildren();
+    note.hidden = false;
+    fill(note, "Loading…");
+  }
+
+  return { element, show, clear };
 }

@@ -32,10 +32,10 @@ function status({ paused, originDown, webhookOrigin, subscribers, due }) {
   return badge("no subscriber", Number(due) ? "warn" : "plain");
 }
 
-function deadLetterCount({ name, deadLetters }) {
-  const total = number(deadLetters, "bad");
-  return Number(deadLetters)
-    ? h("a", { href: href("dead-letters", { callback: name }) }, total)
+function deadLetterCount(row) {
+  const total = number(row.deadLetters, "bad");
+  return Number(row.deadLetters)
+    ? h("a", { href: href("dead-letters", { callback: callbackKey(row) }) }, total)
     : total;
 }
 

@@ -52,8 +52,8 @@ export function clusterPage(signal) {
   });
   const partial = faint("");
 
-  const load = async () => {
-    const cluster = await call("GetCluster");
+  const load = async (signal) => {
+    const cluster = await call("GetCluster", {}, signal, "");
     const tally = (role, id) =>
       cluster.placements.filter((placement) => placement[role] === id).length;
     const withCounts = (node) => ({
@@ -70,7 +70,7 @@ export function clusterPage(signal) {
     placements.show(all.slice(0, MOST_PLACEMENTS));
     fill(partial, all.length > MOST_PLACEMENTS && `${MOST_PLACEMENTS} of ${count(all.length)}`);
   };
-  const { problem } = live(load, { everyMs: 3000, signal });
+  const { problem } = live(load, signal);
   return [
     heading("Cluster"),
     card("Nodes", null, problem, nodes.element),

@@ -1,8 +1,8 @@
 // Events that ran out of attempts, to look at, retry or delete.
 
-import { deadLetterActions } from "../actions.js";
+import { allDeadLettersActions, deadLetterActions } from "../actions.js";
 import { call } from "../api.js";
-import { showDetails, toast } from "../dialogs.js";
+import { resetDialogs, showDetails, toast } from "../dialogs.js";
 import { button, h } from "../dom.js";
 import { count, visible } from "../format.js";
 import { filters, listing, textFilter } from "../listing.js";
@@ -15,34 +15,33 @@ import {
   payload,
   relative,
   target,
+  targetName,
   timerLink,
 } from "../parts.js";
-import { route } from "../route.js";
+
+const filterOf = ({ prefix, callback }) => ({
+  idPrefix: prefix,
+  callback,
+  all: !prefix && !callback,
+});
 
 export function deadLettersPage(signal) {
-  const filter = () => {
-    const { prefix, callback } = route();
-    return { idPrefix: prefix, callback: callback?.trim(), all: !prefix && !callback?.trim() };
-  };
-  const list = deadLetters(filter, signal);
-  const tools = h("div.aside");
-  const showTools = () => tools.replaceChildren(...deadLetterActions(filter(), list.restart));
-  const form = filters(
+  const list = deadLetters(() => filterOf(search.values()), signal);
+  const search = filters(
     [textFilter("Timer id starts with", "prefix"), textFilter("Callback", "callback")],
-    () => {
-      showTools();
-      list.restart();
-    },
+    list.restart,
   );
-  showTools();
-  return [heading("Dead letters", tools), h("section.card", {}, form, list.element)];
+  return [
+    heading("Dead letters", ...allDeadLettersActions(search, filterOf, list.restart)),
+    h("section.card", {}, search.form, list.element),
+  ];
 }
 
 /** The table of the dead letters that match `filter()`. */
 export function deadLetters(filter, signal) {
-  const actions = ({ eventId }) => [
-    button("Details", () => inspect(eventId)),
-    ...deadLetterActions({ eventIds: [eventId] }, list.refresh),
+  const actions = (letter) => [
+    button("Details", () => inspect(letter.eventId)),
+    ...deadLetterActions(letter, list.refresh),
   ];
   const list = listing({
     rpc: "ListDeadLetters",
@@ -64,14 +63,15 @@ export function deadLetters(filter, signal) {
 }
 
 async function inspect(eventId) {
+  const signal = resetDialogs();
   try {
-    const [letter] = (await call("ListDeadLetters", { filter: { eventIds: [eventId] } }))
-      .deadLetters;
+    const request = { filter: { eventIds: [eventId] } };
+    const [letter] = (await call("ListDeadLetters", request, signal)).deadLetters;
     if (!letter) return toast("That dead letter has been retried or deleted.", "bad");
     const about = facts({
       Timer: h("span.id", {}, visible(letter.timerId)),
       Event: h("span.id", {}, letter.eventId),
-      Target: letter.callback || letter.webhookOrigin,
+      Target: targetName(letter),
       Deadline: moment(letter.deadline),
       Died: moment(letter.died),
       Attempts: count(letter.attempts),
@@ -79,8 +79,8 @@ async function inspect(eventId) {
       Headers: letter.headerNames.join(", "),
       "Last error": visible(letter.lastError),
     });
-    showDetails("Dead letter", about, payload(letter.payload));
+    showDetails("Dead letter", [about, payload(letter.payload)], signal);
   } catch (error) {
-    toast(error.message, "bad");
+    if (!signal.aborted) toast(error.message, "bad");
   }
 }

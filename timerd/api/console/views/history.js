@@ -16,18 +16,18 @@ import {
   target,
   timerLink,
 } from "../parts.js";
-import { route } from "../route.js";
 import { table } from "../table.js";
 
 const LIMIT = 100;
+const CAUSES = { OUTCOME_REPLACED: "Its timer was replaced or moved while this run was owed." };
 
 export function historyPage(signal) {
-  const past = history(() => ({ id: route().id, callback: route().callback?.trim() }), signal);
-  const form = filters(
+  const past = history(() => search.values(), signal);
+  const search = filters(
     [textFilter("Timer id", "id"), textFilter("Callback", "callback")],
-    past.refresh,
+    past.restart,
   );
-  return [heading("History"), h("section.card", {}, form, past.element)];
+  return [heading("History"), h("section.card", {}, search.form, past.element)];
 }
 
 /** The table of the outcomes that match `filter()`. */
@@ -53,14 +53,19 @@ export function history(filter, signal, { withTimer = true } = {}) {
   ];
   const rows = table({ columns, key: ({ key }) => key, empty: "Nothing has happened lately." });
   const reach = h("p.pager.faint");
-  const load = async () => {
-    const { entries, reachesBackTo } = await call("History", { ...filter(), limit: LIMIT });
+  const load = async (signal) => {
+    const { entries, reachesBackTo } = await call("History", { ...filter(), limit: LIMIT }, signal);
     rows.show(withKeys(entries));
     const known = reachesBackTo && h("span", {}, "History reaches back to ", moment(reachesBackTo));
     fill(reach, entries.length === LIMIT ? `The latest ${LIMIT} outcomes.` : known);
   };
-  const { problem, refresh } = live(load, { everyMs: 2000, signal });
-  return { element: h("div", {}, problem, rows.element, reach), refresh };
+  const { problem, refresh } = live(load, signal);
+  const restart = () => {
+    rows.clear();
+    fill(reach);
+    return refresh();
+  };
+  return { element: h("div", {}, problem, rows.element, reach), refresh, restart };
 }
 
 /** Entries have no id, and two can be alike, as when an event is handed back twice. */
@@ -73,9 +78,9 @@ function withKeys(entries) {
   });
 }
 
-function detail({ httpStatus, error, reply }) {
+function detail({ outcome, httpStatus, error, reply }) {
   const status = httpStatus && !error.includes(httpStatus) && `HTTP ${httpStatus}`;
-  return [status, error, reply].filter(Boolean).join(" · ");
+  return [CAUSES[outcome], status, error, reply].filter(Boolean).join(" · ");
 }
 
 /** Seconds from one timestamp to another. A Date alone would lose the microseconds. */

@@ -97,10 +97,6 @@ function totals(signal) {
   return element;
 }
 
-// Finding the soonest timers costs a pass over all of them. Coming back to this page while one is
-// under way waits for it, so that two never run at once.
-let pass = Promise.resolve();
-
 function dueNext(signal) {
   const rows = table({
     columns: [
@@ -124,13 +120,12 @@ function dueNext(signal) {
     const ahead = timers.filter(({ deadline }) => Date.parse(deadline) > daemonNow());
     rows.show(ahead.length >= ROWS ? ahead.slice(0, ROWS) : timers.slice(-ROWS));
   };
-  const load = async () => {
-    pass = Promise.allSettled([pass]).then(() => (signal.aborted ? {} : call("List", request)));
-    ({ timers } = await pass);
+  const load = async (signal) => {
+    ({ timers } = await call("List", request, signal));
     show();
   };
   stats.addEventListener("change", show, { signal });
-  const { problem } = live(load, { everyMs: 3000, signal });
+  const { problem } = live(load, signal);
   return card("Due next", h("a", { href: href("timers") }, "All timers"), problem, rows.element);
 }
 
@@ -142,12 +137,12 @@ function busiestCallbacks(signal) {
     empty: "No callback has timers or subscribers.",
   });
   const partial = faint("");
-  const load = async () => {
-    const { callbacks, nextPageToken } = await call("ListCallbacks", { pageSize: 1000 });
+  const load = async (signal) => {
+    const { callbacks, nextPageToken } = await call("ListCallbacks", { pageSize: 1000 }, signal);
     rows.show(callbacks.sort((a, b) => b.due - a.due || b.waiting - a.waiting).slice(0, ROWS));
     fill(partial, nextPageToken ? "The busiest of the first 1,000" : "");
   };
-  const { problem } = live(load, { everyMs: 2000, signal });
+  const { problem } = live(load, signal);
   return card(
     "Callbacks",
     [partial, h("a", { href: href("callbacks") }, "All callbacks")],

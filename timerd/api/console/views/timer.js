@@ -10,7 +10,9 @@ import { deadLetters } from "./dead-letters.js";
 import { history } from "./history.js";
 
 export function timerPage(signal) {
-  const { id = "" } = route();
+  const { id } = route();
+  // It has the id only once the daemon has let this token look.
+  const title = h("span", {}, "Timer");
   const tools = h("div.aside");
   const details = h("div", {}, h("p.empty", {}, "Loading…"));
   const content = h("div");
@@ -18,19 +20,20 @@ export function timerPage(signal) {
   const dead = deadLetters(() => ({ timerId: id }), signal);
   const changed = () => [refresh, past.refresh, dead.refresh].forEach((reload) => reload());
 
-  const load = async () => {
-    const { timer } = await call("Get", { id }).catch((error) => {
+  const load = async (signal) => {
+    const { timer } = await call("Get", { id }, signal).catch((error) => {
       if (error.code === "NOT_FOUND") return {};
       throw error;
     });
     const gone = "No timer has this id now. It has finished, was cancelled, or never existed.";
+    fill(title, h("span.id", {}, visible(id)));
     fill(tools, timer && timerActions(timer, changed));
     fill(details, timer ? describe(timer) : h("p.empty", {}, gone));
     fill(content, payload(timer?.payload ?? ""));
   };
-  const { problem, refresh } = live(load, { everyMs: 2000, signal });
+  const { problem, refresh } = live(load, signal);
   return [
-    heading(h("span.id", {}, visible(id)), tools),
+    heading(title, tools),
     h("div.pair", {}, card("Timer", null, problem, details), card("Payload", null, content)),
     card("History", null, past.element),
     card("Dead letters", null, dead.element),

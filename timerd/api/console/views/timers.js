@@ -1,12 +1,13 @@
 // Searches the namespace's timers.
 
-import { cancelMany, timerActions } from "../actions.js";
+import { canCancelMany, cancelMany, timerActions } from "../actions.js";
+import { call } from "../api.js";
 import { h } from "../dom.js";
 import { enumWords, recurrence } from "../format.js";
 import { choiceFilter, filters, listing, textFilter } from "../listing.js";
 import { clipped, enumBadge, heading, number, relative, target, timerLink } from "../parts.js";
-import { href, route } from "../route.js";
-import { whenStats } from "../stats.js";
+import { href } from "../route.js";
+import { stats } from "../stats.js";
 
 const STATES = ["WAITING", "DUE", "IN_FLIGHT", "RETRYING", "PAUSED"].map(
   (name) => `TIMER_STATE_${name}`,
@@ -15,14 +16,17 @@ const STATES = ["WAITING", "DUE", "IN_FLIGHT", "RETRYING", "PAUSED"].map(
 const ORDERED_UP_TO = 50_000;
 
 export function timersPage(signal) {
-  const tools = h("div.aside");
-  const request = async () => {
-    const { prefix, callback, state, order } = route();
-    const soonestFirst = order ? order === "soonest" : (await whenStats()).timers <= ORDERED_UP_TO;
+  // Chosen once for a search, because a page token holds only for the order that it came from.
+  let soonestFirst = null;
+  const request = async (signal) => {
+    const { prefix, callback, state, order } = search.values();
+    soonestFirst ??= order
+      ? order === "soonest"
+      : (stats.latest ?? (await call("Stats", {}, signal))).timers <= ORDERED_UP_TO;
     return {
       idPrefix: prefix,
-      callback: callback?.trim(),
-      state,
+      callback,
+      state: state || undefined,
       soonestFirst,
       omitPayloads: true,
     };
@@ -42,21 +46,13 @@ export function timersPage(signal) {
     ],
     key: ({ id }) => id,
     empty: () => {
-      const { prefix } = route();
+      const { prefix } = search.values();
       const past =
         prefix && h("a", { href: href("timer", { id: prefix }) }, "See what became of this id.");
       return ["No timer matches. ", past];
     },
     signal,
   });
-  const showTools = () => {
-    const { prefix, callback, state } = route();
-    // CancelMany cannot filter by state, and must not take more than the table shows.
-    const possible = (prefix || callback?.trim()) && !state;
-    tools.replaceChildren(
-      possible ? cancelMany({ idPrefix: prefix, callback: callback?.trim() }, list.restart) : "",
-    );
-  };
   const fields = [
     textFilter("Id starts with", "prefix"),
     textFilter("Callback", "callback"),
@@ -70,10 +66,13 @@ export function timersPage(signal) {
       stored: "quickest to find",
     }),
   ];
-  const form = filters(fields, () => {
-    showTools();
-    list.restart();
+  const search = filters(fields, () => {
+    soonestFirst = null;
+    return list.restart();
   });
+  const cancelAll = cancelMany(search, list.restart);
+  const showTools = () => (cancelAll.hidden = !canCancelMany(search.typed()));
+  for (const type of ["input", "change"]) search.form.addEventListener(type, showTools);
   showTools();
-  return [heading("Timers", tools), h("section.card", {}, form, list.element)];
+  return [heading("Timers", cancelAll), h("section.card", {}, search.form, list.element)];
 }

@@ -1,0 +1,48 @@
+// A session lasts while the token and its rights stay the same. All that is shown belongs to one.
+
+import { askForToken } from "./dialogs.js";
+
+const TOKEN = "timerd-token";
+const allowed = new Set();
+let current = new AbortController();
+let onStart = () => {};
+
+export const token = () => sessionStorage.getItem(TOKEN);
+
+/** Aborts when the current session ends. */
+export const session = () => current.signal;
+
+/** Calls `start` now, and at the start of each later session. */
+export function eachSession(start) {
+  onStart = start;
+  start();
+  // A page that Back brings out of the browser's cache may be another user's.
+  addEventListener("pageshow", ({ persisted }) => persisted && !session().aborted && restart());
+}
+
+export function signOut() {
+  sessionStorage.removeItem(TOKEN);
+  restart();
+}
+
+/** Ends the session if `status` says that the token is unknown, or has lost the right to `call`. */
+export function checkAccess(call, status) {
+  if (status === 401) signIn();
+  else if (status === 403 && allowed.has(call)) restart();
+  else if (status === 200 || status === 404) allowed.add(call);
+}
+
+async function signIn() {
+  const refused = Boolean(token());
+  sessionStorage.removeItem(TOKEN);
+  current.abort();
+  sessionStorage.setItem(TOKEN, await askForToken(refused));
+  restart();
+}
+
+function restart() {
+  current.abort();
+  current = new AbortController();
+  allowed.clear();
+  onStart();
+}
