@@ -19,7 +19,9 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _DURATION = re.compile(r"-?\d{1,12}(\.\d{0,30})?s", re.ASCII)
 # The calendar is left to protobuf.
 _TIMESTAMP = re.compile(
-    r"\d{4}-\d\d?-\d\d?T\d\d?:\d\d?:[0-5]?\d(\.\d{1,9})?(Z|[+-]([01]?\d|2[0-3]):[0-5]\d)", re.ASCII
+    r"(\d{4}-\d\d?-\d\d?)[T ](\d\d?:\d\d?:[0-5]?\d(?:\.\d{1,9})?)"
+    r"(?:Z|([+-](?:[01]\d|2[0-3]|\d(?=:))):?([0-5]\d))",
+    re.ASCII | re.IGNORECASE,
 )
 _EXACT_FLOATS = 2**53
 _FROM_URL_SAFE = str.maketrans("-_", "+/")
@@ -37,8 +39,11 @@ def _fill_duration(duration: Duration, text: str) -> None:
 
 
 def _fill_timestamp(timestamp: Timestamp, text: str) -> None:
-    # RFC 3339 allows lower case, and a space for the T, which is how Python prints a time.
-    timestamp.FromJsonString(_matching(_TIMESTAMP, str.upper(text).replace(" ", "T", 1)))
+    """Also takes what Python and strftime print: a space for the T, an offset with no colon."""
+    if not (parts := _TIMESTAMP.fullmatch(text)):
+        raise ValueError
+    date, time, hours, minutes = parts.groups()
+    timestamp.FromJsonString(f"{date}T{time}{hours or '+00'}:{minutes or '00'}")
 
 
 def _number(value: Any) -> float:
