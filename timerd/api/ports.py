@@ -4,10 +4,22 @@ import errno
 import ipaddress
 import socket
 from contextlib import ExitStack
+from typing import Any
 
 from timerd.settings import Address
 
 _NOT_ON_THIS_MACHINE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+
+
+def resolve(host: str) -> dict[tuple[Any, ...], socket.AddressFamily]:
+    """The socket addresses of a host to listen on, each with its family."""
+    # As in gRPC and in browsers, localhost is both loopback addresses, whatever /etc/hosts says.
+    names = ("127.0.0.1", "::1") if host.lower() == "localhost" else (host,)
+    return {
+        place: family
+        for name in names
+        for family, _, _, _, place in socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM)
+    }
 
 
 def listen(address: Address) -> list[socket.socket]:
@@ -15,16 +27,9 @@ def listen(address: Address) -> list[socket.socket]:
 
     Raises OSError if it has none, or if the port is taken on any.
     """
-    # As in gRPC and in browsers, localhost is both loopback addresses, whatever /etc/hosts says.
-    hosts = ("127.0.0.1", "::1") if address.host.lower() == "localhost" else (address.host,)
-    found = {
-        place: family
-        for host in hosts
-        for family, _, _, _, place in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
-    }
     sockets: list[socket.socket] = []
     with ExitStack() as unless_done:
-        for (host, _, *scope), family in found.items():
+        for (host, _, *scope), family in resolve(address.host).items():
             port = sockets[0].getsockname()[1] if sockets else address.port
             try:
                 if ipaddress.ip_address(host).is_unspecified:
