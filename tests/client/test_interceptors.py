@@ -184,12 +184,13 @@ def test_an_event_is_failed_even_if_its_retry_is_malformed(timers):
 
 
 GEVENT = """
-import asyncio, threading, gevent
+import asyncio, subprocess, threading, gevent
 from timerd_client import AsyncClient, Client
 
 with Client(timeout=30) as timers:
     calls = [gevent.spawn(timers.schedule, "c", after=0.05, id=str(n)) for n in range(20)]
     gevent.joinall(calls, raise_error=True)
+    subprocess.run(["true"], check=True)
     seen, done = set(), threading.Event()
 
     def handle(event):
@@ -217,17 +218,43 @@ PATCH = "from gevent import monkey; monkey.patch_all()\n"
 
 def run(code, daemon, namespace):
     env = clean_env(TIMERD_ADDRESS=daemon.address, TIMERD_NAMESPACE=namespace)
+    env["GRPC_ENABLE_FORK_SUPPORT"] = "1"  # as a parent process with a client passes on
     command = [sys.executable, "-c", code]
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
 
 
-def test_under_gevent(daemon, namespace):
-    result = run(PATCH + GEVENT, daemon, namespace)
+@pytest.mark.parametrize("first", ["", "import grpc\n"])
+def test_under_gevent(daemon, namespace, first):
+    result = run(PATCH + first + GEVENT, daemon, namespace)
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_patching_after_the_import_is_refused(daemon, namespace):
-    code = f"from timerd_client import Client\n{PATCH}Client().cancel('k')"
-    assert "FailedPrecondition: call gevent.monkey.patch_all() before" in (
-        run(code, daemon, namespace).stderr
-    )
+FORK = """
+import os, traceback
+from timerd_client import Client
+
+timers = Client()
+timers.cancel("k")
+if not os.fork():
+    try:
+        timers.cancel("k")
+    except Exception:
+        traceback.print_exc()
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        (f"from timerd_client import Client\n{PATCH}Client().cancel('k')", "patch_all() before"),
+        (PATCH.replace("()", "(thread=False)") + FORK, "needs queue=False"),
+        (PATCH + FORK, "fork before a client's first call"),
+    ],
+    ids=["patched late", "real threads", "forked late"],
+)
+def test_what_would_hang_under_gevent_is_refused(daemon, namespace, code, advice):
+    last_line = run(code, daemon, namespace).stderr.splitlines()[-1]
+    assert "FailedPrecondition" in last_line
+    assert advice in last_line

@@ -119,7 +119,11 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        if "grpc" not in sys.modules:
+        gevent = sys.modules.get("gevent.monkey")
+        if gevent and gevent.is_module_patched("threading"):
+            # gevent starts a subprocess by a fork, which gRPC's fork support would hang or abort.
+            os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+        elif "grpc" not in sys.modules:
             # gRPC reads this on import. Without it, a fork while a stream is open can leave the
             # child with a poller that crashes or hangs.
             os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "1")

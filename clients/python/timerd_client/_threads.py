@@ -1,5 +1,6 @@
 """Starts the client's threads, so that a fault in one reaches whoever depends on it."""
 
+import os
 import queue
 import sys
 import threading
@@ -9,7 +10,8 @@ from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from timerd_client.errors import FailedPrecondition, InternalError, TimerdError
 
-_IMPORTED_QUEUE = queue.SimpleQueue
+_GREEN_QUEUES = queue.SimpleQueue.__module__ != "_queue"  # as the client imported them
+_green_pids: set[int] = set()  # this process or a parent, once it has used gRPC under gevent
 
 
 def spawn(name: str, work: Callable[[], object], on_fault: Callable[[TimerdError], None]) -> None:
@@ -46,13 +48,23 @@ def prepare_green_threads() -> None:
             "or use gevent"
         )
     gevent = sys.modules.get("gevent.monkey")
-    if not (gevent and gevent.is_module_patched("threading")):
+    if gevent is None:
         return
-    if _IMPORTED_QUEUE.__module__ == "_queue":
+    if not gevent.is_module_patched("threading"):
+        if _GREEN_QUEUES:
+            raise FailedPrecondition("with thread=False, gevent's patch_all() needs queue=False")
+        return
+    if not _GREEN_QUEUES:
         raise FailedPrecondition(
             "call gevent.monkey.patch_all() before the timerd client is imported, and without "
             "queue=False"
         )
+    if _green_pids - {os.getpid()}:
+        raise FailedPrecondition(
+            "under gevent, gRPC does not survive a fork: fork before a client's first call"
+        )
+    _green_pids.add(os.getpid())
+    cygrpc._GRPC_ENABLE_FORK_SUPPORT = False  # if gRPC read the variable before the client set it
     if not cygrpc.g_gevent_activated:
         from grpc.experimental.gevent import init_gevent
 
