@@ -135,6 +135,8 @@ async def test_the_place_can_be_given_in_every_way(postgres, monkeypatch, tmp_pa
     for url in [
         f"postgres://?host=127.0.0.1&port={port}&user={user}&password={PASSWORD}&dbname=postgres",
         f"postgres://{login}@127.0.0.1/postgres?port={port}",
+        f"postgres://{login}@127.0.0.1:{port}/postgres?port={port}",
+        f"postgres://{login}@:{port}/postgres?host={postgres.folder}",
         f"postgres://{login}@/postgres?hostaddr=127.0.0.1&port={port}",
         f"postgres://{login}@/postgres?host={postgres.folder}&port={port}&keepalives_idle=9",
         f"postgres://{login}@{str(postgres.folder).replace('/', '%2F')}:{port}/postgres",

@@ -14,12 +14,15 @@ from urllib.parse import parse_qsl, unquote, urlencode
 
 from timerd.core.errors import StartupError
 
-# With a stray @ / ? or #, a part of the password would be taken for the host, and shown.
+# With a stray @ / ? # or =, a password could be taken for the host or the database, and shown.
 _URL = re.compile(
     r"postgres(?:ql)?://(?:(?P<user>[^@/?#:\[\]]*)(?::(?P<password>[^@/?#\[\]]*))?@)?"
-    r"(?P<host>[^@/?#]*)(?:/(?P<dbname>[^@?#]*))?(?:\?(?P<query>[^@#]*))?"
+    r"(?P<host>[^@/?#=]*)(?:/(?P<dbname>[^@?#=]*))?(?:\?(?P<query>[^@#]*))?"
 )
-_HOST = re.compile(r"(?:\[([^\]]+)\]|(/.*?|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*|[^:\[\]]*))(?::(\d*))?")
+# An IPv6 address in brackets or bare, a socket's folder, or a name; and then perhaps a port.
+_HOST = re.compile(
+    r"(?:\[([^\]]+)\]|((?:[0-9a-f]*:){2}[0-9a-f:.]*(?:%\w+)?|/.*|[^:\[\]]*))(?::(\d*))?", re.I
+)
 _NOT_A_URL = (
     "--store must be a URL like postgresql://USER:PASSWORD@HOST:5432/DATABASE?OPTION=VALUE, "
     "with any of @:/?#%[]&+ in the password or a value percent-encoded"
@@ -170,19 +173,26 @@ def _split(text: str) -> dict[str, str]:
         pairs = parse_qsl(parts.pop("query").strip("&"), True, strict_parsing=True)
     except ValueError:
         raise StartupError(_NOT_A_URL) from None
+    names, ports = zip(*map(_split_host, parts["host"].split(",")), strict=True)
+    parts |= {"host": ",".join(names), "port": ",".join(ports) if any(ports) else ""}
     options = {name: unquote(value) for name, value in parts.items() if value}
     # A ? or ; in the place of & would hide the next option in this one's value.
     for name, value in pairs:
         hidden = re.search(r"[?;](\w+)=", value)
         if hidden and hidden[1] in _KNOWN and "password" not in name:
             raise _refusal(hidden[1], "must have & before it")
-    if "port" in dict(pairs) and re.search(r":\d+(,|$)", options.get("host", "")):
-        raise _refusal("port", "repeats what the URL has before the ?: give only one")
     for name, value in dict(pairs).items():
         name = "dbname" if name == "database" else name
         if (value or _CHOICES.get(name)) and options.setdefault(name, value) != value:
             raise _refusal(name, "differs from what the URL has before the ?: give only one")
     return options
+
+
+def _split_host(entry: str) -> tuple[str, str]:
+    """Its name, and its port or else nothing."""
+    if not (match := _HOST.fullmatch(entry)):
+        raise StartupError(_NOT_A_URL)
+    return match[1] or match[2], match[3] or ""
 
 
 def _service(options: dict[str, str]) -> dict[str, str]:
@@ -257,12 +267,11 @@ def _hosts(options: dict[str, str]) -> list[Host]:
         raise _refusal("port", "must have one port, or one for each host")
     hosts = []
     for entry, address, default in zip(entries, addresses, ports * len(entries), strict=False):
-        if not (match := _HOST.fullmatch(entry)):
-            raise StartupError(_NOT_A_URL)
-        port = match[3] or default or "5432"
+        name, port = _split_host(entry)
+        port = port or default or "5432"
         if not (port.isdecimal() and 0 < int(port) < 65536):
             raise _refusal("port", "must be a number from 1 to 65535")
-        hosts.append(Host(match[1] or match[2] or address, int(port), address))
+        hosts.append(Host(name or address, int(port), address))
     return hosts
 
 
