@@ -152,12 +152,15 @@ class Link:
 
     async def _give_up(self, connection: asyncpg.Connection) -> None:
         """Ends a connection's statement too: a server that waits never notices a closed socket."""
+        broken = connection.is_closed()  # which has been logged
         try:
             async with asyncio.timeout(_CANCEL_S):
                 # asyncpg is sending a cancel request, and runs this once that has taken effect.
                 await connection.execute("SELECT")
-        except FAULTS:
+        except FAULTS as error:
             self._abandoned = True
+            if not (broken or self._quiet):
+                log.warning("database_cancel_failed", error=explain(error, _CANCEL_S))
         finally:
             connection.terminate()
 
@@ -166,6 +169,6 @@ class Link:
         try:
             if ended := await connection.fetch(_END_ABANDONED, self._tag):
                 log.warning("database_statements_ended", count=len(ended))
-        except asyncpg.InsufficientPrivilegeError as error:
+        except asyncpg.PostgresError as error:
             log.error("database_error", error=explain(error, TIMEOUT_S))
         self._abandoned = False
