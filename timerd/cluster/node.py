@@ -4,8 +4,9 @@ import asyncio
 import ipaddress
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import psutil
 import structlog
@@ -218,8 +219,7 @@ class Node:
         return self._peers.get(lease.owner) if lease else None
 
     async def _find(self, name: str) -> Peer | None:
-        # Shielded, because a statement that is given up costs its connection.
-        await asyncio.shield(self._membership.look_up(name))
+        await _uncancelled(self._membership.look_up(name))
         while not self._ownership.serves(name):
             if peer := self._owner(name):
                 return peer
@@ -228,7 +228,7 @@ class Node:
             if name in self._membership.view.leases:
                 await self._ownership.changed()
             else:
-                await asyncio.shield(self._make(name))
+                await _uncancelled(self._make(name))
         return None
 
     async def _make(self, name: str) -> None:
@@ -275,6 +275,17 @@ class Node:
         self._namespaces.wake()
         self._ownership.take_view()  # it may have a new id
         self.on_readiness()
+
+
+async def _uncancelled(work: Coroutine[Any, Any, None]) -> None:
+    """Lets statements run on if the caller leaves, as giving one up costs its connection.
+
+    Their errors are logged already. With `asyncio.shield` they would also seem faults of timerd.
+    """
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda task: task.cancelled() or task.exception())
+    await asyncio.wait([task])
+    task.result()
 
 
 def _endpoints(advertised: Address, grpc: Address, http: Address) -> list[str]:
