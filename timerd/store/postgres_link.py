@@ -146,8 +146,9 @@ class Link:
         """The server reports a commit whose wait was cancelled as a success, with a warning."""
         if notice.severity_en == "WARNING":
             log.warning("database_warning", message=notice.message.partition("\n")[0])
+            is_current = connection is self._connection  # and not one that is being given up
             # The text depends on the server's language.
-            if notice.server_source_function == "SyncRepWaitForLSN":
+            if notice.server_source_function == "SyncRepWaitForLSN" and is_current:
                 self._unreplicated = connection
 
     async def _give_up(self, connection: asyncpg.Connection) -> None:
