@@ -222,8 +222,9 @@ def test_a_replaced_run_and_the_zone_of_a_series_are_shown(page, gateway, api):
     history["entries"][0]["outcome"] = "OUTCOME_REPLACED"
     history["entries"].append({**history["entries"][0], "outcome": 99})  # from a newer node
     schedule(api, "a")
-    gateway.spoil("Get", (200, json.dumps({"timer": api("Get", id="a")["timer"] | series})))
-    gateway.spoil("History", (200, json.dumps(history)))
+    timer = api("Get", id="a")["timer"] | series
+    gateway.spoil("Get", *[(200, json.dumps({"timer": timer}))] * 100)
+    gateway.spoil("History", *[(200, json.dumps(history))] * 100)
     page.open(gateway, f"timer?namespace={api.namespace}&id=a")
     page.says("dd", "every 3 d (America/Chicago)")
     page.shows("td .badge", ["replaced", "99"])
