@@ -39,6 +39,9 @@ class Scene:
         stamp.FromMicroseconds(self.start_us + round(time * 1e6))
         return stamp
 
+    def local(self, time):
+        return self.instant(time).ToDatetime(UTC)
+
     def time(self, stamp):
         return (stamp.ToMicroseconds() - self.start_us) / 1e6
 
@@ -114,13 +117,14 @@ class Scene:
         stats = self.call("Stats")
         return not (stats.timers or stats.series or stats.in_flight or self.call("List").timers)
 
-    def crash(self, back_at):
+    def crash(self, back_at, subscribe=True):
         """`kill -9`, and a start with the clock at `back_at`."""
         self.daemon.flags[-1] = self.instant(back_at).ToJsonString()  # of --clock-start
         self.daemon.restart()
         self.stub = self.daemon.stub()
         self.now, self.received = back_at, 0
-        self.subscribe()
+        if subscribe:
+            self.subscribe()
 
     def close(self):
         self.call("CancelMany", callback="work")

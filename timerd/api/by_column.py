@@ -1,6 +1,7 @@
 """The operations of a batch that come as columns. Each yields between slices of its rows."""
 
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from typing import Any
 
 from timerd.api.call import Call
@@ -35,9 +36,8 @@ def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
         if count % (SLICE_ROWS // 10) == 0:
             yield
     orders = spread(kinds, indexes, len(ids))
-    result = yield from _in_slices(
-        call, room, now_us, scheduling.schedule, orders, ids, deadlines_us, payloads
-    )
+    command = partial(scheduling.schedule, by_delay=bool(columns.delays_us))
+    result = yield from _in_slices(call, room, now_us, command, orders, ids, deadlines_us, payloads)
     result.id_prefix = prefix
     return result
 

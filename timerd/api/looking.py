@@ -11,7 +11,7 @@ import msgspec
 from timerd.api.call import Call
 from timerd.api.replies import REPLY_BYTES
 from timerd.api.wire import options, times, views
-from timerd.core import limits, listing
+from timerd.core import cron_syntax, limits, listing
 from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.history import BOUNDS_US
 from timerd.core.listing import Cursor
@@ -172,6 +172,7 @@ def preview(call: Call, request: pb.PreviewRequest) -> pb.PreviewResponse:
     given = request.HasField("start")
     start_us = options.read_instant(request.start, "start") if given else call.now_us
     response = pb.PreviewResponse(description=rule.describe(), timezone=rule.timezone)
+    cron_syntax.refuse_ambiguous(rule.cron)
     rule.check_anchor(start_us)
     deadline_us = rule.first(start_us, None)
     while deadline_us is not None and len(response.deadlines) < (request.count or 10):

@@ -75,17 +75,18 @@ def schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
     for request in requests:
         timer_id, payload = request.id, request.payload
         order: Order | Refusal
+        by_delay = request.HasField("delay")
         try:
             start_us = times.deadline_us(request, now_us)
             order = options.take_order(request, policy, namespace)
         except Refusal as refusal:
             start_us, order = now_us, refusal.with_traceback(None)
-        rows.append((order, timer_id, start_us, payload))
+        rows.append((order, timer_id, start_us, payload, by_delay))
     replies: Replies = []
-    for untimed, group in groupby(rows, lambda row: row[2] is None):
-        orders, ids, starts_us, payloads = zip(*group, strict=True)
+    for (untimed, by_delay), group in groupby(rows, lambda row: (row[2] is None, row[4])):
+        orders, ids, starts_us, payloads, _ = zip(*group, strict=True)
         results = call.engine.scheduling.schedule(
-            orders, ids, () if untimed else starts_us, payloads
+            orders, ids, () if untimed else starts_us, payloads, by_delay=by_delay
         )
         for row, outcome in enumerate(results.outcomes):
             if not outcome:

@@ -20,6 +20,7 @@ class Outcome(IntEnum):
     DROPPED = 7
     FOLDED = 8
     CANCELLED = 9
+    REPLACED = 10
 
 
 class Report(Struct, gc=False):
@@ -42,6 +43,7 @@ class Note(Struct, gc=False):
     lane: str
     deadline_us: int
     attempt: int
+    missed: int = 0
 
     @property
     def event_id(self) -> str:
@@ -49,7 +51,8 @@ class Note(Struct, gc=False):
 
     @classmethod
     def of(cls, report: Report, timer_id: str, lane: str, run: Run, attempt: int) -> "Note":
-        return cls(report, run.event_id, run.timer_id or timer_id, lane, run.deadline_us, attempt)
+        shown_id = run.timer_id or timer_id
+        return cls(report, run.event_id, shown_id, lane, run.deadline_us, attempt, run.missed)
 
 
 class History:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from timerd.core import limits
+from timerd.core import cron_syntax, limits
 from timerd.core.engine import Engine
 from timerd.core.errors import Invalid
 from timerd.core.records import Callback, DeadLetter, Secret, Stored
@@ -70,12 +70,17 @@ class Importer:
         now_us, seq, rule = context.now.wall_us, context.log.next_seq(), copy.spec.recurrence
         timer = Timer(now_us, seq, None, copy.id, copy.payload, copy.spec, None, now_us)
         if rule:
+            if not copy.series:
+                cron_syntax.refuse_ambiguous(rule.cron)
             series = copy.series or Series.new(
                 context.log.event_id(seq), seq, rule, now_us, copy.start_us
             )
             series.phase_seq, series.paused = seq, copy.paused
             series.unfinished = {run.event_id: run for run in copy.runs}
-            series.redeclare(rule)
+            series.start_us = copy.start_us
+            if series.anchor_us is not None:
+                rule.check_anchor(series.anchor_us)
+            series.redeclare(rule, rule, now_us)
             if series.ended or len(copy.runs) > MAX_CONCURRENT + 1:
                 raise Invalid(
                     "position needs a deadline within until and max_runs, or 1 to 1,001 runs"

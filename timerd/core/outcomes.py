@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from timerd.core import retry
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
-from timerd.core.errors import Invalid
+from timerd.core.errors import Refusal
 from timerd.core.history import Outcome, Report
 from timerd.core.lanes import Lanes
 from timerd.core.records import DeadLetter
@@ -172,8 +172,8 @@ class Outcomes:
     def _set_again(self, timer: Timer, again: Again) -> bool:
         try:
             successor = self._scheduling.moved(timer, again.deadline_us)
-        except Invalid:
-            return False  # past the end of its series
+        except Refusal:
+            return False  # past the end of its series, or a limit
         if isinstance(successor.progress, Series) and successor.progress.ended:
             return False
         if again.payload is not None:

@@ -52,13 +52,7 @@ class Moved(_Record, tag=1):
         _require(max(self.seqs) < _LARGEST)
         for progress in self.progress:
             if isinstance(progress, Series):
-                _require(not progress.ended and 0 <= progress.runs < _LARGEST)
-                _require(
-                    all(abs(us or 0) < _LARGEST for us in (progress.next_us, progress.last_us))
-                )
-                for event_id, run in progress.unfinished.items():
-                    _require(event_id == run.event_id)
-                    _check_run(run)
+                _check_series(progress)
             elif progress:
                 _check_run(progress)
 
@@ -188,6 +182,18 @@ def decode_row(data: bytes) -> list[Record]:
 
 def fits(spec: Spec, progress: Run | Series | None) -> bool:
     return bool(spec.recurrence) == isinstance(progress, Series)
+
+
+def _check_series(series: Series) -> None:
+    _require(not series.ended and 0 <= series.runs < _LARGEST)
+    times_us = series.next_us, series.last_us, series.anchor_us
+    _require(all(abs(us or 0) < _LARGEST for us in times_us))
+    for event_id, run in series.unfinished.items():
+        _require(event_id == run.event_id)
+        _check_run(run)
+    for backlog in series.backlogs:
+        _require(not (backlog.position.unfinished or backlog.position.backlogs))
+        _check_series(backlog.position)
 
 
 def _check_run(run: Run) -> None:

@@ -119,14 +119,16 @@ def _add(engine: Engine, timer: Timer) -> None:
     elif isinstance(progress, Series):
         for run in progress.unfinished.values():
             run.out = False
-        progress.fault = _fault(timer.spec)
+        progress.fault = _fault(timer.spec, progress)
     engine.timers.add(timer)
 
 
-def _fault(spec: Spec) -> str:
+def _fault(spec: Spec, series: Series) -> str:
     try:
         assert spec.recurrence
         spec.recurrence.checked()
+        for backlog in series.backlogs:
+            backlog.rule.checked()
     except Invalid as error:
         return f"set aside: {error}"
     return ""

@@ -7,7 +7,7 @@ from itertools import cycle, repeat
 from msgspec import Struct
 from msgspec.structs import replace
 
-from timerd.core import limits
+from timerd.core import cron_syntax, limits
 from timerd.core.callbacks import Callbacks
 from timerd.core.columns import is_uniform
 from timerd.core.context import Context
@@ -81,10 +81,13 @@ class Scheduling:
         ids: Sequence[str],
         deadlines_us: Sequence[int],
         payloads: Sequence[bytes],
+        *,
+        by_delay: bool = False,
     ) -> Results:
         """A row's order may be the refusal that reading it gave.
 
         `deadlines_us` may be empty if all the rows are series, and `payloads` may be too.
+        `by_delay` says that the caller gave delays, from which the deadlines were worked out.
         """
         context = self._context
         now_us = context.now.wall_us
@@ -123,7 +126,7 @@ class Scheduling:
             order = orders[row]
             assert isinstance(order, Order)
             try:
-                outcome, deadline_us = self._place(timer, order.if_exists, start_us)
+                outcome, deadline_us = self._place(timer, order.if_exists, start_us, by_delay)
             except Refusal as error:
                 results.fail(row, error)
                 continue
@@ -156,13 +159,18 @@ class Scheduling:
             if errors and row in errors:
                 continue
             try:
-                timer = self.moved(self.find(timer_id), deadlines_us[row])
+                old = self.find(timer_id)
+                timer = self.moved(old, deadlines_us[row])
             except Refusal as error:
                 results.fail(row, error)
                 continue
+            if not old.spec.recurrence and (owed := self._timers.owed(old)):
+                self._timers.note_ended(old, owed, Outcome.REPLACED)
             self._timers.add(timer)
             moved.append(timer)
-            if timer.spec.max_wait_us and timer.deadline_us != deadlines_us[row]:
+            if (timer.progress or timer.spec.max_wait_us) and timer.deadline_us != deadlines_us[
+                row
+            ]:
                 results.deadlines_us[row] = timer.deadline_us
         if moved:
             self._context.log.write(Moved.of(moved))
@@ -177,8 +185,8 @@ class Scheduling:
         for row, timer_id in enumerate(ids):
             if timer := timers.get(timer_id):
                 results.outcomes[row] = self.cancel_outcome(timer)
-                run = timer.run or Run("", timer.deadline_us, 0)
-                context.note(report, timer_id, timer.spec.lane, run, run.attempts)
+                for run in timers.owed(timer) or [Run("", timer.deadline_us, 0)]:
+                    context.note(report, timer_id, timer.spec.lane, run, run.attempts)
                 timers.remove(timer)
                 ended.append(timer_id)
         if ended:
@@ -226,9 +234,8 @@ class Scheduling:
         if isinstance(progress, Series):
             rule = old.spec.recurrence
             assert rule
-            if deadline_us > rule.until_us:
-                raise Invalid("delay or deadline is later than the series' until")
-            progress.move(deadline_us, seq, rule)
+            ended = progress.move(deadline_us, seq, rule, now_us)
+            self._timers.note_ended(old, ended, Outcome.REPLACED)
             timer.progress = progress
             return timer
         if old.spec.max_wait_us:
@@ -238,7 +245,9 @@ class Scheduling:
             run.paused, run.timer_id = progress.paused, progress.timer_id
         return timer
 
-    def _place(self, timer: Timer, if_exists: IfExists, start_us: int | None) -> tuple[int, int]:
+    def _place(
+        self, timer: Timer, if_exists: IfExists, start_us: int | None, by_delay: bool
+    ) -> tuple[int, int]:
         """Returns the outcome and the deadline."""
         old = self._timers.get(timer.id)
         if old and if_exists is IfExists.FAIL:
@@ -252,28 +261,54 @@ class Scheduling:
         self._lanes.require_room(timer.spec.lane)
         self._context.commons.budget.require(timer.weight - (old.weight if old else 0))
         if timer.spec.recurrence:
-            timer.progress = series = self._series(timer, old, start_us)
+            timer.progress = series = self._series(timer, old, start_us, by_delay)
             if old and series.ended:
                 self._timers.end(old)
                 return Scheduled.REPLACED, self._context.now.wall_us
         elif timer.spec.max_wait_us:
             self._hold_to_max_wait(timer, old)
+        if (
+            old
+            and not (old.spec.recurrence and timer.progress)
+            and (owed := self._timers.owed(old))
+        ):
+            self._timers.note_ended(old, owed, Outcome.REPLACED)
         self._timers.add(timer)
         return Scheduled.REPLACED if old else Scheduled.CREATED, timer.deadline_us
 
     def _stays(self, timer: Timer) -> bool:
         return bool(timer.spec.recurrence) or not self._timers.may_have_been_sent(timer)
 
-    def _series(self, timer: Timer, old: Timer | None, start_us: int | None) -> Series:
-        rule = timer.spec.recurrence
+    def _series(
+        self, timer: Timer, old: Timer | None, start_us: int | None, by_delay: bool
+    ) -> Series:
+        """The progress of a series that is declared, in place of any series that `old` is."""
+        rule, now_us = timer.spec.recurrence, self._context.now.wall_us
         assert rule
-        if old and old.spec.recurrence and old.spec.recurrence.same_rule(rule):
-            assert isinstance(old.progress, Series)
-            timer.stored_us = old.stored_us
-            old.progress.redeclare(rule)
-            return old.progress
+        absolute_us = None if by_delay else start_us
         prefix = self._context.log.event_id(timer.seq)
-        return Series.new(prefix, timer.seq, rule, self._context.now.wall_us, start_us)
+        if not (old and (old_rule := old.spec.recurrence)):
+            cron_syntax.refuse_ambiguous(rule.cron)
+            series = Series.new(prefix, timer.seq, rule, now_us, start_us)
+            series.start_us = absolute_us
+            return series
+        assert isinstance(old.progress, Series)
+        series = was = old.progress
+        if not (same_rule := not was.fault and old_rule.same_rule(rule)):
+            cron_syntax.refuse_ambiguous(rule.cron)
+        if same_rule and (absolute_us is None or not was.is_moved_by(absolute_us, rule, now_us)):
+            timer.stored_us = old.stored_us
+            ended = was.redeclare(old_rule, rule, now_us)
+        else:
+            covered_us = was.covered_us(old_rule, now_us)
+            if by_delay and covered_us is not None:
+                covered_us = min(covered_us, now_us - 1)  # a delay of 0 always means now
+            series = Series.new(prefix, timer.seq, rule, now_us, start_us, covered_us)
+            ended = series.take_over(was, old_rule, now_us, same_rule=same_rule)
+        if absolute_us is not None:
+            series.start_us = absolute_us
+        self._timers.note_ended(old, ended, Outcome.REPLACED)
+        return series
 
     def _hold_to_max_wait(self, timer: Timer, old: Timer | None) -> None:
         """A burst lasts until its timer is sent."""

@@ -5,12 +5,17 @@ decides what that is at the moment a receiver takes it.
 """
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from timerd.core.errors import Code, Invalid, Refusal
-from timerd.core.limits import check_deadline
+from timerd.core.limits import EARLIEST_US, check_deadline
 from timerd.core.recurrence import MAX_CONCURRENT, Recurrence
 from timerd.core.run import Run
-from timerd.core.units import NEVER
+from timerd.core.units import MINUTE, NEVER
+
+MAX_BACKLOGS = 100
+# A start that was "now" for the caller is a little in the past when it arrives.
+_LATE_START_US = MINUTE
 
 
 class Start(Struct, gc=False):
@@ -19,6 +24,13 @@ class Start(Struct, gc=False):
     run: Run
     too_late: bool = False  # then the run was dropped, with those that it counts as missed
     folded: tuple[Run, ...] = ()
+
+
+class Backlog(Struct, array_like=True, gc=False):
+    """The runs that a `catch_up` series still owed when its schedule was changed."""
+
+    rule: Recurrence  # ends with the last of them
+    position: "Series"
 
 
 class Series(Struct, array_like=True, gc=False, tag=1):
@@ -31,20 +43,41 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     last_us: int = 0  # the deadline of the latest run by the schedule
     fault: str = ""  # why this machine cannot work out its runs
     anchor_us: int | None = None  # what its runs are counted from; format 1 may lack it
+    start_us: int | None = None  # the absolute start that it was declared with
+    backlogs: tuple[Backlog, ...] = ()  # oldest first
 
     @classmethod
     def new(
-        cls, prefix: str, seq: int, rule: Recurrence, now_us: int, start_us: int | None
+        cls,
+        prefix: str,
+        seq: int,
+        rule: Recurrence,
+        now_us: int,
+        start_us: int | None,
+        covered_us: int | None = None,
     ) -> "Series":
-        first_us = rule.first(now_us, start_us)
+        """`covered_us` is that of the series which this one replaces."""
+        first_us = rule.first(now_us, start_us, _earliest_us(rule, now_us, covered_us))
         if first_us is None:
-            raise Invalid("until is earlier than the first run")
+            passed = ": it has passed" if rule.until_us < now_us else ""
+            raise Invalid(f"until is earlier than the first run{passed}")
         check_deadline(first_us, now_us, "the first run")
-        return cls(prefix, seq, first_us, anchor_us=now_us if start_us is None else start_us)
+        anchor_us = now_us if start_us is None else start_us
+        return cls(prefix, seq, first_us, last_us=covered_us or 0, anchor_us=anchor_us)
 
     @staticmethod
     def prefix_of(event_id: str) -> str:
         return event_id.rsplit("_", 2)[0]
+
+    @property
+    def ended(self) -> bool:
+        return self.next_us is None and not (self.unfinished or self.backlogs)
+
+    @property
+    def coming_us(self) -> int | None:
+        """The deadline of the next run that has not started."""
+        backlog = self._backlog_first()
+        return backlog.position.next_us if backlog else self.next_us
 
     def due_us(self, rule: Recurrence) -> int:
         """When `start` has something to start."""
@@ -56,6 +89,42 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             return NEVER
         return min([self._next_due_us(rule), *[run.due_us for run in self._waiting()]])
 
+    def overdue(self, rule: Recurrence, now_us: int) -> Run | None:
+        """The runs of `rule` that are due and have not started, folded into one with no id."""
+        if self.next_us is None or self.next_us > now_us:
+            return None
+        most = 0 if self.fault else self._runs_left(rule) - 1
+        deadline_us, missed = rule.fold(self.next_us, now_us, most, self.anchor_us)
+        return Run("", deadline_us, deadline_us, missed)
+
+    def owed(self, rule: Recurrence, now_us: int) -> list[Run]:
+        """All that is due and not finished."""
+        spans = [
+            replace(backlog.position, fault=self.fault).overdue(backlog.rule, NEVER)
+            for backlog in self.backlogs
+        ]
+        return [*self.unfinished.values(), *filter(None, [*spans, self.overdue(rule, now_us)])]
+
+    def covered_us(self, rule: Recurrence, now_us: int) -> int | None:
+        """The deadline of its latest run that has fallen due, if any has."""
+        if run := self.overdue(rule, now_us):
+            return run.deadline_us
+        return self.last_us or (now_us if self.runs else None)  # an export leaves out `last_us`
+
+    def is_moved_by(self, start_us: int, rule: Recurrence, now_us: int) -> bool:
+        """Whether this absolute start gives it other runs than it has."""
+        if start_us == self.start_us:
+            return False
+        begun = self.covered_us(rule, now_us) is not None
+        if begun and rule.gap_us and start_us <= now_us:
+            return False
+        rule = replace(rule, until_us=NEVER)
+        next_us = self.next_us
+        if next_us is None or next_us <= now_us:
+            next_us = rule.after(now_us, self.anchor_us or next_us or self.last_us)
+        earliest_us = _earliest_us(rule, now_us, now_us if begun else None)
+        return rule.first(now_us, start_us, earliest_us) != next_us
+
     def start(self, rule: Recurrence, max_lateness_us: int, now_us: int) -> Start:
         """Only for when `due_us` has come."""
         waiting = self._waiting() if self.unfinished else []
@@ -64,7 +133,12 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             gives_way = run.sent and not rule.catch_up and self._next_due_us(rule) <= now_us
             if run.due_us <= min(now_us, self._next_due_us(rule)) and not gives_way:
                 return Start(run)
-        run = self._take_next(rule, max_lateness_us, now_us)
+        if backlog := self._backlog_first():
+            run = backlog.position._take_next(backlog.rule, max_lateness_us, now_us)
+            if backlog.position.ended:
+                self.backlogs = self.backlogs[1:]
+        else:
+            run = self._take_next(rule, max_lateness_us, now_us)
         if max_lateness_us and now_us - run.due_us > max_lateness_us:
             self._plan_after_gap(rule, now_us)
             return Start(run, too_late=True)
@@ -89,25 +163,72 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             event_id = f"{self._extra_prefix}{seq:x}"
             self.unfinished[event_id] = Run(event_id, now_us, now_us)
 
-    def redeclare(self, rule: Recurrence) -> None:
-        """Keeps the phase, under limits that may have changed."""
+    def redeclare(self, old_rule: Recurrence, rule: Recurrence, now_us: int) -> list[Run]:
+        """Keeps the phase, under limits that may have changed. Returns the due runs they end."""
+        before = self.overdue(old_rule, now_us)
         if self.next_us is not None:
             self._plan(rule, self.next_us)
         elif not rule.gap_us and self.last_us:
-            self._plan(rule, rule.after(self.last_us, self.anchor_us))
+            self._plan(rule, rule.first(now_us, self.anchor_us or self.last_us, self.last_us + 1))
+        if before and (after := self.overdue(rule, now_us)):
+            before.missed -= 1 + after.missed
+        return [before] if before and before.missed >= 0 else []
 
-    def move(self, deadline_us: int, seq: int, rule: Recurrence) -> None:
+    def move(self, deadline_us: int, seq: int, rule: Recurrence, now_us: int) -> list[Run]:
+        """Sets the coming run's deadline. Returns the due runs that this ends."""
+        overdue = self.overdue(rule, now_us)
+        owed = overdue if rule.catch_up and not self.fault else None
         rule.check_anchor(deadline_us)
+        next_us: int | None = deadline_us
+        earliest_us = _earliest_us(rule, now_us, owed.deadline_us if owed else None)
+        if deadline_us < earliest_us:
+            next_us = rule.first(now_us, deadline_us, earliest_us)
+        if next_us is None or next_us > rule.until_us:
+            raise Invalid("delay or deadline puts the coming run later than the series' until")
+        if owed:
+            self.backlogs = self._with_backlog(rule, owed)
+            self.runs += 1 + owed.missed
+            self.last_us = owed.deadline_us
         self.phase_seq, self.anchor_us = seq, deadline_us
-        self._plan(rule, deadline_us)
+        self._plan(rule, next_us)
+        return [overdue] if overdue and not owed else []
 
-    @property
-    def ended(self) -> bool:
-        return self.next_us is None and not self.unfinished
+    def take_over(
+        self, old: "Series", old_rule: Recurrence, now_us: int, *, same_rule: bool
+    ) -> list[Run]:
+        """Goes on with what a replaced series must still deliver. Returns the runs that end."""
+        if old.fault or not (old_rule.catch_up or old.backlogs or same_rule):
+            return old.owed(old_rule, now_us)
+        overdue = old.overdue(old_rule, now_us)
+        owed = overdue if old_rule.catch_up else None
+        self.backlogs = old._with_backlog(old_rule, owed) if owed else old.backlogs
+        self.unfinished, self.paused = old.unfinished, old.paused and same_rule
+        return [overdue] if overdue and not owed else []
 
     @property
     def _extra_prefix(self) -> str:
         return f"{self.prefix}_extra_"
+
+    def _with_backlog(self, rule: Recurrence, owed: Run) -> tuple[Backlog, ...]:
+        if len(self.backlogs) >= MAX_BACKLOGS:
+            raise Refusal(
+                Code.RESOURCE_EXHAUSTED,
+                f"the series still owes runs of {MAX_BACKLOGS} earlier schedules: "
+                "let them be delivered, or cancel it",
+            )
+        # The same prefix and count give the same event ids: these runs may have been sent.
+        position = Series(
+            self.prefix, self.phase_seq, self.next_us, self.runs, anchor_us=self.anchor_us
+        )
+        return *self.backlogs, Backlog(replace(rule, until_us=owed.deadline_us), position)
+
+    def _backlog_first(self) -> Backlog | None:
+        """The backlog that has the coming run. Only a step back of the clock puts one later."""
+        if self.backlogs:
+            backlog = self.backlogs[0]
+            if self.next_us is None or (backlog.position.next_us or 0) <= self.next_us:
+                return backlog
+        return None
 
     def _waiting(self) -> list[Run]:
         # An extra run starts even in a paused series: someone has just asked for it.
@@ -115,36 +236,41 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         return [run for run in runs if not run.out and not (self.paused and run.sent)]
 
     def _next_due_us(self, rule: Recurrence) -> int:
-        if self.next_us is None or self.paused:
+        if self.paused:
             return NEVER
         if (rule.catch_up or rule.gap_us) and len(self.unfinished) >= rule.max_concurrent:
             return NEVER
-        return self._jittered(rule, self.next_us)
+        if self.backlogs and (backlog := self._backlog_first()):
+            return backlog.position._next_due_us(backlog.rule)
+        return NEVER if self.next_us is None else self._jittered(rule, self.next_us)
 
     def _jittered(self, rule: Recurrence, deadline_us: int) -> int:
         if not rule.jitter_us:
             return deadline_us
         return deadline_us + rule.jitter(self.prefix, deadline_us)
 
+    def _runs_left(self, rule: Recurrence) -> int:
+        return rule.max_runs - self.runs if rule.max_runs else NEVER
+
     def _take_next(self, rule: Recurrence, max_lateness_us: int, now_us: int) -> Run:
-        first_us = self.next_us
+        first_us, anchor_us = self.next_us, self.anchor_us
         assert first_us is not None
-        most = rule.max_runs - self.runs - 1 if rule.max_runs else NEVER
+        most = self._runs_left(rule) - 1
         # Runs up to here are missed, however their jitter falls.
         missed_us = now_us - rule.jitter_us
         if rule.catch_up:
             missed_us = missed_us - max_lateness_us - 1 if max_lateness_us else first_us
         deadline_us, missed = first_us, 0
-        following_us = None if rule.gap_us else rule.after(first_us, self.anchor_us)
+        following_us = None if rule.gap_us else rule.after(first_us, anchor_us)
         if following_us is not None and following_us <= missed_us:
-            deadline_us, missed = rule.fold(first_us, missed_us, most, self.anchor_us)
-            following_us = rule.after(deadline_us, self.anchor_us)
+            deadline_us, missed = rule.fold(first_us, missed_us, most, anchor_us)
+            following_us = rule.after(deadline_us, anchor_us)
         due_us = self._jittered(rule, deadline_us)
         if rule.jitter_us and not rule.catch_up and following_us is not None and missed < most:
             following_due_us = self._jittered(rule, following_us)
             if due_us < following_due_us <= now_us:
                 deadline_us, due_us, missed = following_us, following_due_us, missed + 1
-                following_us = rule.after(deadline_us, self.anchor_us)
+                following_us = rule.after(deadline_us, anchor_us)
         self.runs += 1 + missed
         self.last_us = deadline_us
         self._plan(rule, following_us)
@@ -157,5 +283,16 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             self._plan(rule, rule.after(now_us))
 
     def _plan(self, rule: Recurrence, next_us: int | None) -> None:
-        over = 0 < rule.max_runs <= self.runs or (next_us is not None and next_us > rule.until_us)
+        over = self._runs_left(rule) <= 0 or (next_us is not None and next_us > rule.until_us)
         self.next_us = None if over else next_us
+
+
+def _earliest_us(rule: Recurrence, now_us: int, covered_us: int | None) -> int:
+    """From when on a schedule that is set now owes runs.
+
+    Only `catch_up` asks for the past, and never for a past that another schedule has covered:
+    a bill would go out twice.
+    """
+    if covered_us is not None:
+        return max(now_us - _LATE_START_US, covered_us + 1)
+    return EARLIEST_US if rule.catch_up else now_us - _LATE_START_US

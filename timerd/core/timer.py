@@ -116,8 +116,8 @@ class Timer(Entry):
             return self.due_us
         if isinstance(progress, Run):
             return progress.deadline_us
-        if progress.next_us is not None:
-            return progress.next_us
+        if (coming_us := progress.coming_us) is not None:
+            return coming_us
         return max(run.deadline_us for run in progress.unfinished.values())
 
     @property

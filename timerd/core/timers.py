@@ -178,6 +178,17 @@ class Timers:
             t.progress.event_id if type(t.progress) is Run else name + hex(t.seq) for t in attempts
         ]
 
+    def owed(self, timer: Timer) -> list[Run]:
+        """Its runs that are due or have been sent, and are not finished."""
+        progress, now_us = timer.progress, self._context.now.wall_us
+        if progress is None and timer.due_us > now_us and timer.place is not None:
+            return []
+        if isinstance(progress, Series):
+            assert timer.spec.recurrence
+            return progress.owed(timer.spec.recurrence, now_us)
+        run = self.run_of(timer)
+        return [run] if run.sent or run.deadline_us <= now_us else []
+
     def may_have_been_sent(self, timer: Timer) -> bool:
         progress = timer.progress
         if progress is None:
@@ -185,9 +196,11 @@ class Timers:
         if isinstance(progress, Run):
             return progress.sent or self.due_at_startup(timer)
         context, runs = self._context, progress.unfinished.values()
-        first_us = min([timer.deadline_us, *(run.deadline_us for run in runs)])
-        return any(run.sent for run in runs) or (
-            progress.phase_seq <= context.loaded_seq and first_us <= context.maybe_sent_us
+        positions = [progress, *(backlog.position for backlog in progress.backlogs)]
+        return any(run.sent or run.deadline_us <= context.maybe_sent_us for run in runs) or any(
+            each.phase_seq <= context.loaded_seq and each.next_us <= context.maybe_sent_us
+            for each in positions
+            if each.next_us is not None
         )
 
     def due_at_startup(self, timer: Timer) -> bool:
@@ -217,6 +230,12 @@ class Timers:
     def note_dropped(self, timer: Timer, run: Run) -> None:
         report = self._context.report(Outcome.DROPPED, error="not started within max_lateness")
         self._context.note(report, timer.id, timer.spec.lane, run, 0)
+
+    def note_ended(self, timer: Timer, runs: list[Run], outcome: Outcome) -> None:
+        """Records why these runs of `timer` will not be delivered."""
+        context = self._context
+        for run in runs:
+            context.note(context.report(outcome), timer.id, timer.spec.lane, run, run.attempts)
 
     def stop_expiry(self, timer: Timer) -> None:
         self._context.wall_chores.cancel(self._expiries.pop(timer.id))

@@ -56,6 +56,7 @@ class Outcome(StrEnum):
     DROPPED = auto()
     FOLDED = auto()
     CANCELLED = auto()
+    REPLACED = auto()
 
 
 class Scheduled:
@@ -135,6 +136,7 @@ class HistoryEntry(NamedTuple):
     http_status: int
     error: str
     reply: str
+    missed: int
 
 
 class History(NamedTuple):

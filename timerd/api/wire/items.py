@@ -13,8 +13,9 @@ from timerd.core.errors import Invalid
 from timerd.core.importing import TimerCopy
 from timerd.core.records import Callback, DeadLetter, Secret
 from timerd.core.run import Run
-from timerd.core.series import Series
+from timerd.core.series import MAX_BACKLOGS, Backlog, Series
 from timerd.core.timer import Spec, Timer
+from timerd.core.units import NEVER
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import check_secret
 from timerd_client.v1 import timers_pb2 as pb
@@ -34,11 +35,13 @@ def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
         set_us(stored.definition.deadline, run.deadline_us)
         _write_run(stored.runs.add(), run, with_deadline=False)
     elif isinstance(series := timer.progress, Series):
-        stored.position.runs, stored.position.event_prefix = series.runs, series.prefix
-        if series.next_us is not None:
-            set_us(stored.position.deadline, series.next_us)
-        if series.anchor_us is not None:
-            set_us(stored.position.anchor, series.anchor_us)
+        _write_position(stored.position, series)
+        for backlog in series.backlogs:
+            message = stored.position.backlogs.add()
+            options.write_options(message.schedule, Spec("", recurrence=backlog.rule))
+            _write_position(message, backlog.position)
+        if series.start_us is not None:
+            set_us(stored.definition.deadline, series.start_us)
         for unfinished in series.unfinished.values():
             _write_run(stored.runs.add(), unfinished, with_deadline=True)
 
@@ -70,13 +73,10 @@ def read_timer(
     runs = [_read_run(run, start_us, now_us) for run in stored.runs[:]]  # a slice is quicker
     series = None
     if stored.HasField("position"):
-        position = stored.position
-        planned = position.HasField("deadline")
-        next_us = read_instant(position.deadline, "position.deadline") if planned else None
-        prefix = _event_id(position.event_prefix, "position.event_prefix")
-        series = Series(prefix, 0, next_us, min(position.runs, _MOST_RUNS))
-        if position.HasField("anchor"):
-            series.anchor_us = read_instant(position.anchor, "position.anchor")
+        if len(stored.position.backlogs) > MAX_BACKLOGS:
+            raise Invalid(f"position.backlogs has more than the limit of {MAX_BACKLOGS}")
+        series = _read_position(stored.position)
+        series.backlogs = tuple(map(_read_backlog, stored.position.backlogs))
     return TimerCopy(timer_id, payload, spec, start_us, stored.paused, runs, series)
 
 
@@ -129,6 +129,14 @@ def _write_request(
         request.webhook.url, request.webhook.method = source.webhook.url, source.webhook.method
 
 
+def _write_position(position: pb.SeriesPosition | pb.Backlog, series: Series) -> None:
+    position.runs, position.event_prefix = series.runs, series.prefix
+    if series.next_us is not None:
+        set_us(position.deadline, series.next_us)
+    if series.anchor_us is not None:
+        set_us(position.anchor, series.anchor_us)
+
+
 def _write_run(stored: pb.StoredRun, run: Run, *, with_deadline: bool) -> None:
     stored.event_id = run.event_id
     if with_deadline:
@@ -146,6 +154,26 @@ def _read_definition(
     timer_id, payload = limits.check_id(request.id), request.payload
     limits.check_size("payload", len(payload), limits.PAYLOAD_BYTES)
     return timer_id, payload, options.take_order(request, policy, namespace).spec
+
+
+def _read_position(position: pb.SeriesPosition | pb.Backlog) -> Series:
+    next_us, anchor_us = (
+        read_instant(getattr(position, name), f"position.{name}")
+        if position.HasField(name)
+        else None
+        for name in ("deadline", "anchor")
+    )
+    prefix = _event_id(position.event_prefix, "position.event_prefix")
+    return Series(prefix, 0, next_us, min(position.runs, _MOST_RUNS), anchor_us=anchor_us)
+
+
+def _read_backlog(stored: pb.Backlog) -> Backlog:
+    rule, position = options.read_series_rule(stored.schedule), _read_position(stored)
+    if position.anchor_us is not None:
+        rule.check_anchor(position.anchor_us)
+    if rule.until_us == NEVER or not position.overdue(rule, rule.until_us):
+        raise Invalid("each of position.backlogs needs an until, and a deadline up to that")
+    return Backlog(rule, position)
 
 
 def _read_run(stored: pb.StoredRun, deadline_us: int | None, now_us: int) -> Run:

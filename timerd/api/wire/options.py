@@ -54,13 +54,7 @@ def _order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -
     if given & {"every", "gap", "cron"}:
         if "max_wait" in given:
             raise Invalid("max_wait is for one-shot timers, not for every, gap or cron")
-        recurrence = read_recurrence(
-            request,
-            jitter_us=duration_us(request, "jitter"),
-            max_runs=min(request.max_runs, NEVER),
-            max_concurrent=request.max_concurrent or 1,
-            catch_up=request.catch_up,
-        )
+        recurrence = read_series_rule(request)
     elif stray := given.intersection(_SERIES_ONLY):
         raise Invalid(f"{min(stray)} is for a series: it needs every, gap or cron")
     spec = Spec(
@@ -73,6 +67,16 @@ def _order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -
         recurrence=recurrence,
     )
     return Order(shared(spec), IfExists(request.if_exists or IfExists.FAIL))
+
+
+def read_series_rule(request: pb.ScheduleRequest) -> Recurrence:
+    return read_recurrence(
+        request,
+        jitter_us=duration_us(request, "jitter"),
+        max_runs=min(request.max_runs, NEVER),
+        max_concurrent=request.max_concurrent or 1,
+        catch_up=request.catch_up,
+    )
 
 
 def read_recurrence(request: pb.ScheduleRequest | pb.PreviewRequest, **more: Any) -> Recurrence:

@@ -65,6 +65,7 @@ def show_note(view: pb.HistoryEntry, note: Note) -> None:
     else:
         view.callback = note.lane
     view.http_status, view.error, view.reply = report.status, report.error, report.excerpt
+    view.missed = note.missed
     set_us(view.time, report.at_us)
     set_us(view.deadline, note.deadline_us)
     if report.sent_us is not None:

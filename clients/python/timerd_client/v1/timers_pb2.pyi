@@ -50,6 +50,7 @@ class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OUTCOME_DROPPED: _ClassVar[Outcome]
     OUTCOME_FOLDED: _ClassVar[Outcome]
     OUTCOME_CANCELLED: _ClassVar[Outcome]
+    OUTCOME_REPLACED: _ClassVar[Outcome]
 IF_EXISTS_UNSPECIFIED: IfExists
 IF_EXISTS_FAIL: IfExists
 IF_EXISTS_REPLACE: IfExists
@@ -78,6 +79,7 @@ OUTCOME_DEAD: Outcome
 OUTCOME_DROPPED: Outcome
 OUTCOME_FOLDED: Outcome
 OUTCOME_CANCELLED: Outcome
+OUTCOME_REPLACED: Outcome
 
 class ScheduleRequest(_message.Message):
     __slots__ = ("id", "callback", "webhook", "delay", "deadline", "payload", "headers", "if_exists", "request_id", "max_wait", "retry", "max_lateness", "every", "gap", "cron", "timezone", "jitter", "until", "max_runs", "max_concurrent", "catch_up")
@@ -613,7 +615,7 @@ class HistoryResponse(_message.Message):
     def __init__(self, entries: _Optional[_Iterable[_Union[HistoryEntry, _Mapping]]] = ..., reaches_back_to: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class HistoryEntry(_message.Message):
-    __slots__ = ("time", "outcome", "timer_id", "event_id", "callback", "webhook_origin", "deadline", "sent", "attempt", "http_status", "error", "reply")
+    __slots__ = ("time", "outcome", "timer_id", "event_id", "callback", "webhook_origin", "deadline", "sent", "attempt", "http_status", "error", "reply", "missed")
     TIME_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     TIMER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -626,6 +628,7 @@ class HistoryEntry(_message.Message):
     HTTP_STATUS_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     REPLY_FIELD_NUMBER: _ClassVar[int]
+    MISSED_FIELD_NUMBER: _ClassVar[int]
     time: _timestamp_pb2.Timestamp
     outcome: Outcome
     timer_id: str
@@ -638,7 +641,8 @@ class HistoryEntry(_message.Message):
     http_status: int
     error: str
     reply: str
-    def __init__(self, time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., timer_id: _Optional[str] = ..., event_id: _Optional[str] = ..., callback: _Optional[str] = ..., webhook_origin: _Optional[str] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., sent: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., attempt: _Optional[int] = ..., http_status: _Optional[int] = ..., error: _Optional[str] = ..., reply: _Optional[str] = ...) -> None: ...
+    missed: int
+    def __init__(self, time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., timer_id: _Optional[str] = ..., event_id: _Optional[str] = ..., callback: _Optional[str] = ..., webhook_origin: _Optional[str] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., sent: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., attempt: _Optional[int] = ..., http_status: _Optional[int] = ..., error: _Optional[str] = ..., reply: _Optional[str] = ..., missed: _Optional[int] = ...) -> None: ...
 
 class PreviewRequest(_message.Message):
     __slots__ = ("every", "gap", "cron", "timezone", "until", "start", "count")
@@ -1020,16 +1024,32 @@ class StoredRun(_message.Message):
     def __init__(self, event_id: _Optional[str] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., next_attempt: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., last_error: _Optional[str] = ..., missed: _Optional[int] = ..., timer_id: _Optional[str] = ...) -> None: ...
 
 class SeriesPosition(_message.Message):
-    __slots__ = ("deadline", "runs", "event_prefix", "anchor")
+    __slots__ = ("deadline", "runs", "event_prefix", "anchor", "backlogs")
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
     RUNS_FIELD_NUMBER: _ClassVar[int]
     EVENT_PREFIX_FIELD_NUMBER: _ClassVar[int]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
+    BACKLOGS_FIELD_NUMBER: _ClassVar[int]
     deadline: _timestamp_pb2.Timestamp
     runs: int
     event_prefix: str
     anchor: _timestamp_pb2.Timestamp
-    def __init__(self, deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., runs: _Optional[int] = ..., event_prefix: _Optional[str] = ..., anchor: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    backlogs: _containers.RepeatedCompositeFieldContainer[Backlog]
+    def __init__(self, deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., runs: _Optional[int] = ..., event_prefix: _Optional[str] = ..., anchor: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., backlogs: _Optional[_Iterable[_Union[Backlog, _Mapping]]] = ...) -> None: ...
+
+class Backlog(_message.Message):
+    __slots__ = ("schedule", "deadline", "runs", "event_prefix", "anchor")
+    SCHEDULE_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    EVENT_PREFIX_FIELD_NUMBER: _ClassVar[int]
+    ANCHOR_FIELD_NUMBER: _ClassVar[int]
+    schedule: ScheduleRequest
+    deadline: _timestamp_pb2.Timestamp
+    runs: int
+    event_prefix: str
+    anchor: _timestamp_pb2.Timestamp
+    def __init__(self, schedule: _Optional[_Union[ScheduleRequest, _Mapping]] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., runs: _Optional[int] = ..., event_prefix: _Optional[str] = ..., anchor: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class StoredCallback(_message.Message):
     __slots__ = ("definition", "registered", "paused", "secret")
