@@ -47,10 +47,9 @@ async def cancel_many(call: Call, request: pb.CancelManyRequest) -> pb.CancelMan
 
     def work() -> Generator[None, None, None]:
         for timers in listing.matches(engine.timers.table, wanted.select, 4 * SLICE):
-            if request.dry_run:
-                outcomes.update(map(engine.scheduling.cancel_outcome, timers))
-            elif timers:
-                outcomes.update(engine.scheduling.cancel([timer.id for timer in timers]).outcomes)
+            outcomes.update(map(engine.scheduling.cancel_outcome, timers))
+            if not request.dry_run:
+                engine.scheduling.cancel([timer.id for timer in timers], with_displaced=False)
             yield
 
     await call.namespace.finish(work())

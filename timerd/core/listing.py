@@ -35,7 +35,7 @@ class TimerFilter(Struct, frozen=True):
 
     def select(self, timers: list[Timer]) -> list[Timer]:
         if prefix := self.id_prefix:
-            timers = [timer for timer in timers if timer.id.startswith(prefix)]
+            timers = [t for t in timers if (t.shown_id if t.progress else t.id).startswith(prefix)]
         if callback := self.callback:
             timers = [timer for timer in timers if timer.spec.lane == callback]
         if self.from_us > EARLIEST_US or self.before_us < NEVER:

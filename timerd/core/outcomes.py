@@ -78,6 +78,8 @@ class Outcomes:
         owner = self._timers.owner(timer_id, event_id) or self._timers.owner(event_id, event_id)
         if owner:
             timer, run = owner
+            if run.kept:
+                return False  # it began before the call that was told KEPT
             context.note(report, timer.id, timer.spec.lane, run, max(run.attempts, 1))
             self._finish(timer, run, again)
             return True
@@ -170,6 +172,8 @@ class Outcomes:
             self._timers.end(timer)
 
     def _set_again(self, timer: Timer, again: Again) -> bool:
+        if timer.displaced:
+            return False  # a newer timer has taken over
         try:
             successor = self._scheduling.moved(timer, again.deadline_us)
         except Refusal:

@@ -17,4 +17,5 @@ class Run(Struct, array_like=True, gc=False, tag=0):
     forgiven: int = 0  # attempts that were lost through no fault of this event
     last_error: str = ""
     paused: bool = False  # of a one-shot timer
-    timer_id: str = ""  # of a retried dead letter, if its id had been taken
+    timer_id: str = ""  # what its events call it, if another timer has taken that id
+    kept: bool = False  # an `if_exists` of KEEP counts on an attempt that has yet to start

@@ -164,8 +164,8 @@ class Scheduling:
             except Refusal as error:
                 results.fail(row, error)
                 continue
-            if not old.spec.recurrence and (owed := self._timers.owed(old)):
-                self._timers.note_ended(old, owed, Outcome.REPLACED)
+            if not old.spec.recurrence:
+                self._note_replaced(old)
             self._timers.add(timer)
             moved.append(timer)
             if (timer.progress or timer.spec.max_wait_us) and timer.deadline_us != deadlines_us[
@@ -176,13 +176,18 @@ class Scheduling:
             self._context.log.write(Moved.of(moved))
         return results
 
-    def cancel(self, ids: Sequence[str]) -> Results:
+    def cancel(self, ids: Sequence[str], *, with_displaced: bool = True) -> Results:
+        """`with_displaced` also ends the earlier runs of these ids that are unfinished."""
         context, timers = self._context, self._timers
         errors = limits.check_rows(ids, (), (), context.now.wall_us)
         results = Results.all(Cancelled.NOT_FOUND, len(ids), errors)
         report = context.report(Outcome.CANCELLED)
+        rows = list(enumerate(ids))
+        if with_displaced and timers.displaced_count:
+            # First, so that a row's outcome is that of the timer which has the id now.
+            rows[:0] = [(row, t.id) for row, timer_id in rows for t in timers.displaced(timer_id)]
         ended = []
-        for row, timer_id in enumerate(ids):
+        for row, timer_id in rows:
             if timer := timers.get(timer_id):
                 results.outcomes[row] = self.cancel_outcome(timer)
                 for run in timers.owed(timer) or [Run("", timer.deadline_us, 0)]:
@@ -256,10 +261,17 @@ class Scheduling:
                 "set if_exists to REPLACE to take over, or to KEEP to leave it"
             )
             raise Refusal(Code.ALREADY_EXISTS, message)
-        if old and if_exists is IfExists.KEEP and self._stays(old):
-            return Scheduled.KEPT, old.deadline_us
+        running = None
+        if old and if_exists is IfExists.KEEP:
+            if old.spec.recurrence or old.shown_id != old.id:
+                return Scheduled.KEPT, old.deadline_us
+            if not old.out:
+                self._timers.mark_kept(old)
+                return Scheduled.KEPT, old.deadline_us
+            running = self._timers.run_of(old)
         self._lanes.require_room(timer.spec.lane)
-        self._context.commons.budget.require(timer.weight - (old.weight if old else 0))
+        freed = old.weight if old and not running else 0
+        self._context.commons.budget.require(timer.weight - freed)
         if timer.spec.recurrence:
             timer.progress = series = self._series(timer, old, start_us, by_delay)
             if old and series.ended:
@@ -267,17 +279,16 @@ class Scheduling:
                 return Scheduled.REPLACED, self._context.now.wall_us
         elif timer.spec.max_wait_us:
             self._hold_to_max_wait(timer, old)
-        if (
-            old
-            and not (old.spec.recurrence and timer.progress)
-            and (owed := self._timers.owed(old))
-        ):
-            self._timers.note_ended(old, owed, Outcome.REPLACED)
+        if old and running:
+            self._timers.displace(old, running)
+        elif old and not (old.spec.recurrence and timer.spec.recurrence):
+            self._note_replaced(old)
         self._timers.add(timer)
         return Scheduled.REPLACED if old else Scheduled.CREATED, timer.deadline_us
 
-    def _stays(self, timer: Timer) -> bool:
-        return bool(timer.spec.recurrence) or not self._timers.may_have_been_sent(timer)
+    def _note_replaced(self, old: Timer) -> None:
+        if owed := self._timers.owed(old):
+            self._timers.note_ended(old, owed, Outcome.REPLACED)
 
     def _series(
         self, timer: Timer, old: Timer | None, start_us: int | None, by_delay: bool

@@ -62,7 +62,7 @@ class Sending:
                 self._timers.drop(timer)
                 return False
         if run:
-            run.out = True
+            run.out, run.kept = True, False
         return True
 
     def _start_run(self, timer: Timer, series: Series) -> Timer | None:

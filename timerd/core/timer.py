@@ -106,6 +106,11 @@ class Timer(Entry):
         return (type(self.progress) is Run and self.progress.timer_id) or self.id
 
     @property
+    def displaced(self) -> bool:
+        """Whether it is an unfinished run whose timer has moved on; see `Timers.displace`."""
+        return type(self.progress) is Run and self.id.startswith(f"{self.progress.event_id}+")
+
+    @property
     def paused(self) -> bool:
         return self.progress is not None and self.progress.paused
 

@@ -28,9 +28,11 @@ class Timers:
         self.series = 0
         self.paused = 0
         self.faulty = 0
+        self.displaced_count = 0
         self._context = context
         self._lanes = lanes
         self._expiries: Table[Wake] = Table()
+        self._displaced: Table[dict[str, None]] = Table()  # their own ids, by the id that they lost
         self._updated: dict[str, Timer] | None = None
 
     def add(self, timer: Timer) -> None:
@@ -209,14 +211,40 @@ class Timers:
 
     def owner(self, timer_id: str, event_id: str) -> tuple[Timer, Run] | None:
         """The live timer and the unfinished run that this event is, if it still is one."""
-        timer = self.get(timer_id)
-        if timer is None:
-            return None
-        if isinstance(timer.progress, Series):
-            run = timer.progress.unfinished.get(event_id)
-        else:
-            run = self.run_of(timer)
-        return (timer, run) if run and run.event_id == event_id else None
+        if timer := self.get(timer_id):
+            if isinstance(timer.progress, Series):
+                run = timer.progress.unfinished.get(event_id)
+            else:
+                run = self.run_of(timer)
+            if run and run.event_id == event_id:
+                return timer, run
+        for timer in self.displaced(timer_id):
+            if timer.run and timer.run.event_id == event_id:
+                return timer, timer.run
+        return None
+
+    def displace(self, timer: Timer, run: Run) -> None:
+        """Stores an unfinished run as a one-shot timer under an id of its own."""
+        run = replace(run, timer_id=run.timer_id or timer.id, sent=True, paused=False)
+        own_id = run.event_id + "+"  # callers like to name follow-up timers after an event
+        while self.get(own_id):
+            own_id += "+"
+        spec = timer.spec.for_one_run() if timer.spec.recurrence else timer.spec
+        seq = self._context.log.next_seq()
+        self.store(Timer(run.due_us, seq, None, own_id, timer.payload, spec, run, timer.stored_us))
+
+    def displaced(self, timer_id: str) -> list[Timer]:
+        """The unfinished runs that `displace` took from timers with this id."""
+        own_ids = self._displaced.get(timer_id) if self.displaced_count else None
+        return [timer for own_id in own_ids if (timer := self.get(own_id))] if own_ids else []
+
+    def mark_kept(self, timer: Timer) -> None:
+        """Makes sure that a one-shot timer is sent once more, whatever an earlier attempt does."""
+        if self.may_have_been_sent(timer) and not (run := self.run_of(timer)).kept:
+            self._count(timer, -1)
+            timer.progress = replace(run, kept=True)
+            self._count(timer, 1)
+            self._context.log.write(Moved.of([timer]))
 
     def requeue_series(self, timer: Timer) -> None:
         """Puts a series back in its lane after it had its turn. Like sending, writes nothing."""
@@ -242,6 +270,7 @@ class Timers:
 
     def clear(self) -> Iterator[None]:
         yield from self._expiries.clear()
+        yield from self._displaced.clear()
         yield from self.table.clear()
 
     def _queue(self, timer: Timer) -> None:
@@ -280,6 +309,15 @@ class Timers:
             if isinstance(progress, Series):
                 self.series += sign
                 self.faulty += sign * bool(progress.fault)
+            elif progress.timer_id and timer.displaced:
+                self.displaced_count += sign
+                own_ids = self._displaced.pop(progress.timer_id) or {}
+                if sign > 0:
+                    own_ids[timer.id] = None
+                else:
+                    del own_ids[timer.id]
+                if own_ids:
+                    self._displaced.put(progress.timer_id, own_ids)
 
 
 def _stands_right(timer: Timer) -> bool:
