@@ -143,3 +143,16 @@ def test_namespaces_keep_ids_and_callbacks_apart(daemon, namespace, calls):
     other.schedule("k", payload=b"theirs")
     assert [one.subscribe().take(1)[0].payload for one in (calls, other)] == [b"mine", b"theirs"]
     assert {namespace, f"{namespace}.other"} <= set(calls.ListNamespaces().namespaces)
+
+
+def test_dead_letters_are_retried_in_deadline_order_and_ties_as_stored(calls):
+    events = calls.subscribe(max_in_flight=10_000)
+    deadlines = [1_000_000 + n * 7 % 1_000 for n in range(5_000)]
+    columns = {"ids": map(str, range(5_000)), "deadlines_us": deadlines}
+    calls.Batch(operations=[{"schedule_columns": {**columns, "shared": [{"callback": "jobs"}]}}])
+    calls.Ack(receipts=[event.receipt for event in events.take(5_000)], fail={"permanent": True})
+
+    assert calls.RetryDeadLetters(filter={"all": True}).retried == 5_000
+
+    retried = [int(event.timer_id) for event in events.take(5_000)]
+    assert retried == sorted(range(5_000), key=deadlines.__getitem__)

@@ -175,3 +175,10 @@ def test_a_gap_series_goes_on_after_a_dropped_run(scene):
     scene.schedule(gap=10, max_lateness=1)
     assert scene.runs_at(15) == []
     assert scene.runs_at(25) == [(25, 0)]
+
+
+def test_the_dead_runs_of_a_catch_up_series_are_retried_in_order(scene):
+    scene.schedule(every=1, catch_up=True, max_concurrent=50)
+    scene.fail(*scene.at(50), permanent=True)
+    scene.call("RetryDeadLetters", filter={"timer_id": "job"})
+    assert scene.runs_at(50) == [(time, 0) for time in range(1, 51)]

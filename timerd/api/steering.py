@@ -147,7 +147,7 @@ async def _each_dead_letter(
 
     def work() -> Generator[None, None, int]:
         count = 0
-        for letters in listing.matches(call.engine.dead_letters.table, wanted.select, SLICE):
+        for letters in listing.letters_by_deadline(call.engine.dead_letters.table, wanted, SLICE):
             for letter in () if request.dry_run else letters:
                 act(letter)
             count += len(letters)

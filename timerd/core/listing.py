@@ -4,8 +4,9 @@ Each search is a generator that yields between slices and returns its result.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Generator
-from heapq import nsmallest
+from collections.abc import Callable, Generator, Iterator
+from heapq import merge, nsmallest
+from itertools import islice
 from typing import TypeVar
 
 from msgspec import Struct
@@ -123,6 +124,23 @@ def matches(
             yield select([value for key in keys[start : start + size] if (value := shard.get(key))])
 
 
+def letters_by_deadline(
+    table: Table[DeadLetter], wanted: LetterFilter, size: int
+) -> Generator[list[DeadLetter], None, None]:
+    """Like `matches`, in deadline order. The lists are empty while it sorts."""
+    parts: list[list[DeadLetter]] = [[]]
+    for letters in matches(table, wanted.select, size):
+        parts[-1] += letters
+        if len(parts[-1]) >= _SLICE:
+            parts[-1].sort(key=_first_sent, reverse=True)
+            parts.append([])
+        yield []
+    parts[-1].sort(key=_first_sent, reverse=True)
+    ordered = merge(*map(_emptying, parts), key=_first_sent)
+    while letters := list(islice(ordered, size)):
+        yield [letter for letter in letters if table.get(letter.run.event_id) is letter]
+
+
 def recent_notes(
     history: History, namespace: str, timer_id: str, lane: str, limit: int
 ) -> Search[list[Note]]:
@@ -140,6 +158,17 @@ def recent_notes(
             break
         yield
     return found[:limit]
+
+
+def _emptying(items: list[T]) -> Iterator[T]:
+    """From the end. A list that kept them would free them all in one step."""
+    while items:
+        yield items.pop()
+
+
+def _first_sent(letter: DeadLetter) -> tuple[int, str]:
+    """Event ids rise in the order that their timers were stored, which settles ties."""
+    return letter.run.deadline_us, letter.run.event_id
 
 
 def _cursor_of(pair: tuple[Cursor, Timer]) -> Cursor:
