@@ -154,7 +154,7 @@ class Namespace:
         return not self._committer.failing and self.may_send()
 
     def _committed(self) -> None:
-        if self.engine.lanes.awaiting_commit:
+        if self.engine.awaiting_commit:
             self.wake()
 
     def _planned_step(self) -> None:

@@ -195,7 +195,7 @@ def test_2000_events_on_a_hung_origin_do_not_delay_a_healthy_one(rig):
         rig.schedule(str(n), 0, to=HUNG)
     rig.schedule("healthy", 1, to=WELL)
     assert len(rig.fire()) == 64
-    assert ids(rig.next_wake()) == ["healthy"]
+    assert ids(rig.next_events()) == ["healthy"]
     assert rig.time == 1
 
 

@@ -165,8 +165,8 @@ def test_again_cannot_grow_a_payload_past_the_memory_limit(rig):
 
 
 def test_the_next_run_of_a_series_does_not_wait_for_the_commit_of_an_ack(rig):
-    rig.schedule("tick", every_us=us(10), max_concurrent=2)
-    rig.ack(*rig.at(10))
-    rig.now.wall_us += us(10)
+    rig.schedule("tick", every_us=us(0.1), max_concurrent=2)
+    rig.ack(*rig.at(0.1))
+    rig.now.wall_us += us(0.1)
     assert not rig.engine.context.log.clean
     assert [len(events.ids) for events in rig.engine.fire()] == [1]

@@ -35,8 +35,6 @@ class Context:
         # Receipts and page tokens carry this, so that none comes round again after a restart.
         self.startup = b32hexencode(commons.random.randbytes(5)).decode().lower()
         self.started_us = 0
-        self.maybe_sent_us = 0  # what was due by then may have been sent before the start-up
-        self.loaded_seq = 0  # what has this number or a lower one is from before the start-up
         self.log = Log(self.startup)
         self.tally = Tally(commons.tally)
         self.wall_chores = Chores()

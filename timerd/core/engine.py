@@ -23,6 +23,7 @@ from timerd.core.sending import Events, Sending
 from timerd.core.timer import SERIES_BYTES, TIMER_BYTES
 from timerd.core.timers import Timers
 from timerd.core.units import NEVER
+from timerd.core.watermark import Watermark
 
 # Numbers start from the clock, so that none comes round again even on a store put back from a
 # copy. No daemon uses this many in a microsecond.
@@ -34,14 +35,15 @@ class Engine:
     def __init__(self, namespace: str, commons: Commons, now: Now) -> None:
         self.context = context = Context(namespace, commons, now)
         self.lanes = lanes = Lanes(context)
-        self.timers = timers = Timers(context, lanes)
+        self._watermark = watermark = Watermark(context)
+        self.timers = timers = Timers(context, lanes, watermark)
         self.callbacks = Callbacks(context, lanes)
         self.answers = Answers(context)
         self.scheduling = Scheduling(context, lanes, timers, self.callbacks)
         self.dead_letters = DeadLetters(context, lanes, timers)
         outcomes = Outcomes(context, lanes, timers, self.scheduling, self.dead_letters)
         self.attempts = Attempts(context, lanes, timers, outcomes)
-        self._sending = Sending(context, lanes, timers, self.attempts)
+        self._sending = Sending(context, lanes, timers, self.attempts, watermark)
         self.subscribers: dict[str, Subscriber] = {}
         self._subscriptions = 0
 
@@ -66,10 +68,9 @@ class Engine:
         """
         context, log = self.context, self.context.log
         context.started_us = context.now.wall_us
-        context.maybe_sent_us = context.started_us + skew_us
-        context.loaded_seq = log.seq
+        self._watermark.start(skew_us)
         # The cap keeps them within 64 bits, on a manual clock that is centuries ahead.
-        log.seq = log.stored_seq = max(log.seq, min(context.now.wall_us * _SEQS_PER_US, NEVER))
+        log.seq = log.stored_seq = max(log.seq + 1, min(context.now.wall_us * _SEQS_PER_US, NEVER))
 
     def fire(self, *, sending: bool = True) -> list[Events]:
         """One short pass over what is due. Call it after each command, and at `wait_us`."""
@@ -82,17 +83,30 @@ class Engine:
             context.log.stored_seq = context.log.seq
         self.lanes.settle()
         context.wall_chores.run(context.now.wall_us)
-        events = self._sending.send_due()
         self.lanes.settle()
+        held_back = self._watermark.holds_back(self.lanes.rival()[0])
+        events = [] if held_back else self._sending.send_due()
+        self.lanes.settle()
+        self._watermark.renew(self.lanes.rival()[0])
         return events
 
     def wait_us(self, *, sending: bool = True) -> int:
         """How long after the last `fire` the next has work."""
-        context = self.context
+        context, now = self.context, self.context.now
         self.lanes.settle()
-        wall_us = min(context.wall_chores.wake_us, self.lanes.wake_us) if sending else NEVER
-        steady_us = context.steady_chores.wake_us
-        return max(0, min(wall_us - context.now.wall_us, steady_us - context.now.steady_us))
+        wait_us = context.steady_chores.wake_us - now.steady_us
+        if sending:
+            due_us = self.lanes.rival()[0]
+            wall_us = context.wall_chores.wake_us
+            if not self._watermark.holds_back(due_us):
+                wall_us = min(wall_us, self.lanes.wake_us)
+            wait_us = min(wait_us, wall_us - now.wall_us, self._watermark.wait_us(due_us))
+        return max(0, wait_us)
+
+    @property
+    def awaiting_commit(self) -> bool:
+        """Whether `fire` should be called as soon as the next commit ends."""
+        return self.lanes.awaiting_commit or self._watermark.awaiting_commit
 
     def subscribe(self, names: Sequence[str], max_in_flight: int, timeout_us: int) -> Subscriber:
         limits.check_in_flight(max_in_flight)

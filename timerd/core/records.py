@@ -28,10 +28,11 @@ class _Record(Struct, array_like=True, gc=False):
 
 
 class Identity(_Record, tag=0):
-    """Opens the records of each start-up, and each snapshot."""
+    """Opens the records of each start-up and each snapshot, and raises the watermark."""
 
     name: str  # random; event ids start with it
     seq: int
+    watermarks: tuple[tuple[int, int], ...] = ()
 
     def check(self) -> None:
         _require(self.seq < _LARGEST)
@@ -217,6 +218,7 @@ class Log:
         self.name = name
         self.seq = 0
         self.stored_seq = 0  # what has this number or a lower one is on disk
+        self.watermarks: list[tuple[int, int]] = []  # see `Watermark`
         self.written = 0  # records since start-up
         self.pending_bytes = 0
         self._pending: list[Raw] = []
@@ -242,7 +244,7 @@ class Log:
 
     def identify(self) -> None:
         self._identified = True
-        self.write(Identity(self.name, self.seq))
+        self.write(Identity(self.name, self.seq, tuple(self.watermarks)))
 
     @property
     def clean(self) -> bool:

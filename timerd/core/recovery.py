@@ -44,6 +44,7 @@ def replay(engine: Engine, row: bytes) -> None:
             case records.Identity():
                 log.name = record.name
                 log.seq = max(log.seq, record.seq)
+                log.watermarks = list(record.watermarks)
     engine.lanes.settle()
 
 

@@ -13,6 +13,7 @@ from timerd.core.series import Series
 from timerd.core.timer import Timer
 from timerd.core.timers import Timers
 from timerd.core.units import NEVER
+from timerd.core.watermark import Watermark
 
 
 class Events(Struct, gc=False):
@@ -25,11 +26,19 @@ class Events(Struct, gc=False):
 
 
 class Sending:
-    def __init__(self, context: Context, lanes: Lanes, timers: Timers, attempts: Attempts) -> None:
+    def __init__(
+        self,
+        context: Context,
+        lanes: Lanes,
+        timers: Timers,
+        attempts: Attempts,
+        watermark: Watermark,
+    ) -> None:
         self._context = context
         self._lanes = lanes
         self._timers = timers
         self._attempts = attempts
+        self._watermark = watermark
         self._shipments = 0
 
     def send_due(self) -> list[Events]:
@@ -68,8 +77,17 @@ class Sending:
     def _start_run(self, timer: Timer, series: Series) -> Timer | None:
         context, spec = self._context, timer.spec
         assert spec.recurrence
-        start = series.start(spec.recurrence, spec.max_lateness_us, context.now.wall_us)
+        rule, now_us, loaded_seq = spec.recurrence, context.now.wall_us, self._watermark.loaded_seq
+        from_before = series.phase_seq <= loaded_seq and not rule.catch_up
+        if from_before:
+            sent_us = self._watermark.sent_through_us(series.phase_seq)
+            if series.wait_for_latest(rule, sent_us, now_us):
+                self._timers.update(timer, series, keep_turn=True)
+                return None
+        start = series.start(rule, spec.max_lateness_us, now_us)
         run = start.run
+        if from_before and run.deadline_us == series.last_us and not run.sent:
+            series.phase_seq = loaded_seq + 1  # its later runs cannot have been sent
         if start.too_late:
             self._timers.note_dropped(timer, run)
             self._timers.update(timer, series)

@@ -11,7 +11,7 @@ from timerd.core.errors import Code, Invalid, Refusal
 from timerd.core.limits import EARLIEST_US, check_deadline
 from timerd.core.recurrence import MAX_CONCURRENT, Recurrence
 from timerd.core.run import Run
-from timerd.core.units import MINUTE, NEVER
+from timerd.core.units import DAY, MINUTE, NEVER
 
 MAX_BACKLOGS = 100
 # A start that was "now" for the caller is a little in the past when it arrives.
@@ -45,6 +45,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     anchor_us: int | None = None  # what its runs are counted from; format 1 may lack it
     start_us: int | None = None  # the absolute start that it was declared with
     backlogs: tuple[Backlog, ...] = ()  # oldest first
+    not_before_us: int = 0  # see `wait_for_latest`
 
     @classmethod
     def new(
@@ -125,6 +126,17 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         earliest_us = _earliest_us(rule, now_us, now_us if begun else None)
         return rule.first(now_us, start_us, earliest_us) != next_us
 
+    def wait_for_latest(self, rule: Recurrence, sent_us: int, now_us: int) -> bool:
+        """Waits for the last run up to `sent_us` if the clock is behind it. Says if that is new.
+
+        Before a crash, that run may have been sent with the earlier ones folded into it.
+        """
+        run = self.overdue(rule, sent_us) if now_us < sent_us <= now_us + DAY else None
+        if run is None or run.deadline_us <= max(now_us, self.not_before_us):
+            return False
+        self.not_before_us = run.deadline_us
+        return True
+
     def start(self, rule: Recurrence, max_lateness_us: int, now_us: int) -> Start:
         """Only for when `due_us` has come."""
         waiting = self._waiting() if self.unfinished else []
@@ -189,7 +201,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             self.backlogs = self._with_backlog(rule, owed)
             self.runs += 1 + owed.missed
             self.last_us = owed.deadline_us
-        self.phase_seq, self.anchor_us = seq, deadline_us
+        self.phase_seq, self.anchor_us, self.not_before_us = seq, deadline_us, 0
         self._plan(rule, next_us)
         return [overdue] if overdue and not owed else []
 
@@ -242,7 +254,9 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             return NEVER
         if self.backlogs and (backlog := self._backlog_first()):
             return backlog.position._next_due_us(backlog.rule)
-        return NEVER if self.next_us is None else self._jittered(rule, self.next_us)
+        if self.next_us is None:
+            return NEVER
+        return max(self._jittered(rule, self.next_us), self.not_before_us or EARLIEST_US)
 
     def _jittered(self, rule: Recurrence, deadline_us: int) -> int:
         if not rule.jitter_us:

@@ -16,12 +16,13 @@ from timerd.core.series import Series
 from timerd.core.table import SHARD_MASK, Table
 from timerd.core.timer import Timer
 from timerd.core.units import NEVER
+from timerd.core.watermark import Watermark
 
 
 class Timers:
     """`add` and `remove` only change memory. The other changes also write their record."""
 
-    def __init__(self, context: Context, lanes: Lanes) -> None:
+    def __init__(self, context: Context, lanes: Lanes, watermark: Watermark) -> None:
         self.table: Table[Timer] = Table()
         self.get = self.table.get
         self.count = 0
@@ -31,6 +32,7 @@ class Timers:
         self.displaced_count = 0
         self._context = context
         self._lanes = lanes
+        self._watermark = watermark
         self._expiries: Table[Wake] = Table()
         self._displaced: Table[dict[str, None]] = Table()  # their own ids, by the id that they lost
         self._updated: dict[str, Timer] | None = None
@@ -197,17 +199,16 @@ class Timers:
             return timer.place is None or self.due_at_startup(timer)
         if isinstance(progress, Run):
             return progress.sent or self.due_at_startup(timer)
-        context, runs = self._context, progress.unfinished.values()
+        through_us, runs = self._watermark.sent_through_us, progress.unfinished.values()
         positions = [progress, *(backlog.position for backlog in progress.backlogs)]
-        return any(run.sent or run.deadline_us <= context.maybe_sent_us for run in runs) or any(
-            each.phase_seq <= context.loaded_seq and each.next_us <= context.maybe_sent_us
+        return any(run.sent or run.deadline_us <= through_us(0) for run in runs) or any(
+            each.next_us is not None and each.next_us <= through_us(each.phase_seq)
             for each in positions
-            if each.next_us is not None
         )
 
     def due_at_startup(self, timer: Timer) -> bool:
         """Sending writes nothing, so such a timer may have been sent before the start-up."""
-        return timer.seq <= self._context.loaded_seq and timer.due_us <= self._context.maybe_sent_us
+        return timer.due_us <= self._watermark.sent_through_us(timer.seq)
 
     def owner(self, timer_id: str, event_id: str) -> tuple[Timer, Run] | None:
         """The live timer and the unfinished run that this event is, if it still is one."""
