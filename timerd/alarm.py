@@ -1,4 +1,4 @@
-"""The clock, and the one alarm that wakes every namespace of a daemon."""
+"""The one alarm that wakes every namespace of a daemon."""
 
 import asyncio
 import ctypes
@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import structlog
 
-from timerd.core.chores import Chores, Now, Wake
+from timerd.clock import Clock, ManualClock
+from timerd.core.chores import Chores, Wake
 from timerd.core.history import Histogram
 from timerd.core.units import MILLISECOND, NEVER, SECOND
 
@@ -18,32 +19,6 @@ _NOTICED_STEP_US = MILLISECOND
 _REPORTED_STEP_US = SECOND
 
 log = structlog.get_logger()
-
-
-class Clock:
-    """`now` holds what `read` last saw."""
-
-    def __init__(self) -> None:
-        self.now = Now()
-        self.read()
-
-    def read(self) -> Now:
-        now = self.now
-        now.wall_us = time.time_ns() // 1000
-        now.steady_us = time.monotonic_ns() // 1000
-        return now
-
-
-class ManualClock(Clock):
-    def __init__(self, start_us: int) -> None:
-        self.now = Now(start_us, 0)
-
-    def read(self) -> Now:
-        return self.now
-
-    def advance(self, duration_us: int) -> None:
-        self.now.wall_us += duration_us
-        self.now.steady_us += duration_us
 
 
 class Alarm:
@@ -62,7 +37,7 @@ class Alarm:
             if isinstance(clock, ManualClock)
             else (_KernelTimer if sys.platform == "linux" else _LoopTimer)(self._loop, self._woken)
         )
-        self._watch_for_steps(clock.now.wall_us - clock.now.steady_us)
+        self._watch_for_steps(clock.system_offset_us, clock.changes)
 
     def set(self, old: Wake | None, wait_us: int, ring: Callable[[], None]) -> Wake:
         """Replaces `old`, unless that is still to ring and no later."""
@@ -97,18 +72,21 @@ class Alarm:
         if self._timer:
             self._timer.set(due_us)
 
-    def _watch_for_steps(self, last_skew_us: int) -> None:
-        now = self.clock.read()
-        skew_us = now.wall_us - now.steady_us
-        step_us = skew_us - last_skew_us
+    def _watch_for_steps(self, last_offset_us: int, last_changes: int) -> None:
+        clock = self.clock
+        clock.read()
+        offset_us, changes = clock.system_offset_us, clock.changes
+        step_us = offset_us - last_offset_us
         if abs(step_us) >= _REPORTED_STEP_US:
             self.steps += 1
             log.warning("clock_stepped", seconds=round(step_us / SECOND, 3))
-        if abs(step_us) >= _NOTICED_STEP_US:
+        if abs(step_us) >= _NOTICED_STEP_US or changes != last_changes:
             self.on_step()
         else:
-            skew_us = last_skew_us
-        self._step_check = self._loop.call_later(_STEP_CHECK_S, self._watch_for_steps, skew_us)
+            offset_us = last_offset_us
+        self._step_check = self._loop.call_later(
+            _STEP_CHECK_S, self._watch_for_steps, offset_us, changes
+        )
 
 
 class _KernelTimer:

@@ -15,13 +15,14 @@ import platformdirs
 import structlog
 
 from timerd import logs, metrics, process
-from timerd.alarm import Alarm, Clock, ManualClock
+from timerd.alarm import Alarm
 from timerd.api import http, http_server, ports
 from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.grpc_server import GrpcServer
 from timerd.api.service import Service
 from timerd.api.tls import Tls
+from timerd.clock import Clock, ManualClock
 from timerd.core.context import Commons
 from timerd.core.errors import Code, Refusal, StartupError
 from timerd.core.history import History

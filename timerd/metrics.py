@@ -78,6 +78,7 @@ def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric
     yield _counter("refusals", "Calls and operations refused.", refusals, "code")
     yield _histogram("wakeup_lag", "How late the daemon's own alarm woke it.", alarm.lag)
     yield _counter("clock_steps", "Steps of the system clock of a second or more.", alarm.steps)
+    yield _gauge("clock_held", "1 while a step of over a day holds firing.", alarm.clock.held)
     yield _histogram("commit", "Time to write and sync one commit.", committer.durations)
     journal_bytes = sum(namespace.journal.size for namespace in namespaces)
     yield _gauge("journal_bytes", "Size of the records in the store.", journal_bytes)

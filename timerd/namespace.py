@@ -151,7 +151,7 @@ class Namespace:
             await asyncio.sleep(0)
 
     def _sending(self) -> bool:
-        return not self._committer.failing and self.may_send()
+        return not (self._committer.failing or self._alarm.clock.held) and self.may_send()
 
     def _committed(self) -> None:
         if self.engine.awaiting_commit:

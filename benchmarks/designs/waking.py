@@ -14,7 +14,8 @@ from statistics import quantiles
 import uvloop
 
 from benchmarks.designs.queues import TICK_US
-from timerd.alarm import Alarm, Clock
+from timerd.alarm import Alarm
+from timerd.clock import Clock
 from timerd.core.units import MILLISECOND, NEVER, SECOND
 
 Ring = Callable[[], None]

@@ -2,6 +2,7 @@
 
 from random import Random
 
+from timerd.clock import ManualClock
 from timerd.core import recovery
 from timerd.core.chores import Now
 from timerd.core.context import Commons
@@ -18,6 +19,14 @@ def us(seconds):
     return round(seconds * 1_000_000)
 
 
+class SteppingClock(ManualClock):
+    """A manual clock whose system time can also be stepped, as by NTP or an operator."""
+
+    def step(self, duration_us):
+        self._start_us += duration_us
+        self.read()
+
+
 class Event:
     def __init__(self, receiver, timer, event_id, receipt):
         self.receiver, self.id, self.receipt = receiver, event_id, receipt
@@ -28,8 +37,8 @@ class Event:
 
 
 class Rig:
-    def __init__(self, **commons):
-        self.now = Now(START_US, 0)
+    def __init__(self, now=None, **commons):
+        self.now = now or Now(START_US, 0)
         self.rows = []
         self._commons = commons
         self._random = Random(1)
@@ -61,7 +70,17 @@ class Rig:
         list(recovery.snapshot(self.engine))
         self.commit()
 
-    def schedule(self, timer_id, at=None, *, to="jobs", payload=b"", if_exists="FAIL", **options):
+    def schedule(
+        self,
+        timer_id,
+        at=None,
+        *,
+        to="jobs",
+        payload=b"",
+        if_exists="FAIL",
+        by_delay=False,
+        **options,
+    ):
         """`to` is a callback or an origin. Options are those of Spec, or of Recurrence."""
         rule = {name: options.pop(name) for name in Recurrence.__struct_fields__ if name in options}
         webhook = Webhook(f"{to}/hook", "POST", to) if "://" in to else None
@@ -70,7 +89,9 @@ class Rig:
             shared(Spec(to, webhook, recurrence=recurrence, **options)), IfExists[if_exists]
         )
         deadlines_us = [] if at is None else [START_US + us(at)]
-        results = self.engine.scheduling.schedule([order], [timer_id], deadlines_us, [payload])
+        results = self.engine.scheduling.schedule(
+            [order], [timer_id], deadlines_us, [payload], by_delay=by_delay
+        )
         if results.errors:
             raise results.errors[0]
         return Scheduled(results.outcomes[0]).name

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from timerd.alarm import Alarm, Clock
+from timerd.alarm import Alarm
+from timerd.clock import Clock
 
 
 @pytest.mark.parametrize("platform", ["linux", "darwin"])

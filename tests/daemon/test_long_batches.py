@@ -5,11 +5,12 @@ import asyncio
 import pytest
 
 from tests.daemon.calls import Calls
-from timerd.alarm import Alarm, ManualClock
+from timerd.alarm import Alarm
 from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
+from timerd.clock import ManualClock
 from timerd.core import records
 from timerd.core.context import Commons
 from timerd.delivery.addresses import AddressPolicy

@@ -18,6 +18,7 @@ from tests.harness import TIMERD, Daemon, clean_env, seconds
 from timerd.core.units import KIB, MIB
 
 HOUR = 3600
+YEAR = 365 * 24 * HOUR
 QUICK_PINGS = {
     "timerd.api.grpc_server:_OPTIONS": {
         "grpc.keepalive_time_ms": 200,
@@ -48,6 +49,35 @@ def test_deadlines_follow_a_step_of_the_clock_and_no_run_repeats(start_daemon, w
     wall.shift(3 * HOUR)
     (run,) = events.take(1)
     assert (run.deadline.seconds - first.seconds, run.missed) == (1.5 * HOUR, 0)
+
+
+def test_a_clock_that_is_years_ahead_for_a_moment_fires_nothing(start_daemon, wall):
+    daemon = start_daemon(command=rigged({"timerd.alarm:_STEP_CHECK_S": 0.02}, wall.file))
+    calls = Calls(daemon)
+    calls.schedule("far", HOUR)
+    calls.Schedule(id="series", callback="jobs", every=seconds(HOUR))
+    events = calls.subscribe()
+
+    wall.shift(3 * YEAR)
+    calls.schedule("meanwhile")
+    assert abs(daemon.wait_for_log("clock_held")["seconds"] - 3 * YEAR) <= 1
+    assert (metric(daemon, "timerd_clock_held"), calls.Stats().sent) == (1, 0)
+
+    wall.shift(0)
+    assert events.take(1)[0].timer_id == "meanwhile"
+    assert daemon.wait_for_log("clock_hold_ended")["step"] == "undone"
+    assert (metric(daemon, "timerd_clock_held"), calls.Stats().sent) == (0, 1)
+
+
+def test_a_step_of_years_that_stands_is_followed_and_so_is_the_step_back(start_daemon, wall):
+    constants = {"timerd.alarm:_STEP_CHECK_S": 0.02, "timerd.clock:HOLD_US": 100_000}
+    calls = Calls(start_daemon(command=rigged(constants, wall.file)))
+    first = calls.Schedule(id="series", callback="jobs", every=seconds(HOUR)).deadline
+    events = calls.subscribe(auto_ack=True)
+    wall.shift(3 * YEAR)
+    assert events.take(1)[0].missed == 3 * YEAR // HOUR - 1
+    wall.shift(0)
+    eventually(lambda: calls.Get(id="series").timer.deadline == first)
 
 
 def test_the_events_of_a_frozen_subscriber_and_a_half_open_one_go_to_another(start_daemon):

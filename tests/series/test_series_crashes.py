@@ -2,6 +2,7 @@
 
 from tests.harness import seconds
 from tests.series.scene import DAY, HOUR
+from timerd_client.v1 import timers_pb2 as pb
 
 
 def test_downtime_makes_one_event_and_the_phase_stays(scene_from):
@@ -117,3 +118,14 @@ def test_monthly_billing_never_skips_or_merges_a_month(scene_from):
     bill("2027-07-01")
     assert billed == ["01-31T23", "02-28T23", "03-31T22", "04-30T22", "05-31T22", "06-30T22"]
     assert len(set(ids.values())) == 6
+
+
+def test_cancel_is_too_late_after_a_crash_and_a_step_back_of_the_clock(scene_from):
+    scene = scene_from()
+    scene.schedule(id="once", delay=100)
+    scene.schedule(every=100)
+    scene.schedule(id="unsent", delay=101)
+    assert len(scene.at(100)) == 2
+    scene.crash(back_at=70)
+    outcomes = [scene.call("Cancel", id=name).outcome for name in ("once", "job", "unsent")]
+    assert outcomes == [pb.CANCEL_OUTCOME_TOO_LATE] * 2 + [pb.CANCEL_OUTCOME_CANCELLED]

@@ -6,11 +6,12 @@ from random import Random
 
 from tests.simulation.machine import Disk, SteppedLoop
 from tests.simulation.model import Model, require
-from timerd.alarm import Alarm, ManualClock
+from timerd.alarm import Alarm
 from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
+from timerd.clock import ManualClock
 from timerd.core import deadlines, dispatch, recovery
 from timerd.core.context import Commons
 from timerd.core.errors import Code, Refusal

@@ -51,7 +51,7 @@ def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
     deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
     if ids and not deadlines_us:
         raise Invalid("delays_us or deadlines_us is required")
-    command = call.engine.scheduling.reschedule
+    command = partial(call.engine.scheduling.reschedule, by_delay=bool(columns.delays_us))
     return _in_slices(call, room, call.now_us, command, ids, deadlines_us)
 
 

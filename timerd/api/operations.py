@@ -109,20 +109,23 @@ def cancel_rows(call: Call, requests: list[pb.CancelRequest]) -> Replies:
 
 def reschedule_rows(call: Call, requests: list[pb.RescheduleRequest]) -> Replies:
     replies: Replies = []
-    places, deadlines_us = [], []
-    for place, request in enumerate(requests):
-        try:
-            deadlines_us.append(times.required_deadline_us(request, call.now_us))
-            places.append(place)
-            replies.append(pb.RescheduleResponse())
-        except Refusal as refusal:
-            replies.append(refusal.with_traceback(None))
-    results = call.engine.scheduling.reschedule([requests[p].id for p in places], deadlines_us)
-    for row, place in enumerate(places):
-        if results.outcomes[row]:
-            times.set_us(replies[place].deadline, results.deadlines_us.get(row, deadlines_us[row]))
-        else:
-            replies[place] = results.errors[row]
+    for by_delay, group in groupby(requests, lambda request: request.HasField("delay")):
+        places, ids, deadlines_us = [], [], []
+        for request in group:
+            try:
+                deadlines_us.append(times.required_deadline_us(request, call.now_us))
+                places.append(len(replies))
+                ids.append(request.id)
+                replies.append(pb.RescheduleResponse())
+            except Refusal as refusal:
+                replies.append(refusal.with_traceback(None))
+        results = call.engine.scheduling.reschedule(ids, deadlines_us, by_delay=by_delay)
+        for row, place in enumerate(places):
+            if results.outcomes[row]:
+                deadline_us = results.deadlines_us.get(row, deadlines_us[row])
+                times.set_us(replies[place].deadline, deadline_us)
+            else:
+                replies[place] = results.errors[row]
     return replies
 
 
@@ -137,11 +140,11 @@ def _again(call: Call, again: pb.Again, count: int) -> Again:
     deadline_us = times.required_deadline_us(again, call.now_us)
     limits.check_deadline(deadline_us, call.now_us, "again.delay or again.deadline")
     if not again.HasField("payload"):
-        return Again(deadline_us)
+        return Again(deadline_us, None, again.HasField("delay"))
     limits.check_size("again.payload", len(again.payload), limits.PAYLOAD_BYTES)
     size = count * len(again.payload)
     limits.check_size("again.payload, for all the receipts,", size, limits.BATCH_BYTES)
-    return Again(deadline_us, again.payload)
+    return Again(deadline_us, again.payload, again.HasField("delay"))
 
 
 def _failure(fail: pb.Failure) -> Failure:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Generator
 
-from timerd.alarm import ManualClock
 from timerd.api.call import Call
 from timerd.api.looking import letter_filter
 from timerd.api.wire import options, times, views
+from timerd.clock import ManualClock
 from timerd.core import limits, listing
 from timerd.core.callbacks import DEFAULT_OVERLAP_US
 from timerd.core.deadlines import SLICE

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
-from timerd.alarm import ManualClock
 from timerd.api.call import Call
 from timerd.api.wire import events as wire
 from timerd.api.wire import times
+from timerd.clock import ManualClock
 from timerd.core import limits
 from timerd.core.errors import Invalid
 from timerd.core.pace import Pace

@@ -9,11 +9,13 @@ from timerd.core.deadlines import SLICE, Deadlines, Entry
 class Now:
     """Deadlines follow `wall_us`. Time limits follow `steady_us`, which is never stepped."""
 
-    __slots__ = ("steady_us", "wall_us")
+    __slots__ = ("provisional", "steady_us", "stepped_us", "wall_us")
 
     def __init__(self, wall_us: int = 0, steady_us: int = 0) -> None:
         self.wall_us = wall_us
         self.steady_us = steady_us
+        self.stepped_us = 0  # the sum of the steps of over a day that `wall_us` has made
+        self.provisional = False  # such a step may be about to come, or to be undone
 
 
 class Wake(Entry):

@@ -12,6 +12,7 @@ from timerd.core.answers import ANSWER_BYTES, Answers
 from timerd.core.attempts import Attempts
 from timerd.core.callbacks import Callbacks
 from timerd.core.chores import Now
+from timerd.core.clock_steps import ClockSteps
 from timerd.core.context import Commons, Context
 from timerd.core.dead_letters import DeadLetters
 from timerd.core.errors import Code, Refusal
@@ -39,7 +40,8 @@ class Engine:
         self.timers = timers = Timers(context, lanes, watermark)
         self.callbacks = Callbacks(context, lanes)
         self.answers = Answers(context)
-        self.scheduling = Scheduling(context, lanes, timers, self.callbacks)
+        self.clock_steps = ClockSteps(context, timers)
+        self.scheduling = Scheduling(context, lanes, timers, self.callbacks, self.clock_steps)
         self.dead_letters = DeadLetters(context, lanes, timers)
         outcomes = Outcomes(context, lanes, timers, self.scheduling, self.dead_letters)
         self.attempts = Attempts(context, lanes, timers, outcomes)
@@ -68,6 +70,7 @@ class Engine:
         """
         context, log = self.context, self.context.log
         context.started_us = context.now.wall_us
+        self.clock_steps.start()
         self._watermark.start(skew_us)
         # The cap keeps them within 64 bits, on a manual clock that is centuries ahead.
         log.seq = log.stored_seq = max(log.seq + 1, min(context.now.wall_us * _SEQS_PER_US, NEVER))
@@ -76,6 +79,9 @@ class Engine:
         """One short pass over what is due. Call it after each command, and at `wait_us`."""
         context = self.context
         context.steady_chores.run(context.now.steady_us)
+        if sending and self.clock_steps.pending:
+            self.clock_steps.work()
+            sending = False
         if not sending:
             self.lanes.settle()
             return []
@@ -96,6 +102,8 @@ class Engine:
         self.lanes.settle()
         wait_us = context.steady_chores.wake_us - now.steady_us
         if sending:
+            if self.clock_steps.pending:
+                return 0
             due_us = self.lanes.rival()[0]
             wall_us = context.wall_chores.wake_us
             if not self._watermark.holds_back(due_us):

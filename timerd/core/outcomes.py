@@ -27,6 +27,7 @@ _DISCONNECTED = "the subscriber's stream ended"
 class Again(Struct, frozen=True, gc=False):
     deadline_us: int
     payload: bytes | None = None
+    by_delay: bool = False
 
 
 class Failure(Struct, frozen=True, gc=False):
@@ -175,7 +176,7 @@ class Outcomes:
         if timer.displaced:
             return False  # a newer timer has taken over
         try:
-            successor = self._scheduling.moved(timer, again.deadline_us)
+            successor = self._scheduling.moved(timer, again.deadline_us, again.by_delay)
         except Refusal:
             return False  # past the end of its series, or a limit
         if isinstance(successor.progress, Series) and successor.progress.ended:

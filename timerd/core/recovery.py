@@ -121,6 +121,7 @@ def _add(engine: Engine, timer: Timer) -> None:
         for run in progress.unfinished.values():
             run.out = False
         progress.fault = _fault(timer.spec, progress)
+        engine.clock_steps.notice(timer, progress)
     engine.timers.add(timer)
 
 

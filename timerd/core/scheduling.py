@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from timerd.core import cron_syntax, limits
 from timerd.core.callbacks import Callbacks
+from timerd.core.clock_steps import ClockSteps
 from timerd.core.columns import is_uniform
 from timerd.core.context import Context
 from timerd.core.errors import Code, Invalid, Refusal
@@ -68,8 +69,14 @@ class Results(Struct, gc=False):
 
 class Scheduling:
     def __init__(
-        self, context: Context, lanes: Lanes, timers: Timers, callbacks: Callbacks
+        self,
+        context: Context,
+        lanes: Lanes,
+        timers: Timers,
+        callbacks: Callbacks,
+        clock_steps: ClockSteps,
     ) -> None:
+        self._clock_steps = clock_steps
         self._callbacks = callbacks
         self._context = context
         self._lanes = lanes
@@ -141,6 +148,8 @@ class Scheduling:
                 self._callbacks.secret_for("")  # stored before it first signs
             context.log.write(record)
             context.tally.count_scheduled(len(timers))
+            if by_delay or not deadlines_us:
+                self._clock_steps.note_delayed(timers)
         return results
 
     def name_blanks(self, ids: Sequence[str]) -> tuple[str, Sequence[str]]:
@@ -151,7 +160,9 @@ class Scheduling:
         prefix = f"{log.event_id(log.next_seq())}_"
         return prefix, [timer_id or f"{prefix}{row}" for row, timer_id in enumerate(ids)]
 
-    def reschedule(self, ids: Sequence[str], deadlines_us: Sequence[int]) -> Results:
+    def reschedule(
+        self, ids: Sequence[str], deadlines_us: Sequence[int], *, by_delay: bool = False
+    ) -> Results:
         errors = limits.check_rows(ids, deadlines_us, (), self._context.now.wall_us)
         results = Results.all(Scheduled.REPLACED, len(ids), errors)
         moved = []
@@ -160,7 +171,7 @@ class Scheduling:
                 continue
             try:
                 old = self.find(timer_id)
-                timer = self.moved(old, deadlines_us[row])
+                timer = self.moved(old, deadlines_us[row], by_delay)
             except Refusal as error:
                 results.fail(row, error)
                 continue
@@ -230,7 +241,7 @@ class Scheduling:
             raise Refusal(Code.NOT_FOUND, message)
         return timer
 
-    def moved(self, old: Timer, deadline_us: int) -> Timer:
+    def moved(self, old: Timer, deadline_us: int, by_delay: bool) -> Timer:
         """The timer to `add` so that `old` gets this deadline."""
         log, progress = self._context.log, old.progress
         seq = log.next_seq()
@@ -242,12 +253,14 @@ class Scheduling:
             ended = progress.move(deadline_us, seq, rule, now_us)
             self._timers.note_ended(old, ended, Outcome.REPLACED)
             timer.progress = progress
-            return timer
-        if old.spec.max_wait_us:
-            self._hold_to_max_wait(timer, old)
-        if progress and (progress.paused or progress.timer_id):
-            timer.progress = run = Run(log.event_id(seq), timer.due_us, timer.due_us)
-            run.paused, run.timer_id = progress.paused, progress.timer_id
+        else:
+            if old.spec.max_wait_us:
+                self._hold_to_max_wait(timer, old)
+            if progress and (progress.paused or progress.timer_id):
+                timer.progress = run = Run(log.event_id(seq), timer.due_us, timer.due_us)
+                run.paused, run.timer_id = progress.paused, progress.timer_id
+        if by_delay and self._context.now.provisional:
+            self._clock_steps.note_delayed([timer])
         return timer
 
     def _place(

@@ -46,6 +46,8 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     start_us: int | None = None  # the absolute start that it was declared with
     backlogs: tuple[Backlog, ...] = ()  # oldest first
     not_before_us: int = 0  # see `wait_for_latest`
+    # For each step back of the clock: the time that it had reached, and `next_us` then.
+    rewinds: tuple[tuple[int, int], ...] = ()
 
     @classmethod
     def new(
@@ -201,9 +203,41 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             self.backlogs = self._with_backlog(rule, owed)
             self.runs += 1 + owed.missed
             self.last_us = owed.deadline_us
-        self.phase_seq, self.anchor_us, self.not_before_us = seq, deadline_us, 0
+        self.phase_seq, self.anchor_us = seq, deadline_us
+        self.not_before_us, self.rewinds = 0, ()
         self._plan(rule, next_us)
         return [overdue] if overdue and not owed else []
+
+    def shift(self, step_us: int, seq: int, rule: Recurrence) -> None:
+        """Moves a schedule that was counted from the clock along with a step of that."""
+        if self.next_us is not None and self.anchor_us is not None:
+            by_cron = rule.cron and self.next_us != self.anchor_us
+            self.phase_seq, self.anchor_us = seq, self.anchor_us + step_us
+            self._plan(rule, rule.after(self.anchor_us) if by_cron else self.next_us + step_us)
+
+    def rewind(self, rule: Recurrence, reached_us: int, seq: int, now_us: int) -> None:
+        """Goes on from the present, after the clock has gone back from `reached_us` or later."""
+        if self.start_us is not None and self.start_us > now_us:
+            next_us = rule.first(now_us, self.start_us)
+        elif rule.gap_us:
+            next_us = None if self.unfinished and self.next_us is None else rule.after(now_us)
+        else:
+            next_us = rule.after(now_us, self.anchor_us or self.next_us or self.last_us)
+        if next_us is not None and next_us < (self.next_us or NEVER):
+            further = [each for each in self.rewinds if each[0] > reached_us]
+            self.rewinds = *further, (reached_us, self.next_us or reached_us)
+            self.phase_seq, self.not_before_us = seq, 0
+            self._plan(rule, next_us)
+        self.last_us = min(self.last_us, now_us)
+
+    def undo_rewinds(self, rule: Recurrence, now_us: int) -> bool:
+        """If the clock has returned, so does the series: it has had the runs in between."""
+        passed = [next_us for reached_us, next_us in self.rewinds if reached_us <= now_us]
+        if passed:
+            self.rewinds = self.rewinds[: -len(passed)]
+            if self.next_us is not None and self.next_us < passed[0]:
+                self._plan(rule, passed[0])
+        return bool(passed)
 
     def take_over(
         self, old: "Series", old_rule: Recurrence, now_us: int, *, same_rule: bool

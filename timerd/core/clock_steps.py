@@ -1,0 +1,144 @@
+"""Puts timers right after the clock has stepped by more than a day.
+
+A small step needs nothing: deadlines follow the clock. A large one means that the clock was wrong
+before it or after it, and so is what was worked out from the wrong time.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from timerd.core import listing
+from timerd.core.context import Context
+from timerd.core.deadlines import SLICE
+from timerd.core.run import Run
+from timerd.core.series import Series
+from timerd.core.timer import Timer
+from timerd.core.timers import Timers
+from timerd.core.units import DAY, NEVER
+
+
+class ClockSteps:
+    def __init__(self, context: Context, timers: Timers) -> None:
+        self._context = context
+        self._timers = timers
+        self._delayed: dict[str, tuple[int, int]] = {}  # by id: its setting, and `stepped_us` then
+        self._stepped_us = 0
+        self._work: Iterator[None] | None = None
+        self._latest_us = -NEVER  # the latest time that the journal's series speak of
+        self._any_rewound = False
+
+    def notice(self, timer: Timer, series: Series) -> None:
+        """Call for each series that is replayed: the clock may have stepped in between."""
+        self._latest_us = max(self._latest_us, series.last_us, timer.stored_us)
+        self._any_rewound |= bool(series.rewinds)
+
+    def note_delayed(self, timers: list[Timer]) -> None:
+        """Call for timers whose deadlines have just been counted from the present."""
+        now = self._context.now
+        for timer in timers if now.provisional else ():
+            # A series that was only declared again has kept its phase.
+            if not isinstance(timer.progress, Series) or timer.progress.phase_seq == timer.seq:
+                self._delayed[timer.id] = _setting(timer), now.stepped_us
+
+    def start(self) -> None:
+        """Call before the watermark starts."""
+        now = self._context.now
+        self._stepped_us = now.stepped_us
+        marks = self._context.log.watermarks
+        went_back = any(seq == NEVER and us > now.wall_us + DAY for seq, us in marks)
+        if went_back or self._any_rewound or self._latest_us > now.wall_us + DAY:
+            self._work = self._adjust(went_back)
+
+    @property
+    def pending(self) -> bool:
+        """Whether `work` has something to do. Nothing may be sent until it has not."""
+        now = self._context.now
+        return bool(
+            self._work
+            or now.stepped_us != self._stepped_us
+            or (self._delayed and not now.provisional)
+        )
+
+    def work(self) -> None:
+        """Does one slice."""
+        stepped_us = self._context.now.stepped_us
+        if self._work is None:
+            self._work = self._adjust(stepped_us < self._stepped_us)
+            self._stepped_us = stepped_us
+        if next(self._work, True):
+            self._work = None
+
+    def _adjust(self, went_back: bool) -> Iterator[None]:
+        yield from self._shift_delayed()
+        for timers in listing.matches(self._timers.table, _with_progress, 4 * SLICE):
+            with self._timers.updating():
+                for timer in timers:
+                    if isinstance(timer.progress, Series):
+                        self._adjust_series(timer, timer.progress, went_back)
+                    elif went_back and timer.progress and (run := self._retry_now(timer.progress)):
+                        self._timers.update(timer, run)
+            yield
+
+    def _shift_delayed(self) -> Iterator[None]:
+        """A delay that was counted from a provisional time stays as long as it was asked for."""
+        now, delayed = self._context.now, self._delayed
+        for count, timer_id in enumerate(list(delayed), 1):
+            setting, stepped_us = delayed.pop(timer_id)
+            timer, step_us = self._timers.get(timer_id), now.stepped_us - stepped_us
+            if timer and _setting(timer) == setting:
+                if step_us:
+                    self._shift(timer, step_us)
+                elif now.provisional:
+                    delayed[timer_id] = setting, stepped_us
+            if count % SLICE == 0:
+                yield
+
+    def _shift(self, timer: Timer, step_us: int) -> None:
+        if isinstance(series := timer.progress, Series):
+            assert timer.spec.recurrence
+            series.shift(step_us, self._context.log.next_seq(), timer.spec.recurrence)
+            self._timers.update(timer, series)
+        elif not self._timers.may_have_been_sent(timer):
+            run = self._timers.run_of(timer)
+            due_us = run.deadline_us + step_us
+            timer.stored_us += step_us  # which `max_wait` counts from
+            self._timers.update(timer, replace(run, deadline_us=due_us, due_us=due_us))
+
+    def _adjust_series(self, timer: Timer, series: Series, went_back: bool) -> None:
+        rule, now_us = timer.spec.recurrence, self._context.now.wall_us
+        assert rule
+        if series.fault:
+            return
+        changed = series.undo_rewinds(rule, now_us)
+        reached_us = max(series.last_us, timer.stored_us)
+        # Without proof of a large step, a series that is a little ahead just waits for the clock.
+        if reached_us > now_us + (0 if went_back else DAY):
+            for run in [run for run in series.unfinished.values() if run.deadline_us > now_us]:
+                # It cannot be retried before its deadline, and must not block the series till then.
+                self._timers.displace(timer, series.unfinished.pop(run.event_id))
+            series.rewind(rule, reached_us, self._context.log.next_seq(), now_us)
+            timer.stored_us, changed = now_us, True
+        for run in list(series.unfinished.values()) if went_back else ():
+            if retry := self._retry_now(run):
+                series.unfinished[run.event_id], changed = retry, True
+        if changed:
+            self._timers.update(timer, series)
+
+    def _retry_now(self, run: Run) -> Run | None:
+        """The run without its backoff, which was counted from the time before the step."""
+        due_us = max(run.deadline_us, self._context.now.wall_us)
+        return (
+            replace(run, due_us=due_us)
+            if run.sent and not run.out and run.due_us > due_us
+            else None
+        )
+
+
+def _setting(timer: Timer) -> int:
+    """Changes when the timer is set anew."""
+    return timer.progress.phase_seq if isinstance(timer.progress, Series) else timer.deadline_us
+
+
+def _with_progress(timers: list[Timer]) -> list[Timer]:
+    return [timer for timer in timers if timer.progress]
