@@ -137,6 +137,9 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if run is None or run.deadline_us <= max(now_us, self.not_before_us):
             return False
         self.not_before_us = run.deadline_us
+        for failed in self._waiting():
+            if failed.sent:
+                failed.due_us = max(failed.due_us, run.deadline_us)
         return True
 
     def start(self, rule: Recurrence, max_lateness_us: int, now_us: int) -> Start:

@@ -31,7 +31,8 @@ class Watermark:
         self.loaded_seq = log.seq
         self._close()
         # What is due already counts too: format 1 has no marks, and a hung disk can lose some.
-        self._at_startup = [*log.watermarks, (log.seq, self._context.now.wall_us + skew_us)]
+        self._add(log.seq, self._context.now.wall_us + skew_us)
+        self._at_startup = log.watermarks
 
     def sent_through_us(self, seq: int) -> int:
         """Up to when a timer with this number may have been sent before the start-up."""
@@ -72,9 +73,13 @@ class Watermark:
         elif max(due_us, self._written_us) - LEAD_US > now.wall_us:
             return
         self._written_us = mark_us
-        log.watermarks = [*(mark for mark in log.watermarks if mark[1] > mark_us), (NEVER, mark_us)]
+        self._add(NEVER, mark_us)
         self._unsynced.append((log.next_seq(), mark_us, now.steady_us + LEAD_US))
         log.identify()
+
+    def _add(self, seq: int, mark_us: int) -> None:
+        log = self._context.log
+        log.watermarks = [*(mark for mark in log.watermarks if mark[1] > mark_us), (seq, mark_us)]
 
     def _close(self) -> None:
         log = self._context.log
