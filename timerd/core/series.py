@@ -119,8 +119,8 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if start_us == self.start_us:
             return False
         begun = self.covered_us(rule, now_us) is not None
-        if begun and rule.gap_us and start_us <= now_us:
-            return False
+        if begun and rule.gap_us:
+            return start_us > now_us and start_us != self.next_us
         rule = replace(rule, until_us=NEVER)
         next_us = self.next_us
         if next_us is None or next_us <= now_us:
@@ -197,7 +197,10 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         owed = overdue if rule.catch_up and not self.fault else None
         rule.check_anchor(deadline_us)
         next_us: int | None = deadline_us
-        earliest_us = _earliest_us(rule, now_us, owed.deadline_us if owed else None)
+        # One that is up to date can be sent back over its past, but what it owes is not doubled.
+        behind = rule.catch_up and (overdue or self.unfinished or self.backlogs)
+        covered_us = self.covered_us(rule, now_us) if behind else None
+        earliest_us = _earliest_us(rule, now_us, covered_us and min(covered_us, now_us - 1))
         if deadline_us < earliest_us:
             next_us = rule.first(now_us, deadline_us, earliest_us)
         if next_us is None or next_us > rule.until_us:
