@@ -3,16 +3,18 @@
 import itertools
 
 from tests.simulation.model import BACKOFF, require
-from tests.simulation.world import CALLER, World
+from tests.simulation.timers import Rule
+from tests.simulation.world import CALLER, SECOND, World
 from timerd.api.rpcs import RPCS
 from timerd.core.errors import Code, Refusal
 from timerd_client.v1 import timers_pb2 as pb
 
-SECOND = 1_000_000
 CALLBACKS = ["a", "b", "c", "d"]
 WINDOW = 60 * SECOND
 # Round numbers, so that deadlines often tie and often fall just on the clock.
-DELAYS = [n * SECOND // 2 for n in (-4, 0, 0, 1, 1, 2, 2, 4, 6, 10, 20, 80, 7200, 200_000)]
+DELAYS = [n * SECOND // 2 for n in (-200, -4, 0, 0, 1, 1, 2, 2, 4, 6, 10, 20, 80, 7200, 200_000)]
+FOLDING = [Rule("every", SECOND), Rule("cron", 5 * SECOND), Rule("gap", 3 * SECOND)]
+CATCHING_UP = [Rule("every", 7 * SECOND), Rule("cron", 10 * SECOND), Rule("gap", 3 * SECOND)]
 PAUSES = [1, SECOND // 2 - 1, *[SECOND // 2] * 6, SECOND, SECOND, 5 * SECOND, 70 * SECOND]
 
 
@@ -33,10 +35,11 @@ class Driver:
             self.resend: 3,
             self.pass_time: 14,
             self.step_clock: 0.3,
+            self.world.begin_glitch: 0.1,
             self.churn_subscribers: 3,
             self.compact: 2,
             self.fail_disk: 1,
-            self.world.crash: 0.4,
+            self.crash: 0.4,
         }
         # Each seed leans its own way, which finds more than one mix does.
         self.moves = list(weights)
@@ -62,13 +65,17 @@ class Driver:
         self.world.disk.sync()
         self.world.settle()
 
-    def call(self, name, request, predict):
+    def call(self, name, request, predict, can_predict=lambda: True):
         """`predict` changes the model and checks the response."""
         world = self.world
         if self.random.random() < 0.3:
             request.request_id = f"r{next(self.numbers)}"
-            self.resendable = [*self.resendable[-8:], (name, request, predict, world.steady)]
-        self.submit(name, request, predict)
+            self.resendable = [
+                *self.resendable[-8:],
+                (name, request, predict, can_predict, world.steady),
+            ]
+        if can_predict():
+            self.submit(name, request, predict)
 
     def submit(self, name, request, predict):
         answers = self.model.stored.answers
@@ -83,78 +90,107 @@ class Driver:
         if request.request_id in answers:
             require(response == answers[request.request_id], "a resend got another answer", request)
         else:
+            self.model.ended = 0, 0
             predict(response)
+            self.check_ends(name, request)
             if request.request_id:
                 answers[request.request_id] = response
                 if len(answers) > 30:
                     del answers[next(iter(answers))]
         self.world.expect_durable(stored)
 
+    def check_ends(self, name, request):
+        """A run that was owed is delivered, or its end is recorded with a cause."""
+        (least, most), recorded = self.model.ended, self.world.count_recorded_ends()
+        if name != "Ack":
+            require(
+                least <= recorded <= most,
+                "runs ended off the record",
+                request,
+                least,
+                most,
+                recorded,
+            )
+
     def resend(self):
         """The reply was lost, or the call was not confirmed."""
         if self.resendable:
-            name, request, predict, first = self.random.choice(self.resendable)
-            if self.world.steady - first <= WINDOW:
+            name, request, predict, can_predict, first = self.random.choice(self.resendable)
+            if self.world.steady - first <= WINDOW and can_predict():
                 self.submit(name, request, predict)
 
     def schedule(self):
         choose = self.random.choice
-        every = choose([0] * 6 + [SECOND, 7 * SECOND])
+        timer_id, delay = choose(self.ids), choose(DELAYS)
+        catch_up = self.ids.index(timer_id) % 2 == 0
+        rule = choose([None] * choose([2, 9]) + (CATCHING_UP if catch_up else FOLDING))
+        old = self.model.timers.get(timer_id)
+        start = choose([None, None, self.world.now + delay, old and old.start])
         asked = {
             "callback": choose(CALLBACKS),
             "payload": b"%d" % next(self.numbers),
-            "every": every,
-            "catch_up": every > SECOND,
-            "max_wait": 0 if every else choose([0, 0, 0, 4 * SECOND]),
+            "rule": rule,
+            "catch_up": bool(rule) and catch_up,
+            "max_wait": 0 if rule else choose([0, 0, 0, 4 * SECOND]),
         }
-        timer_id, delay = choose(self.ids), choose(DELAYS)
-        if_exists = choose(["FAIL", "REPLACE", "KEEP"])
+        if_exists = choose(["FAIL", "REPLACE", "REPLACE", "KEEP"])
         request = pb.ScheduleRequest(id=timer_id, if_exists=f"IF_EXISTS_{if_exists}")
         request.callback, request.payload = asked["callback"], asked["payload"]
         request.catch_up, request.retry.max_attempts = asked["catch_up"], -1
-        request.delay.FromMicroseconds(delay)
+        if start is None:
+            request.delay.FromMicroseconds(delay)
+        else:
+            request.deadline.FromMicroseconds(start)
         request.retry.min_backoff.FromMicroseconds(BACKOFF)
         request.retry.max_backoff.FromMicroseconds(BACKOFF)
-        for name in ("every", "max_wait"):
-            if asked[name]:
-                getattr(request, name).FromMicroseconds(asked[name])
+        if rule and rule.kind == "cron":
+            request.cron = f"*/{rule.period // SECOND} * * * * *"
+        elif rule:
+            getattr(request, rule.kind).FromMicroseconds(rule.period)
+        elif asked["max_wait"]:
+            request.max_wait.FromMicroseconds(asked["max_wait"])
 
         def predict(response):
-            now = self.world.now
+            now, refused = self.world.now, isinstance(response, str)
+            found = response if refused else pb.ScheduleOutcome.Name(response.outcome)
+            found_deadline = None if refused else response.deadline.ToMicroseconds()
+            when = {"deadline": start or now + delay, "absolute": start is not None}
             outcome, deadline = self.model.schedule(
-                timer_id, if_exists, now, deadline=now + delay, **asked
-            )
-            found = (
-                response if isinstance(response, str) else pb.ScheduleOutcome.Name(response.outcome)
+                timer_id, if_exists, now, found_deadline, **when, **asked
             )
             require(found.endswith(outcome), "wrong outcome", request, found, outcome)
-            if deadline is not None:
-                require(response.deadline.ToMicroseconds() == deadline, "wrong deadline", request)
+            require(deadline in (None, found_deadline), "wrong deadline", request, deadline, old)
 
-        self.call("Schedule", request, predict)
+        def can_predict():
+            return not (rule and if_exists == "REPLACE") or self.model.can_move(
+                timer_id, self.world.now, rule, start
+            )
 
-    def cancel(self):
-        timer_id = self.random.choice(self.ids)
+        self.call("Schedule", request, predict, can_predict)
+
+    def cancel(self, timer_id=None):
+        timer_id = timer_id or self.random.choice(self.ids)
 
         def predict(response):
-            found, outcome = pb.CancelOutcome.Name(response.outcome), self.model.cancel(timer_id)
-            require(found.endswith(outcome), "cancel did not tell the truth", timer_id, found)
+            found = pb.CancelOutcome.Name(response.outcome).removeprefix("CANCEL_OUTCOME_")
+            true = self.model.cancel(timer_id, self.world.now)
+            require(found in true, "cancel did not tell the truth", timer_id, found)
 
         self.call("Cancel", pb.CancelRequest(id=timer_id), predict)
 
     def reschedule(self):
         timer_id, delay = self.random.choice(self.ids), self.random.choice(DELAYS)
-        if timer_id in self.model.timers and self.model.timers[timer_id].every:
-            return
         request = pb.RescheduleRequest(id=timer_id)
         request.delay.FromMicroseconds(delay)
 
         def predict(response):
             if self.is_found(timer_id, response):
-                deadline = self.model.reschedule(timer_id, self.world.now + delay, self.world.now)
-                require(response.deadline.ToMicroseconds() == deadline, "wrong deadline", request)
+                now, found = self.world.now, response.deadline.ToMicroseconds()
+                deadline = self.model.reschedule(timer_id, now + delay, now, found)
+                require(deadline in (None, found), "wrong deadline", request, deadline)
 
-        self.submit("Reschedule", request, predict)
+        if self.model.can_move(timer_id, self.world.now):
+            self.submit("Reschedule", request, predict)
 
     def pause(self):
         timer_id, paused = self.random.choice(self.ids), self.random.random() < 0.3
@@ -186,7 +222,7 @@ class Driver:
         attempt = model.out.get(receipt) or model.past[receipt]
         timer = model.timers.get(attempt.timer_id)
         actions = ["finish"] * 8 + ["fail", "delay", "bury", "hand_back", "extend"]
-        action = self.random.choice(actions if timer and timer.every else [*actions, "again"])
+        action = self.random.choice(actions if timer and timer.rule else [*actions, "again"])
         request = pb.AckRequest(receipts=[receipt])
         match action:
             case "fail" | "bury":
@@ -221,12 +257,14 @@ class Driver:
         self.world.pass_time(self.random.choice(PAUSES))
 
     def step_clock(self):
-        step = self.random.choice([-20, -3, 3, 3600]) * SECOND
-        folding = [t for t in self.model.timers.values() if t.every and not t.catch_up]
-        if step < 0 and any(t.sent and not t.sent_since_startup for t in folding):
-            return  # a crash has lost what was sent, and the guarantees allow an earlier run
-        self.world.step_clock(step)
+        self.world.step_clock(self.random.choice([-20, -3, 3, 3600]) * SECOND)
         self.resendable = []  # across a restart, the window is kept by the wall clock
+
+    def crash(self):
+        before = self.world.now
+        self.world.crash()
+        if self.world.now < before:
+            self.resendable = []
 
     def churn_subscribers(self):
         subscribers = self.world.subscribers
@@ -246,13 +284,14 @@ class Driver:
     def wind_down(self):
         """With nothing live, next to nothing may be left in memory or on disk."""
         world = self.world
+        world.end_glitch()
         for subscriber in list(world.subscribers):
             world.disconnect(subscriber)
+        world.settle()
         while world.disk.busy:
             self.sync()
         for timer_id in self.ids:
-            world.begin("Cancel", pb.CancelRequest(id=timer_id))
-            self.model.cancel(timer_id)
+            self.cancel(timer_id)
         everything = pb.DeleteDeadLettersRequest(filter={"all": True})
         self.model.stored.dead.clear()
         world.wait(world.service.begin(RPCS["DeleteDeadLetters"], CALLER, everything))

@@ -4,8 +4,11 @@ import copy
 import itertools
 from dataclasses import dataclass, field, replace
 
+from tests.simulation.timers import Timer, first_run
+
 BACKOFF = 3_000_000  # every simulated timer has this one backoff, and unlimited attempts
-NEVER = float("inf")
+MARGIN = 500_000  # what was due this soon after a crash may count as sent
+MINUTE = 60_000_000
 
 
 class Broken(AssertionError):
@@ -17,47 +20,9 @@ def require(condition, promise, *details):
         raise Broken(f"{promise}: {details}")
 
 
-@dataclass(frozen=True)
-class Timer:
-    life: int  # differs for each timer that has had this id
-    callback: str
-    payload: bytes
-    deadline: int  # of the oldest run that is not finished
-    stored: int  # the version of the model that must be on disk before it is sent
-    first_call: int = 0
-    max_wait: int = 0
-    every: int = 0
-    catch_up: bool = False
-    paused: bool = False
-    sent: int | None = None  # the deadline of the run that has been sent
-    out: bool = False
-    sent_since_startup: bool = False
-    not_before: int = 0
-    disconnects: int = 0
-    due_at_startup: int = -1  # deadlines up to this were
-    untouched: bool = True  # so its place among equal deadlines is still that of `life`
-
-    @property
-    def may_have_been_sent(self):
-        return self.sent is not None or self.deadline <= self.due_at_startup
-
-    def coming(self, now):
-        """The deadline of the event that is due now, or None."""
-        if self.paused or self.out:
-            return None
-        if self.every and not self.catch_up and self.deadline <= now:
-            latest = now - (now - self.deadline) % self.every
-            if self.sent is None or latest > self.sent:
-                return latest
-        deadline = self.deadline if self.sent is None else self.sent
-        return deadline if max(deadline, self.not_before) <= now else None
-
-    def turn(self, now):
-        """The earliest and the latest place in line that it can rightly have."""
-        if self.every and not self.catch_up:
-            return (self.deadline, 0), (max(self.coming(now), min(self.not_before, now)), NEVER)
-        due = max(self.deadline, self.not_before)
-        return ((due, self.life),) * 2 if self.untouched else ((due, 0), (due, NEVER))
+def displaced_key(payload):
+    """Where the model keeps an event that was in flight when KEEP gave its id to a new timer."""
+    return f"+{payload.decode()}"
 
 
 @dataclass
@@ -73,6 +38,7 @@ class Stored:
 @dataclass
 class Attempt:
     timer_id: str
+    payload: bytes
     life: int
     deadline: int
     event_id: str
@@ -86,10 +52,13 @@ class Model:
         self.stored = Stored()
         self.out = {}  # by receipt
         self.past = {}  # attempts that have ended, by receipt
+        # The least and the most runs that the last call ended undelivered, and must have recorded.
+        self.ended = 0, 0
         self._lives = itertools.count(1)
         self._startups = 0
         self._event_ids = {}
         self._runs = {}
+        self._latest_sent = {}  # by life
 
     @property
     def timers(self):
@@ -99,41 +68,74 @@ class Model:
         stored = self.stored
         return Stored(stored.version, *map(copy.copy, (stored.timers, stored.dead, stored.answers)))
 
-    def restart(self, picture, now):
+    def restart(self, picture, now, latest):
+        """`latest` is the furthest that the clock has been."""
         self._startups += 1
         self.past |= self.out
         self.out = {}
         self.stored = picture
         self.stored = self.picture()
-        for timer_id, timer in self.timers.items():
-            self.timers[timer_id] = replace(
-                timer, out=False, sent_since_startup=False, due_at_startup=now
+        for key, timer in self.timers.items():
+            self.timers[key] = replace(
+                timer,
+                out=False,
+                sent_since_startup=False,
+                due_at_startup=now,
+                unsure_through=latest + MARGIN,
             )
 
-    def schedule(self, timer_id, if_exists, now, **asked):
+    def key_of(self, timer_id, payload):
+        return displaced_key(payload) if displaced_key(payload) in self.timers else timer_id
+
+    def schedule(self, timer_id, if_exists, now, found_deadline, *, deadline, absolute, **asked):
         """Returns the outcome, and the deadline if it can be told."""
         old = self.timers.get(timer_id)
         if old and if_exists == "FAIL":
             return "ALREADY_EXISTS", None
-        if old and if_exists == "KEEP" and (old.every or not old.may_have_been_sent):
-            return "KEPT", None if old.every else old.deadline
-        if old and old.every and old.every == asked["every"]:
-            self._put(timer_id, replace(old, payload=asked["payload"], callback=asked["callback"]))
-            return "REPLACED", None
-        timer = self._new(timer_id, now, **asked)
+        if old and if_exists == "KEEP" and old.rule:
+            return "KEPT", None
+        if old and if_exists == "KEEP" and not old.out:
+            if self._was_sent(old):
+                self.timers[timer_id] = replace(old, kept=True, ever_kept=True)
+            return "KEPT", old.deadline
+        if old and if_exists == "KEEP":
+            self._put(displaced_key(old.payload), self._displaced(timer_id, old))
+        elif old and old.rule and asked["rule"]:
+            return "REPLACED", self._redeclare(timer_id, now, deadline, absolute, **asked)
+        elif old:
+            self._end_undelivered(old, now)
+        if rule := asked["rule"]:
+            earliest = deadline if asked["catch_up"] else now - MINUTE
+            asked |= {"start": deadline if absolute else None}
+            deadline = first_run(rule, deadline, earliest)
+        timer = self._new(timer_id, now, found_deadline, deadline=deadline, **asked)
         return "REPLACED" if old else "CREATED", timer.deadline
 
-    def reschedule(self, timer_id, deadline, now):
+    def reschedule(self, timer_id, deadline, now, found_deadline=None):
+        """Returns the deadline, if it can be told."""
         old = self.timers[timer_id]
         kept = {name: getattr(old, name) for name in ("callback", "payload", "max_wait", "paused")}
-        return self._new(timer_id, now, deadline=deadline, **kept).deadline
+        if not old.rule:
+            self._end_undelivered(old, now)
+            return self._new(timer_id, now, found_deadline, deadline=deadline, **kept).deadline
+        behind = old.catch_up and old.oldest[1] <= now
+        earliest = max(now - MINUTE, min(old.covered(now) + 1, now)) if behind else now - MINUTE
+        if deadline < earliest and (behind or not old.catch_up):
+            deadline = first_run(old.rule, deadline, earliest)
+        kept |= {name: getattr(old, name) for name in ("rule", "catch_up", "series", "start")}
+        last = old.covered(now) if old.catch_up else old.last
+        return self._succeed(timer_id, now, deadline=deadline, last=last, **kept)
 
-    def cancel(self, timer_id):
-        if timer_id not in self.timers:
-            return "NOT_FOUND"
-        timer = self.timers[timer_id]
-        self._put(timer_id, None)
-        return "TOO_LATE" if timer.may_have_been_sent else "CANCELLED"
+    def cancel(self, timer_id, now):
+        """Returns the outcomes that are true."""
+        keys = [key for key, timer in self.timers.items() if timer.displaced_from == timer_id]
+        outcomes = ["NOT_FOUND"]
+        for key in [*keys, timer_id]:
+            if timer := self.timers.get(key):
+                outcomes = ["TOO_LATE" if sent else "CANCELLED" for sent in self._maybe_sent(timer)]
+                self._end_undelivered(timer, now)
+                self._put(key, None)
+        return outcomes
 
     def set_paused(self, timer_id, paused):
         timer = self.timers[timer_id]
@@ -141,8 +143,9 @@ class Model:
             self._put(timer_id, replace(timer, paused=paused, untouched=False))
 
     def send(self, event, subscriber, now, ends, synced):
-        """Checks an event that has left, and returns the earliest place that it had in line."""
-        deadline, timer = event.deadline.ToMicroseconds(), self.timers.get(event.timer_id)
+        """Checks an event that has left. Returns the first and last place that it can have had."""
+        key = self.key_of(event.timer_id, event.payload)
+        deadline, timer = event.deadline.ToMicroseconds(), self.timers.get(key)
         require(deadline <= now, "never early", event)
         require(timer, "a timer that is gone was sent", event)
         require(not timer.out, "sent twice without a fault", event)
@@ -151,43 +154,45 @@ class Model:
         require(
             (event.callback, event.payload) == (timer.callback, timer.payload), "mixed up", event
         )
-        missed = (deadline - timer.deadline) // timer.every if timer.every else 0
+        missed = timer.count_through(deadline) - 1 if timer.folds else 0
         require(event.missed == missed, "missed runs miscounted", event, timer)
-        run = timer.life, deadline
+        life = timer.oldest[0]
+        latest = self._latest_sent.get(life, deadline)
+        require(latest <= deadline or not timer.folds, "a run that was folded was sent", event)
+        self._latest_sent[life] = max(latest, deadline)
+        run = life, deadline
         require(self._event_ids.setdefault(run, event.id) == event.id, "event id changed", event)
         require(self._runs.setdefault(event.id, run) == run, "event id used again", event)
         require(event.receipt not in self.out and event.receipt not in self.past, "receipt reused")
         anew = {} if timer.sent == deadline else {"disconnects": 0, "not_before": 0}
-        self.timers[event.timer_id] = replace(
-            timer, sent=deadline, out=True, sent_since_startup=True, **anew
+        self.timers[key] = replace(
+            timer, sent=deadline, out=True, sent_since_startup=True, kept=False, **anew
         )
         self.out[event.receipt] = Attempt(
-            event.timer_id, *run, event.id, subscriber, ends, self._startups
+            event.timer_id, event.payload, *run, event.id, subscriber, ends, self._startups
         )
-        return timer.turn(now)[0]
+        return timer.turn(now)
 
     def finish(self, receipt, now, again, *, found_stale):
         """Returns whether the receipt counts."""
         counts = receipt in self.out
         attempt = self._end(receipt) if counts else self.past[receipt]
-        timer = self.timers.get(attempt.timer_id)
-        if (
-            timer
-            and timer.every
-            and attempt.startup < self._startups
-            and timer.life == attempt.life
-        ):
-            # A series may or may not have stored that this run had started.
-            open_still = attempt.deadline >= timer.deadline and not timer.sent_since_startup
-            if open_still:
-                if not found_stale:
-                    self._finish(attempt.timer_id, timer, attempt.deadline)
+        key = self.key_of(attempt.timer_id, attempt.payload)
+        timer = self.timers.get(key)
+        if timer and timer.oldest[0] == attempt.life and not timer.sent_since_startup:
+            # The daemon may or may not have stored that this run had started.
+            open_still = timer.rule and attempt.deadline >= timer.oldest[1]
+            if open_still and not found_stale:
+                self._finish(key, timer, attempt.deadline, now)
+            if open_still or (timer.ever_kept and not timer.kept and found_stale):
                 return not found_stale
         if timer := self._timer_of(attempt):
-            if again is None or timer.every:
-                self._finish(attempt.timer_id, timer, attempt.deadline)
+            if timer.kept:
+                return False
+            if again is None or timer.rule or timer.displaced_from:
+                self._finish(key, timer, attempt.deadline, now)
             else:
-                self.reschedule(attempt.timer_id, again, now)
+                self.reschedule(key, again, now)
             return True
         if not counts and attempt.event_id in self.stored.dead:
             del self.stored.dead[attempt.event_id]
@@ -200,55 +205,130 @@ class Model:
         if receipt not in self.out:
             return False
         attempt = self._end(receipt)
-        timer = self._timer_of(attempt)
+        key, timer = self.key_of(attempt.timer_id, attempt.payload), self._timer_of(attempt)
         if timer and permanent:
-            series = timer.life if timer.every and not timer.catch_up else None
+            series = timer.series if timer.rule and not timer.catch_up else None
             dead = self.stored.dead
             for event_id in [key for key, owner in dead.items() if series and owner == series]:
                 del dead[event_id]
             dead[attempt.event_id] = series
-            self._finish(attempt.timer_id, timer, attempt.deadline)
+            self._finish(key, timer, attempt.deadline, now)
         elif timer:
             timer = replace(timer, out=False, disconnects=timer.disconnects + disconnected)
             if delay is not None and not (disconnected and timer.disconnects == 1):
                 timer = replace(timer, not_before=now + delay, untouched=False)
-            self._put(attempt.timer_id, timer)
+            self._put(key, timer)
         return True
 
     def forget_some(self):
         while len(self.past) > 60:
             del self.past[next(iter(self.past))]
 
-    def _new(self, timer_id, now, **asked):
+    def can_move(self, timer_id, now, rule=None, start=None):
+        """Whether the model covers giving this timer that schedule or, with no rule, moving it."""
         old = self.timers.get(timer_id)
-        timer = Timer(next(self._lives), stored=self.stored.version + 1, first_call=now, **asked)
+        if not (old and old.rule) or (rule == old.rule and start in (None, old.start)):
+            return True
+        if (old.covered(now) or 0) > now or (self._was_sent(old) and old.oldest[1] > now):
+            return False  # the clock is behind its runs
+        # A run that has left would go on beside the new schedule, and fold into that.
+        return old.catch_up or not self._was_sent(old) or rule not in (None, old.rule)
+
+    def _was_sent(self, timer):
+        """Whether a run that it has not finished has left, even if a crash has hidden that."""
+        life, deadline = timer.oldest
+        return self._latest_sent.get(life, deadline - 1) >= deadline
+
+    def _maybe_sent(self, timer):
+        """The answers that are true."""
+        deadline = timer.oldest[1]
+        if self._was_sent(timer) or (not timer.rule and deadline <= timer.due_at_startup):
+            return [True]
+        return [False, True] if deadline <= timer.unsure_through else [False]
+
+    def _end_undelivered(self, timer, now):
+        least, most = self.ended
+        latest = self._latest_sent.get(timer.life, now)
+        known = timer.sent and timer.sent_since_startup and not timer.owed
+        sure = max(now, timer.sent) if known else now
+        self.ended = (
+            least + len(timer.owed) + timer.count_through(sure),
+            most + max(1, len(timer.owed) + timer.count_through(max(now, latest))),
+        )
+
+    def _displaced(self, timer_id, timer):
+        stored = self.stored.version + 1
+        return replace(timer, displaced_from=timer_id, paused=False, untouched=False, stored=stored)
+
+    def _redeclare(self, timer_id, now, start, absolute, **asked):
+        old, rule = self.timers[timer_id], asked["rule"]
+        covered, same_rule = old.covered(now), old.rule == rule
+        if same_rule and not (absolute and old.is_moved_by(start, now)):
+            fields = {"payload": asked["payload"], "callback": asked["callback"]}
+            self._put(timer_id, replace(old, start=start if absolute else old.start, **fields))
+            return None
+        if covered is not None and not absolute:
+            covered = min(covered, now - 1)
+        earliest = start if covered is None and old.catch_up else now - MINUTE
+        deadline = first_run(
+            rule, start, earliest if covered is None else max(earliest, covered + 1)
+        )
+        asked |= {"start": start if absolute else None, "paused": old.paused and same_rule}
+        return self._succeed(timer_id, now, deadline=deadline, last=covered, **asked)
+
+    def _succeed(self, timer_id, now, **asked):
+        """Gives a series another schedule. One with `catch_up` takes along what it owes."""
+        old = self.timers[timer_id]
+        if not old.catch_up:
+            self._end_undelivered(old, now)
+            return self._new(timer_id, now, None, **asked).deadline
+        due = old.due(max(now, old.sent or now) if not old.owed else now)
+        names = "sent", "out", "sent_since_startup", "not_before", "disconnects", "unsure_through"
+        asked |= {name: getattr(old, name) for name in names}
+        owed = (*old.owed, *((old.life, deadline) for deadline in due))
+        timer = self._new(timer_id, now, None, owed=owed, **asked)
+        return None if owed else timer.deadline
+
+    def _new(self, timer_id, now, found_deadline, **asked):
+        old, life = self.timers.get(timer_id), next(self._lives)
+        timer = Timer(life, stored=self.stored.version + 1, **{"series": life} | asked)
+        firsts = {now}
         if timer.max_wait:
-            in_burst = old and not old.every and not old.may_have_been_sent
-            first_call = old.first_call if in_burst else now
-            deadline = min(timer.deadline, first_call + timer.max_wait)
-            timer = replace(timer, first_call=first_call, deadline=deadline)
-        self._put(timer_id, replace(timer, untouched=not timer.every))
+            if old and not old.rule:  # a burst lasts until its timer may have been sent
+                answers = self._maybe_sent(old)
+                firsts = {at for sent in answers for at in ([now] if sent else old.first_calls)}
+            ways = {first: min(timer.deadline, first + timer.max_wait) for first in firsts}
+            deadline = found_deadline if found_deadline in ways.values() else min(ways.values())
+            firsts = {first for first in firsts if ways[first] == deadline}
+            timer = replace(timer, deadline=deadline)
+        timer = replace(timer, first_calls=frozenset(firsts))
+        self._put(timer_id, replace(timer, untouched=not timer.rule))
         return timer
 
-    def _finish(self, timer_id, timer, deadline):
-        following = replace(
-            timer, deadline=deadline + timer.every, sent=None, out=False, not_before=0
-        )
-        self._put(timer_id, following if timer.every else None)
+    def _finish(self, key, timer, deadline, now):
+        if not timer.rule:
+            return self._put(key, None)
+        timer = replace(timer, sent=None, out=False, not_before=0)
+        if timer.owed:
+            return self._put(key, replace(timer, owed=timer.owed[1:]))
+        timer = replace(timer, last=deadline, deadline=timer.after(deadline, now))
+        if timer.rule.kind == "gap":  # whose deadlines can come round again
+            timer = replace(timer, life=next(self._lives), stored=self.stored.version + 1)
+        return self._put(key, timer)
 
     def _timer_of(self, attempt):
-        timer = self.timers.get(attempt.timer_id)
-        if timer and timer.life == attempt.life:
-            return timer if not timer.every or timer.sent == attempt.deadline else None
+        timer = self.timers.get(self.key_of(attempt.timer_id, attempt.payload))
+        if timer and timer.oldest[0] == attempt.life:
+            return timer if not timer.rule or timer.sent == attempt.deadline else None
         return None
 
     def _end(self, receipt):
         self.past[receipt] = self.out.pop(receipt)
         return self.past[receipt]
 
-    def _put(self, timer_id, timer):
+    def _put(self, key, timer):
         self.stored.version += 1
         if timer:
-            self.timers[timer_id] = timer
+            self.timers[key] = timer
         else:
-            del self.timers[timer_id]
+            del self.timers[key]

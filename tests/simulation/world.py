@@ -4,17 +4,18 @@ import asyncio
 from dataclasses import dataclass, field
 from random import Random
 
+from tests.core.rig import SteppingClock
 from tests.simulation.machine import Disk, SteppedLoop
-from tests.simulation.model import Model, require
+from tests.simulation.model import Model, displaced_key, require
 from timerd.alarm import Alarm
 from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
-from timerd.clock import ManualClock
 from timerd.core import deadlines, dispatch, recovery
 from timerd.core.context import Commons
 from timerd.core.errors import Code, Refusal
+from timerd.core.history import Outcome
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import new_secret
 from timerd.namespaces import Namespaces
@@ -25,6 +26,9 @@ from timerd_client.v1 import timers_pb2 as pb
 CALLER = Caller("default", None)
 START = 1_800_000_000_000_000
 POLICY = AddressPolicy([])
+SECOND = 1_000_000
+YEARS = 10**14
+HUNG = SECOND // 4  # events wait no longer than this for a disk
 
 
 def shrink_thresholds():
@@ -51,8 +55,13 @@ class World:
         self.random = Random(seed)
         self.model = Model()
         self.disk = Disk(self.model.picture)
-        self.clock = ManualClock(START)
+        self.clock = SteppingClock(START)
         self.latest = START
+        self._glitch_ends = None
+        self._disk_idle_at = 0
+        # What leaves while the disk hangs is on record only once it has synced again. Till then,
+        # no crash may set the clock back to before it.
+        self._unrecorded = 0, 0  # the latest such deadline, and how many syncs there had been
         self.loop = None
         self.events = self.crashes = self.compactions = 0
         self.boot()
@@ -86,10 +95,14 @@ class World:
         self.compactions += self.namespaces.compactions
         self.disk.cut_power(lands=self.random.random() < 0.5)
         self.shut_down()
-        # What was sent just before a crash is not recorded, so a clock that is then behind
-        # cannot be made up for. The guarantees say so.
-        self.clock.advance(self.latest - self.now + self.random.choice([0, 0, 10**6, 10**8]))
-        self.model.restart(self.disk.picture, self.now)
+        self.end_glitch()
+        self.clock.advance(self.random.choice([0, 0, 1, 100]) * SECOND)
+        step = self.random.choice([0, 0, -3, -30]) * SECOND
+        self.clock.step(max(step, self._unrecorded[0] - self.now))
+        self._unrecorded = self._unrecorded[0], self.disk.syncs
+        self._disk_idle_at = self.steady
+        self.latest = max(self.latest, self.now)
+        self.model.restart(self.disk.picture, self.now, self.latest)
         self.boot()
         self.compare()
 
@@ -156,6 +169,10 @@ class World:
         return [key for key, attempt in self.model.out.items() if attempt.subscriber is subscriber]
 
     def pass_time(self, duration):
+        if self._glitch_ends is not None and self.steady + duration >= self._glitch_ends:
+            self.end_glitch()
+        if not self.disk.busy:
+            self._disk_idle_at = self.steady + duration
         self.clock.advance(duration)
         for receipt, attempt in list(self.model.out.items()):
             if attempt.ends <= self.steady:
@@ -169,8 +186,29 @@ class World:
         self.loop.pass_time(duration / 1e6)
 
     def step_clock(self, duration):
-        self.clock.now.wall_us += duration
+        self.end_glitch()
+        self.clock.step(duration)
         self.loop.pass_time(1)  # the daemon has a second to notice
+
+    def begin_glitch(self):
+        """Sets the system clock years ahead, for less than a minute. No promise may notice."""
+        now = self.now
+        self.step_clock(YEARS)
+        self._glitch_ends = self.steady + self.random.choice([2, 60]) * SECOND
+        require(self.now == now, "a wrong clock was believed")
+
+    def end_glitch(self):
+        if self._glitch_ends is not None:
+            self._glitch_ends = None
+            self.step_clock(-YEARS)
+
+    def count_recorded_ends(self):
+        """How many runs the history has said were replaced or cancelled, since the last call."""
+        notes = self.namespaces.commons.history.notes
+        causes = Outcome.REPLACED, Outcome.CANCELLED
+        count = sum(1 + note.missed for note in notes if note.report.outcome in causes)
+        notes.clear()
+        return count
 
     def compact(self):
         if self._tidying is None or self._tidying.done():
@@ -183,11 +221,15 @@ class World:
         while self._ring():
             self.loop.run_until_quiet()
         turns = {subscriber: self._receive(subscriber) for subscriber in self.subscribers}
-        if not self.committer.failing:
+        if not self.disk.busy and self.disk.syncs > self._unrecorded[1]:
+            self._unrecorded = 0, 0
+        if not self.committer.failing and self._glitch_ends is None:
             self._check_waiting(turns)
 
     def compare(self):
         listed = self._read("List", pb.ListRequest(page_size=1000)).timers
+        for shown in listed:
+            shown.id = displaced_key(shown.payload) if shown.id.endswith("+") else shown.id
         found = {t.id: (t.callback, t.payload, t.state == pb.TIMER_STATE_PAUSED) for t in listed}
         timers = self.model.timers
         expected = {key: (t.callback, t.payload, t.paused) for key, t in timers.items()}
@@ -196,9 +238,7 @@ class World:
         )
         for shown in listed:
             timer = timers[shown.id]
-            require(
-                timer.every or shown.deadline.ToMicroseconds() == timer.deadline, "moved", shown
-            )
+            require(timer.rule or shown.deadline.ToMicroseconds() == timer.deadline, "moved", shown)
         letters = self._read("ListDeadLetters", pb.ListDeadLettersRequest(page_size=1000))
         found = {letter.event_id for letter in letters.dead_letters}
         dead = self.model.stored.dead.keys()
@@ -219,11 +259,14 @@ class World:
         last = None
         events, subscriber.inbox = subscriber.inbox, []
         for event in events:
-            timer = self.model.timers.get(event.timer_id)
+            require(self._glitch_ends is None, "sent while the clock was years ahead", event)
             ends, synced = self.steady + subscriber.timeout, self.disk.picture.version
-            turn = self.model.send(event, subscriber, self.now, ends, synced)
-            require(last is None or last <= timer.turn(self.now)[1], "out of order", events)
-            last = max(last or turn, turn)
+            earliest, latest = self.model.send(event, subscriber, self.now, ends, synced)
+            require(last is None or last <= latest, "out of order", events)
+            last = max(last or earliest, earliest)
+            if self.disk.busy and self.steady - self._disk_idle_at >= HUNG:
+                deadline = max(self._unrecorded[0], event.deadline.ToMicroseconds())
+                self._unrecorded = deadline, self.disk.syncs
             self.events += 1
         if events:
             require(len(self.held_by(subscriber)) <= subscriber.limit, "over max_in_flight")
@@ -234,6 +277,8 @@ class World:
             return  # then what is not stored yet may hold up its lane
         now = self.now
         due = [timer for timer in self.model.timers.values() if timer.coming(now) is not None]
+        # A series that folds waits for the latest run that it may have sent before a crash.
+        due = [timer for timer in due if not (timer.folds and now < timer.unsure_through)]
         for subscriber, last in turns.items():
             mine = [timer for timer in due if timer.callback in subscriber.callbacks]
             if mine:
