@@ -23,6 +23,7 @@ from timerd.api.grpc_server import GrpcServer
 from timerd.api.service import Service
 from timerd.api.tls import Tls
 from timerd.clock import Clock, ManualClock
+from timerd.core.capacity import Capacity
 from timerd.core.context import Commons
 from timerd.core.errors import Code, Refusal, StartupError
 from timerd.core.history import History
@@ -77,13 +78,17 @@ class Daemon:
         if settings.tls_cert and settings.tls_key:
             self._tls = Tls(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
         self._policy = AddressPolicy(settings.webhook_allow)
-        self._webhooks = webhooks = Webhooks(Sender(self._policy, settings.webhook_ca))
+        max_memory = settings.max_memory or process.default_max_memory()
+        capacity = Capacity(process.raise_descriptor_limit(), max_memory)
+        sender = Sender(self._policy, settings.webhook_ca, capacity.descriptors)
+        self._webhooks = webhooks = Webhooks(sender)
         stack.push_async_callback(webhooks.close)
         alarm = Alarm(_clock(settings))
         stack.callback(alarm.close)
         commons = Commons(
             new_secret,
-            budget=Budget(settings.max_memory or process.default_max_memory()),
+            budget=Budget(max_memory),
+            capacity=capacity,
             history=History(settings.history),
             origin_concurrency=settings.webhook_concurrency,
             on_failure=logs.log_failure,

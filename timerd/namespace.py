@@ -43,6 +43,7 @@ class Namespace:
     ) -> None:
         self.name = name
         self.engine = Engine(name, commons, alarm.clock.read())
+        self.engine.context.wake = self.wake
         self.journal = Journal(name, self.engine.context.log)
         self.journal.on_commit = self._committed
         self.compactor = Compactor(self.engine, self.journal, committer)

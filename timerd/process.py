@@ -26,7 +26,6 @@ def tune() -> None:
     gc.set_threshold(20_000)
     # The store's thread needs the GIL for a moment round each sync, and would wait 5 ms for it.
     sys.setswitchinterval(0.0005)
-    raise_descriptor_limit()
 
 
 def raise_descriptor_limit() -> int:
