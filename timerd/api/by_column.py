@@ -30,7 +30,9 @@ def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
     kinds: list[Order | Refusal] = []
     for count, request in enumerate(shared[:], 1):
         try:
-            kinds.append(options.read_order(request, call.site.policy, call.namespace.name))
+            order = options.read_order(request, call.site.policy, call.namespace.name)
+            call.engine.lanes.check_headers(order.spec)
+            kinds.append(order)
         except Refusal as refusal:
             kinds.append(refusal.with_traceback(None))
         if count % (SLICE_ROWS // 10) == 0:

@@ -71,6 +71,7 @@ def write_error(error: pb.Error, refusal: Refusal, room: int = REPLY_BYTES) -> N
 
 def schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
     now_us, policy, namespace = call.now_us, call.site.policy, call.namespace.name
+    lanes = call.engine.lanes
     rows = []
     for request in requests:
         timer_id, payload = request.id, request.payload
@@ -79,6 +80,8 @@ def schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
         try:
             start_us = times.deadline_us(request, now_us)
             order = options.take_order(request, policy, namespace)
+            if order.spec.headers:
+                lanes.check_headers(order.spec)
         except Refusal as refusal:
             start_us, order = now_us, refusal.with_traceback(None)
         rows.append((order, timer_id, start_us, payload, by_delay))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from timerd.core import limits
 from timerd.core.context import Context
 from timerd.core.errors import Code, Refusal
 from timerd.core.lanes import Lanes
@@ -33,6 +34,7 @@ class Callbacks:
 
     def register(self, callback: Callback) -> None:
         """It stays paused if it was, and keeps its secret unless it brings another."""
+        limits.check_http_values(callback.headers)
         old = self.get(callback.name)
         secret = callback.secret
         if not secret or (old.secret and old.secret.current == secret.current):

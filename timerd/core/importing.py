@@ -58,6 +58,8 @@ class Importer:
         letters = engine.dead_letters
         if letters.count and runs and not copy.series and letters.table.get(runs[0].event_id):
             return False  # it has been imported before, and has died here since
+        if not (runs or copy.series):  # written by hand, not exported
+            engine.lanes.check_headers(copy.spec)
         timer = self._timer(copy)
         if self._storing:
             self._make_room(timer.spec, timer.weight)
