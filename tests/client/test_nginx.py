@@ -1,10 +1,12 @@
 """The client and the commands behind a real nginx."""
 
+import subprocess
+
 import pytest
 
 from tests.client.nginx import AS_IT_COMES, Nginx
 from tests.docs_examples import blocks
-from tests.harness import PATIENCE, until
+from tests.harness import PATIENCE, TIMERD, clean_env, until
 from timerd_client import NewTimer, ResourceExhausted, Unauthenticated
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -52,6 +54,19 @@ def test_answers_to_events_pass_it_too(start_nginx, connect):
         event.again(after=3600, payload=bytes(200_000))
     until(lambda: timers.stats().in_flight == 0)
     assert [timer.payload_size for timer in timers.list(omit_payloads=True)] == [200_000] * 20
+
+
+def test_the_commands_export_and_import_any_amount(start_nginx, direct, namespace, tmp_path):
+    direct.schedule_many(timers_of(600, 5000))
+    direct.schedule_many(timers_of(6, 256 * 1024))
+    env, file = clean_env(TIMERD_ADDRESS=start_nginx().address), tmp_path / "export.jsonl"
+    with file.open("wb") as out:
+        subprocess.run(
+            [*TIMERD, "export", "--namespace", namespace], env=env, stdout=out, check=True
+        )
+    assert direct.cancel_many(callback="c").cancelled == 606
+    subprocess.run([*TIMERD, "import", file], env=env, check=True)
+    assert direct.stats().timers == 606
 
 
 def test_one_call_over_the_limit_names_the_setting(start_nginx, connect):

@@ -20,7 +20,8 @@ from timerd_client.v1 import timers_pb2 as pb
 
 # Larger batches are no faster, and hold up a daemon that is firing timers.
 _BATCH_ITEMS = 500
-_BATCH_BYTES = MIB
+_BATCH_BYTES = MIB // 4  # with the item that fills it, within the 1 MiB that nginx takes by default
+_ITEM_BYTES = MIB
 _OPEN_BYTES = 64 * MIB
 
 
@@ -135,7 +136,7 @@ def _batches(
                 continue
             namespace, item = entry
             size = item.ByteSize()
-            if size > _BATCH_BYTES:
+            if size > _ITEM_BYTES:
                 problems.add(line, "it is too large: a payload has up to 256 KiB")
                 continue
             batch = filling.get(namespace) or filling.setdefault(namespace, _Batch(namespace))
