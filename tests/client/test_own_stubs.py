@@ -51,7 +51,6 @@ def generate(project, language, more=""):
 
 @pytest.mark.parametrize("installed", ["timerd", "the client alone"])
 def test_python(project, daemon, namespace, installed):
-    pytest.importorskip("grpc_tools")
     (project / "protos/orders.proto").write_text(ORDERS)
     generate(project, "python", "orders.proto")
     paths = [project / "gen", ROOT / "clients/python", *site.getsitepackages()]
