@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack
 from functools import partial
 
-import uvloop
-
 from timerd.bench import load
 from timerd.bench.figures import Figure
 from timerd.bench.load import Size, Timer
@@ -76,6 +74,8 @@ def tasks_rate(
             return warming + done, done / (time.perf_counter() - began)
 
     before = system.pending()
+    import uvloop  # here, so that the command can load on Windows, which has none
+
     done, rate = uvloop.run(run())
     check_pending(system, before + done)
     return rate

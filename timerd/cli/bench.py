@@ -1,6 +1,7 @@
 """`timerd bench`."""
 
 import json
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,8 @@ def bench(
     The workloads are sequence, concurrent, bulk, lateness-1k, lateness-10k, burst and million
     (memory and restart). By default all run, which takes under a minute.
     """
+    if sys.platform == "win32":
+        raise click.ClickException("bench does not run on Windows: run it beside the daemon.")
     if address and _NEEDS_OWN_DAEMON in names:
         raise click.UsageError(f"{_NEEDS_OWN_DAEMON} kills its daemon, so it takes no --address.")
     if address and parent:
