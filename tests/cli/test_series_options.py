@@ -102,3 +102,8 @@ def test_schedule_says_a_series_in_words_unless_it_keeps_another(cli):
 
 def test_a_zone_whose_name_misleads_is_spelled_out(cli):
     assert "is UTC-02:00" in cli.run("preview @daily --timezone Etc/GMT+2").stderr
+
+
+def test_ambiguous_cron_is_refused_as_an_option_and_in_a_file(cli):
+    assert "MON-FRI" in cli.fails("schedule jobs --cron '0 30 7 ? * 2-6'")
+    assert "FRI#1" in cli.fails("import", input="callback,cron\njobs,0 0 9 1-7 * FRI\n")
