@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 import structlog
 
+from timerd.api import ports
 from timerd.api.access import Grant
 from timerd.api.routing import Caller, Figure, NotHere
 from timerd.cluster.forwarding import Dialer, Peer
@@ -299,11 +300,11 @@ def _endpoints(advertised: Address, grpc: Address, http: Address) -> list[str]:
     endpoints = set()
     for address in (advertised, advertised._replace(port=http.port), grpc, http):
         try:
-            found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+            found = ports.resolve(address.host)
         except (OSError, UnicodeError):
             log.warning("address_unresolved", address=str(address))
             continue
-        for host in {str(entry[4][0]) for entry in found}:
+        for host in {place[0] for place in found}:
             everywhere = ipaddress.ip_address(host).is_unspecified
             endpoints |= {
                 Address(ip, address.port) for ip in (interfaces if everywhere else [host])
