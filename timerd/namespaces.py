@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 import structlog
 
@@ -67,7 +66,8 @@ class Namespaces:
                     raise Refusal(Code.RESOURCE_EXHAUSTED, message)
                 try:
                     await self._load(name)
-                except (StoreError, Damaged):
+                except (StoreError, Damaged) as error:
+                    log.error("store_unreadable", namespace=name, error=str(error))
                     raise Refusal(Code.UNAVAILABLE, "the store cannot be read just now") from None
         return self.served[name]
 
@@ -96,13 +96,15 @@ class Namespaces:
 
     async def watch_disk(self) -> None:
         """Stops taking new timers while there is still room to deal with those that are stored."""
-        with suppress(StoreError):
+        try:
             if (free := await self.committer.store.free_bytes()) is not None:
                 sizes = (namespace.engine.snapshot_bytes for namespace in self.served.values())
                 low = free < max(sizes, default=0) + _RESERVE_BYTES
                 if low:
                     log.error("disk_low", free_bytes=free)
                 self.commons.budget.disk_low = low
+        except StoreError as error:
+            log.error("store_unreadable", error=str(error))
 
     async def tidy(self) -> None:
         """Compacts the journals that have grown, one at a time, and drops empty namespaces."""
