@@ -77,12 +77,12 @@ class Namespaces:
         namespace.may_send = lambda: False
         return namespace
 
-    def serve(self, namespace: Namespace, skew_us: int = 0) -> None:
-        """Starts one that is loaded, whose last daemon's clock may have been `skew_us` ahead."""
+    def serve(self, namespace: Namespace) -> None:
+        """Starts one that is loaded."""
         namespace.may_send = lambda: self.sending
         self.served[namespace.name] = namespace
         engine = namespace.enter()
-        engine.start(skew_us)
+        engine.start()
         if engine.timers.faulty:
             log.error("series_set_aside", namespace=namespace.name, count=engine.timers.faulty)
 

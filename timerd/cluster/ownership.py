@@ -16,15 +16,13 @@ from timerd.cluster.registry import Lease, Registry, Transfer, View
 from timerd.cluster.replicas import DAMAGED_PAUSE_S, Replicas
 from timerd.cluster.tasks import Tasks
 from timerd.core.errors import Code, Refusal
-from timerd.core.units import MILLISECOND, SECOND
+from timerd.core.units import SECOND
 from timerd.namespace import Namespace
 from timerd.namespaces import Namespaces
 from timerd.store.base import Damaged, StoreError
 from timerd.store.committer import unconfirmed
 from timerd.store.postgres import PostgresStore
 
-# How far ahead the last owner's clock may have been. What it could have sent is TOO_LATE here.
-CLOCK_SKEW_US = 500 * MILLISECOND
 # A hand-over waits this long for the attempts that are out. The rest can end at the new owner.
 _QUIET_S = 0.2
 
@@ -213,7 +211,7 @@ class Ownership:
         namespaces, leased = self._namespaces, self._membership.leased
         self._store.epochs[namespace.name] = lease.epoch
         self.damaged.discard(namespace.name)
-        namespaces.serve(namespace, skew_us=CLOCK_SKEW_US)
+        namespaces.serve(namespace)
         namespace.may_send = lambda: namespaces.sending and leased()
         namespace.journal.on_lost = lambda: self._lose(namespace)
         if lease.position:

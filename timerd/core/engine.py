@@ -63,15 +63,12 @@ class Engine:
         yield from self.lanes.tidy()
         yield from self.context.wall_chores.tidy(now_us)
 
-    def start(self, skew_us: int = 0) -> None:
-        """Call once the journal has been replayed, and before any command.
-
-        `skew_us` is how far ahead the clock of the daemon that wrote it may have been.
-        """
+    def start(self) -> None:
+        """Call once the journal has been replayed, and before any command."""
         context, log = self.context, self.context.log
         context.started_us = context.now.wall_us
         self.clock_steps.start()
-        self._watermark.start(skew_us)
+        self._watermark.start()
         # The cap keeps them within 64 bits, on a manual clock that is centuries ahead.
         log.seq = log.stored_seq = max(log.seq + 1, min(context.now.wall_us * _SEQS_PER_US, NEVER))
 

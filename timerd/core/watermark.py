@@ -25,13 +25,12 @@ class Watermark:
         self._usable_us = -NEVER
         self._unsynced: deque[tuple[int, int, int]] = deque()  # seq, time, end of the wait
 
-    def start(self, skew_us: int) -> None:
-        """`skew_us` is how far ahead the clock of the daemon before may have been."""
+    def start(self) -> None:
         log = self._context.log
         self.loaded_seq = log.seq
         self._close()
         # What is due already counts too: format 1 has no marks, and a hung disk can lose some.
-        self._add(log.seq, self._context.now.wall_us + skew_us)
+        self._add(log.seq, self._context.now.wall_us)
         self._at_startup = log.watermarks
 
     def sent_through_us(self, seq: int) -> int:
