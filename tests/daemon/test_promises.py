@@ -156,3 +156,13 @@ def test_dead_letters_are_retried_in_deadline_order_and_ties_as_stored(calls):
 
     retried = [int(event.timer_id) for event in events.take(5_000)]
     assert retried == sorted(range(5_000), key=deadlines.__getitem__)
+
+
+def test_an_export_and_import_keeps_the_order_of_ties(calls, daemon, namespace):
+    ids = [str(n) for n in range(5_000)]
+    calls.schedule_many(ids)
+    copy = Calls(daemon, f"{namespace}-copy")
+    events = copy.subscribe(auto_ack=True)
+    for response in calls.Export():
+        copy.Import(items=response.items)
+    assert [event.timer_id for event in events.take(5_000)] == ids

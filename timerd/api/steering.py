@@ -146,8 +146,9 @@ async def _each_dead_letter(
         raise Invalid("filter needs event_ids, timer_id, callback, id_prefix or all")
 
     def work() -> Generator[None, None, int]:
-        count = 0
-        for letters in listing.letters_by_deadline(call.engine.dead_letters.table, wanted, SLICE):
+        count, table = 0, call.engine.dead_letters.table
+        for found in listing.matches_in_order(table, wanted.select, listing.letter_order, SLICE):
+            letters = [letter for letter in found if table.get(letter.run.event_id) is letter]
             for letter in () if request.dry_run else letters:
                 act(letter)
             count += len(letters)

@@ -1,12 +1,13 @@
 """Export and Import."""
 
 from collections.abc import Awaitable, Callable, Generator, Iterator
+from operator import attrgetter
 
 from timerd.api.call import Call
 from timerd.api.operations import write_error
 from timerd.api.replies import REPLY_BYTES, shorten
 from timerd.api.wire import items, options
-from timerd.core import importing, limits
+from timerd.core import importing, limits, listing
 from timerd.core.deadlines import SLICE
 from timerd.core.errors import Invalid, Refusal
 from timerd.core.records import Callback, DeadLetter, Secret
@@ -31,14 +32,16 @@ async def export(
     call.interrupt = refusals.append
     with engine.dead_letters.watch_retried() as retried:
         for thing in _walk(call, retried):
-            weight += _write_item(call, response.items.add(), thing)
-            if weight > _MESSAGE_WEIGHT:
+            if thing is not None:
+                weight += _write_item(call, response.items.add(), thing)
+                if weight <= _MESSAGE_WEIGHT:
+                    continue
                 await write(response.SerializeToString())
-                await take_turn()
-                if refusals:
-                    raise refusals[0]
-                call.namespace.enter()
                 response, weight = pb.ExportResponse(), 0
+            await take_turn()
+            if refusals:
+                raise refusals[0]
+            call.namespace.enter()
     await write(response.SerializeToString())
 
 
@@ -70,13 +73,21 @@ async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportRespon
 
 def _walk(
     call: Call, retried: list[tuple[str, str]]
-) -> Iterator[Secret | Callback | Timer | DeadLetter]:
-    """Timers come before dead letters, which they can turn into meanwhile."""
+) -> Iterator[Secret | Callback | Timer | DeadLetter | None]:
+    """None stands for a slice of other work.
+
+    Timers come before dead letters, which they can turn into meanwhile. They are in the order that
+    they would fire in, because that of an import settles ties.
+    """
     engine = call.engine
     if engine.callbacks.secret:
         yield engine.callbacks.secret
     yield from engine.callbacks.walk()
-    yield from engine.timers.table.walk()
+    table, order = engine.timers.table, attrgetter("due_us", "seq")
+    for timers in listing.matches_in_order(table, list, order, SLICE):
+        if not timers:
+            yield None
+        yield from filter(None, (table.get(timer.id) for timer in timers))
     yield from engine.dead_letters.table.walk()
     while retried:
         timer_id, event_id = retried.pop()

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator
 from heapq import merge, nsmallest
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -124,21 +124,28 @@ def matches(
             yield select([value for key in keys[start : start + size] if (value := shard.get(key))])
 
 
-def letters_by_deadline(
-    table: Table[DeadLetter], wanted: LetterFilter, size: int
-) -> Generator[list[DeadLetter], None, None]:
-    """Like `matches`, in deadline order. The lists are empty while it sorts."""
-    parts: list[list[DeadLetter]] = [[]]
-    for letters in matches(table, wanted.select, size):
-        parts[-1] += letters
-        if len(parts[-1]) >= _SLICE:
-            parts[-1].sort(key=_first_sent, reverse=True)
+def matches_in_order(
+    table: Table[T], select: Callable[[list[T]], list[T]], order: Callable[[T], Any], size: int
+) -> Generator[list[T], None, None]:
+    """All matches, sorted. The lists are empty while it sorts, and may be out of date after."""
+    parts: list[list[T]] = [[]]
+    for count, found in enumerate(matches(table, select, size), 1):
+        parts[-1] += found
+        if len(parts[-1]) >= _SLICE // 2:
+            parts[-1].sort(key=order, reverse=True)
             parts.append([])
-        yield []
-    parts[-1].sort(key=_first_sent, reverse=True)
-    ordered = merge(*map(_emptying, parts), key=_first_sent)
-    while letters := list(islice(ordered, size)):
-        yield [letter for letter in letters if table.get(letter.run.event_id) is letter]
+            yield []
+        elif count % 16 == 0:
+            yield []
+    parts[-1].sort(key=order, reverse=True)
+    ordered = merge(*map(_emptying, parts), key=order)
+    while found := list(islice(ordered, size)):
+        yield found
+
+
+def letter_order(letter: DeadLetter) -> tuple[int, str]:
+    """Deadline order. Event ids rise as timers are stored, which settles ties."""
+    return letter.run.deadline_us, letter.run.event_id
 
 
 def recent_notes(
@@ -164,11 +171,6 @@ def _emptying(items: list[T]) -> Iterator[T]:
     """From the end. A list that kept them would free them all in one step."""
     while items:
         yield items.pop()
-
-
-def _first_sent(letter: DeadLetter) -> tuple[int, str]:
-    """Event ids rise in the order that their timers were stored, which settles ties."""
-    return letter.run.deadline_us, letter.run.event_id
 
 
 def _cursor_of(pair: tuple[Cursor, Timer]) -> Cursor:
