@@ -62,6 +62,7 @@ def test_a_clock_that_is_years_ahead_for_a_moment_fires_nothing(start_daemon, wa
     calls.schedule("meanwhile")
     assert abs(daemon.wait_for_log("clock_held")["seconds"] - 3 * YEAR) <= 1
     assert (metric(daemon, "timerd_clock_held"), calls.Stats().sent) == (1, 0)
+    assert calls.Stats().clock_held
 
     wall.shift(0)
     assert events.take(1)[0].timer_id == "meanwhile"

@@ -143,6 +143,7 @@ def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
         memory_limit_bytes=budget.limit,
         version=call.site.version,
         daemon_paused=call.site.paused,
+        clock_held=call.site.namespaces.alarm.clock.held,
     )
     times.set_us(response.now, call.now_us)
     return response

@@ -210,7 +210,9 @@ def history(daemon: Connection, id: str | None, callback: str | None, limit: int
 def _what_was_said(entry: Record) -> str:
     status = entry["http_status"]
     said = [f"HTTP {status}"] if status and str(status) not in entry["error"] else []
-    return ": ".join(filter(None, [*said, entry["error"], entry["reply"]]))
+    text = ": ".join(filter(None, [*said, entry["error"], entry["reply"]]))
+    missed = entry["missed"] and f"with {output.counted(entry['missed'], 'earlier run')}"
+    return "; ".join(filter(None, [text, missed]))
 
 
 @client_command("stats", "timerd stats\ntimerd stats --json")
@@ -223,10 +225,11 @@ def stats(daemon: Connection) -> None:
     counts = ("timers", "series", "in_flight", "paused", "dead_letters", "subscribers")
     outcomes = [f"{count:,} {name}" for name, count in sorted(reply.outcomes.items()) if count]
     paused = ", started with --paused: nothing fires" if reply.daemon_paused else ""
+    held = ", held after a jump of over a day: nothing fires" if reply.clock_held else ""
     output.print_fields(
         {
             "daemon": f"timerd {reply.version}{paused}",
-            "clock": show_time(to_datetime(reply.now)),
+            "clock": show_time(to_datetime(reply.now)) + held,
             "memory": f"{show_size(reply.memory_used_bytes)} of "
             f"{show_size(reply.memory_limit_bytes)}",
             "namespace": daemon.namespace or "default",

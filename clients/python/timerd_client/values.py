@@ -121,6 +121,7 @@ class Stats(NamedTuple):
     memory_limit_bytes: int
     version: str
     daemon_paused: bool
+    clock_held: bool
 
 
 class HistoryEntry(NamedTuple):

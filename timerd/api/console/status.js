@@ -37,6 +37,8 @@ function status() {
   if (!loadedAt || !stats.latest) return ["Connecting", "plain"];
   if (stats.latest.daemonPaused)
     return ["Paused", "warn", "This daemon was started with --paused, and fires nothing."];
+  if (stats.latest.clockHeld)
+    return ["Held", "warn", "The clock has jumped over a day ahead. Nothing fires for a minute."];
   const times = shown.filter((poll) => poll.loadedAt && !poll.error).map((poll) => poll.loadedAt);
   const ageMs = performance.now() - Math.min(...times);
   return ageMs > CURRENT_MS ? [`${span(Math.round(ageMs / 1000))} old`, "warn"] : ["Live", "good"];

@@ -78,9 +78,10 @@ function withKeys(entries) {
   });
 }
 
-function detail({ outcome, httpStatus, error, reply }) {
+function detail({ outcome, httpStatus, error, reply, missed }) {
   const status = httpStatus && !error.includes(httpStatus) && `HTTP ${httpStatus}`;
-  return [CAUSES[outcome], status, error, reply].filter(Boolean).join(" · ");
+  const earlier = Number(missed) && `Earlier runs included: ${missed}`;
+  return [CAUSES[outcome], status, error, reply, earlier].filter(Boolean).join(" · ");
 }
 
 /** Seconds from one timestamp to another. A Date alone would lose the microseconds. */
