@@ -134,6 +134,7 @@ def test_cron(recipes, timers):
 
 
 def test_billing(recipes, timers):
+    today = timers.stats().now.astimezone(recipes["ZONE"])
     recipes["start_billing"](timers, "shop")
     timers.advance_clock(timedelta(days=93))
     recipes["start_billing"](timers, "shop")
@@ -143,5 +144,5 @@ def test_billing(recipes, timers):
         with next(events) as event:
             recipes["bill"](event, lambda **charge: charges.append(charge))
     months = [int(charge["month"][:4]) * 12 + int(charge["month"][5:]) for charge in charges]
-    assert months == [months[0], months[0] + 1, months[0] + 2]
+    assert months == [today.year * 12 + today.month + count for count in (1, 2, 3)]
     assert len({charge["idempotency_key"] for charge in charges}) == 3
