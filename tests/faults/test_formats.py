@@ -88,3 +88,23 @@ def test_a_series_whose_zone_is_gone_is_set_aside_and_ten_good_timers_fire(start
     calls.Schedule(id="lost", callback="jobs", **fixed)
     calls.AdvanceClock(by=seconds(60))
     assert events.take(1)[0].timer_id == "lost"
+
+
+def test_a_series_of_format_1_keeps_its_place_under_its_own_start_but_not_under_another(
+    start_daemon, tmp_path
+):
+    """That format has no record of the start that a series was declared with."""
+    data = copy_of(make.FOLDER / "format-1.db", tmp_path).parent
+    calls = Calls(start_daemon("--paused", *make.flags(make.OPENED), data=data), "billing")
+    rule = {"every": seconds(20), "catch_up": True, "max_concurrent": 3, "payload": b"catch-up"}
+    before = calls.Get(id="catch-up").timer
+    first = before.deadline.seconds - 20 * before.runs
+
+    def declare(start):
+        when = {"deadline": {"seconds": start}, "if_exists": "IF_EXISTS_REPLACE"}
+        calls.Schedule(id="catch-up", callback="runs", **rule, **when)
+        return calls.Get(id="catch-up").timer
+
+    assert declare(first) == before
+    moved = declare(first + 86_400)
+    assert (moved.deadline.seconds, moved.attempts) == (first + 86_400, before.attempts)

@@ -211,3 +211,15 @@ def test_cancelling_a_series_records_each_run_that_it_owed(scene):
     scene.at(55)
     scene.call("Cancel", id="job")
     assert scene.history("OUTCOME_CANCELLED") == [(10, 0), (20, 0), (50, 2)]
+
+
+@pytest.mark.parametrize("cron", ["0 30 7 ? * 2-6", "0 0 9 1-7 * FRI"])
+def test_ambiguous_cron_is_refused_unless_the_series_is_stored_with_it(scene, cron):
+    assert "ambiguous" in refusal(scene.declare, cron=cron)[1]
+    assert "ambiguous" in refusal(scene.call, "Preview", cron=cron)[1]
+    definition = {"id": "job", "callback": "work", "cron": cron.replace("?", "*")}
+    position = {"deadline": scene.instant(10), "event_prefix": "exported"}
+    scene.call("Import", items=[{"timer": {"definition": definition, "position": position}}])
+    assert scene.time(scene.declare(cron=cron).deadline) == 10
+    assert scene.runs_at(10) == [(10, 0)]
+    assert "ambiguous" in refusal(scene.declare, cron=cron, timezone="Asia/Tokyo")[1]
