@@ -105,7 +105,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The clock of {{ $labels.instance }} has jumped, and deadlines have followed it.
+          summary: The clock of {{ $labels.instance }} has jumped.
 
       - alert: TimerdLeaseLapsed
         expr: timerd_cluster_leased == 0 or increase(timerd_cluster_lease_lapses_total[5m]) > 0

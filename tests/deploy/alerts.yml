@@ -287,7 +287,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: timerd, instance: a}
             exp_annotations:
-              summary: The clock of a has jumped, and deadlines have followed it.
+              summary: The clock of a has jumped.
       - {alertname: TimerdClockStepped, eval_time: 20m, exp_alerts: []}
 
   - name: a node with no lease

@@ -348,7 +348,8 @@ class TimerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RetryDeadLetters(self, request, context):
-        """write. Sends dead letters again, with the same event ids and fresh attempts.
+        """write. Sends dead letters again in deadline order, with the same event ids
+        and fresh attempts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
