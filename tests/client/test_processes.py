@@ -165,3 +165,26 @@ with Client() as timers:
 
 def test_a_signal_that_wakes_no_waiting_thread_still_ends_a_loop(python):
     assert python(SIGNALLED).wait(PATIENCE) == 7
+
+
+EXITS = """
+import gc, threading, grpc
+from timerd_client import Client
+
+gc.disable()  # so that the stream lasts until the exit
+with Client() as timers:
+    timers.schedule("c", after=60)
+    calls = [each for each in gc.get_objects() if isinstance(each, grpc.Call)]
+locks = [call._state.condition for call in calls]
+del timers, calls
+assert locks
+for lock in locks:
+    taker = threading.Thread(target=lock.acquire)
+    taker.start()
+    taker.join()
+"""
+
+
+def test_a_program_exits_even_if_a_thread_of_grpc_is_stopped_with_a_streams_lock(daemon, namespace):
+    env = clean_env(TIMERD_ADDRESS=daemon.address, TIMERD_NAMESPACE=namespace)
+    subprocess.run([sys.executable, "-c", EXITS], env=env, timeout=PATIENCE, check=True)

@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from timerd_client._connection import Connection
 from timerd_client._feed import Feed, Terms
 from timerd_client._pipeline import Pipeline
+from timerd_client._stream import leak_streams
 from timerd_client._threads import fault, prepare_green_threads
 from timerd_client.errors import ClientClosed, TimerdError
 
@@ -143,6 +144,7 @@ def _send_what_is_queued() -> None:
     for session in list(_sessions):
         if not session.closing:
             session.close(wait_for_handlers=False)
+    leak_streams()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,6 +1,8 @@
 """Streaming calls, and what gRPC's errors mean to the client."""
 
 import contextvars
+import ctypes
+import weakref
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -9,6 +11,15 @@ import grpc
 from timerd_client.errors import ResourceExhausted, TimerdError, Unavailable, from_status
 
 _TRANSIENT = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED}
+_streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
+
+
+def leak_streams() -> None:
+    """Call at exit, so that no stream is finalized while the interpreter shuts down.
+
+    That would take the call's lock, which one of gRPC's threads may have been stopped with.
+    """
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_streams)))
 
 
 def to_error(error: grpc.RpcError) -> TimerdError:
@@ -38,6 +49,7 @@ class Stream:
         self.responses = self._read(start)
         self._close_channel = close_channel
         self._call: Any = None
+        _streams.add(self)
 
     def cancel(self) -> None:
         """Safe from any thread. Its reader gets Unavailable."""
