@@ -68,13 +68,15 @@ async def test_events_leave_and_calls_are_taken_but_no_part_is_stored_alone(serv
     stream = asyncio.create_task(service.stream(RPCS["Subscribe"], CALLER, request, messages.put))
     await messages.get()
     namespace = namespaces.served["default"]
+    namespaces.alarm.clock.advance(900_000)
+    await namespace.settle()
 
     batch = {"operations": form([f"t{n}" for n in range(COUNT)]), "request_id": "long"}
     first = start(service, "Batch", **batch)
     await namespace.until(lambda: namespace.engine.timers.count > 1)
     resent = start(service, "Batch", **batch)
     other = start(service, "Schedule", id="other", callback="far", delay={"seconds": 60})
-    namespaces.alarm.clock.advance(10**6)
+    namespaces.alarm.clock.advance(100_000)
     namespace.wake()
     assert pb.SubscribeResponse.FromString(await messages.get()).events[0].timer_id == "soon"
     assert namespace.engine.timers.count < COUNT
@@ -83,7 +85,7 @@ async def test_events_leave_and_calls_are_taken_but_no_part_is_stored_alone(serv
     assert await first == await resent
     assert not any(r.HasField("error") for r in pb.BatchResponse.FromString(await first).results)
     await other
-    row = namespaces.committer.store.rows[1]
+    row = namespaces.committer.store.rows[-1]
     assert sum(len(r.payloads) for r in row if isinstance(r, records.Stored)) == COUNT + 1
     assert [r.request_id for r in row if isinstance(r, records.Answer)] == ["long"]
     stream.cancel()
