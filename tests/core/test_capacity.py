@@ -110,6 +110,21 @@ def test_a_freed_slot_goes_to_the_namespace_that_waits_and_wakes_it(how):
     assert ids(waiter.fire()) == ["waits"]
 
 
+@pytest.mark.parametrize("how", ["answered", "moved"])
+def test_an_origin_with_a_long_request_in_flight_gets_the_slots_that_others_free(how):
+    *holders, waiter = namespaces(3)
+    held = [flood(rig, 1, 64) for rig in holders]
+    assert len(flood(waiter, 1, 64, name="slow")) == 1
+    woken = []
+    waiter.engine.context.wake = lambda: woken.append(True)
+    if how == "answered":
+        answer(holders[0], held[0], OK)
+    else:
+        list(holders[0].engine.clear())
+    assert woken
+    assert len(waiter.fire()) == 63
+
+
 def test_a_timer_that_waits_for_a_slot_can_be_cancelled_and_the_slot_goes_on():
     (rig,) = namespaces(1, descriptors=2)
     for name in "abc":

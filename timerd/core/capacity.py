@@ -51,6 +51,8 @@ class Capacity:
         self.used = [0] * len(Standing)
         # For each standing, the namespaces with origins that wait for a slot, in turn.
         self.waiting: list[OrderedDict[Share, None]] = [OrderedDict() for _ in Standing]
+        self.limited: dict[Origin, None] = {}  # they hold slots, and were refused more
+        self.freed = 0  # slots, since those last asked
         self._turns = deque(Standing)
         self._answering: OrderedDict[str, None] = OrderedDict()
 
@@ -72,6 +74,12 @@ class Capacity:
         """Gives free slots to those that wait, before whoever freed them can take them again."""
         while any(self.waiting) and any(map(self._grant_one, list(self._turns))):
             pass
+        # Only once there is a slot for each, so that the cost of a release stays constant.
+        if self.freed >= len(self.limited):
+            for origin in self.limited:
+                origin.share.wake(origin)
+            self.limited.clear()
+            self.freed = 0
 
     def remember(self, origin: Origin) -> None:
         """An origin is dropped whenever it has no timers, which must not cost it its standing."""
@@ -100,9 +108,9 @@ class Capacity:
 class Share:
     """What the origins of one namespace hold of the capacity, and those that wait for some."""
 
-    def __init__(self, capacity: Capacity, on_grant: Callable[[Origin], None]) -> None:
+    def __init__(self, capacity: Capacity, wake: Callable[[Origin], None]) -> None:
         self._capacity = capacity
-        self._on_grant = on_grant
+        self.wake = wake
         self._used = [0] * len(Standing)
         self._waiting: list[OrderedDict[Origin, None]] = [OrderedDict() for _ in Standing]
         self._granted: dict[Origin, None] = {}  # each holds a slot for its next request
@@ -118,10 +126,7 @@ class Share:
         return has_room and unknown + hanging < 7 * capacity.free_for(Standing.UNKNOWN)
 
     def room(self, origin: Origin) -> int:
-        """How many requests it may start, whatever their size. If none, it waits its turn.
-
-        One that has requests in flight need not wait: it asks again when one of them ends.
-        """
+        """How many requests it may start, whatever their size. If none, it is woken later."""
         capacity, standing = self._capacity, origin.standing
         if not origin.slots and not self.admits(standing):
             self._waiting[standing][origin] = capacity.waiting[standing][self] = None
@@ -135,7 +140,10 @@ class Share:
             own_room = capacity.slots // 8 - unknown - hanging
             spare = min(spare, own_room, capacity.slots // 4 - all_unanswered)
         largest = 1 + PAYLOAD_BYTES // capacity.slot_bytes
-        return max(-(-spare // largest), not origin.slots or origin in self._granted)
+        room = max(-(-spare // largest), not origin.slots or origin in self._granted)
+        if not room:
+            capacity.limited[origin] = None
+        return room
 
     def take(self, origin: Origin, timers: Sequence[Timer]) -> None:
         self._stop_waiting(origin)
@@ -161,7 +169,7 @@ class Share:
         self._stop_waiting(origin)
         self._granted[origin] = None
         self._charge(origin, 1)
-        self._on_grant(origin)
+        self.wake(origin)
 
     def return_grants(self) -> None:
         """Call after a pass. The timers that they were for may have been cancelled or paused."""
@@ -182,6 +190,7 @@ class Share:
             self._waiting[standing].clear()
             capacity.waiting[standing].pop(self, None)
             capacity.free += self._used[standing]
+            capacity.freed += self._used[standing]
             capacity.used[standing] -= self._used[standing]
             self._used[standing] = 0
         capacity.grant()
@@ -194,6 +203,8 @@ class Share:
         self._used[origin.standing] += slots
         self._capacity.used[origin.standing] += slots
         self._capacity.free -= slots
+        if slots < 0:
+            self._capacity.freed -= slots
 
     def _stop_waiting(self, origin: Origin) -> None:
         waiting = self._waiting[origin.standing]

@@ -128,7 +128,7 @@ class Lanes:
 
     def __init__(self, context: Context) -> None:
         self.by_name: dict[str, Lane] = {}
-        self.share = Share(context.commons.capacity, self._granted)
+        self.share = Share(context.commons.capacity, self._wake)
         self._context = context
         self._origins: dict[str, Origin] = {}
         self._agenda: Deadlines[Wake] = Deadlines()
@@ -296,7 +296,7 @@ class Lanes:
             lane.wake = lane.rest = lane.upkeep = None
             yield from lane.queue.clear()
 
-    def _granted(self, origin: Origin) -> None:
+    def _wake(self, origin: Origin) -> None:
         self.touch(origin)
         self._context.wake()
 
