@@ -85,6 +85,20 @@ def test_origins_that_have_hung_take_turns_with_half_the_slots():
     assert ids(rig.fire()) == ["healthy"]
 
 
+def test_a_stuck_callback_leaves_room_for_another_at_its_origin_when_slots_are_few():
+    (rig,) = namespaces(1, descriptors=512)
+    for name in ("stuck", "well"):
+        rig.engine.callbacks.register(Callback(name, webhook=Webhook(WELL, "POST", WELL)))
+    for n in range(100):
+        rig.schedule(f"stuck-{n}", 0, to="stuck")
+        rig.schedule(f"well-{n}", 1, to="well")
+    assert len(rig.fire()) == 32
+    first = rig.at(1)
+    assert ids(first) == ["well-0"]
+    answer(rig, first, OK)
+    assert len(rig.fire()) == 32
+
+
 def test_large_payloads_are_limited_by_their_bytes():
     noisy, other = namespaces(2, descriptors=1_000_000)
     payload = b"x" * 200 * KIB

@@ -33,9 +33,13 @@ def dispatch(context: Context, lanes: Lanes, admit: Admit) -> list[Receiver]:
             continue
         takers = _takers(lane.current_listeners(), few=lane not in crowded)
         if not takers:
-            lanes.park(lane)
-            lanes.touch(lane)
-            continue
+            origin = lane.origin
+            if origin and not lane.out and origin in lane.listeners and origin.admits_idle_lane():
+                takers = [(1, origin)]
+            else:
+                lanes.park(lane)
+                lanes.touch(lane)
+                continue
         taken, stuck = _serve(context, lanes, lane, takers, admit, served)
         work += taken
         if taken >= _FEW:

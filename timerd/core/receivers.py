@@ -68,8 +68,15 @@ class Origin(Receiver):
         self.slots = 0  # that it holds of the daemon's capacity
 
     def room(self) -> int:
-        room = min(super().room(), self.health.limit - self.out)
+        room = self._own_room()
         return min(room, self.share.room(self)) if room > 0 else 0
+
+    def admits_idle_lane(self) -> bool:
+        """Whether a lane with nothing in flight may start a request, whatever its others hold."""
+        return self._own_room() > 0 and self.share.admits(self.standing)
+
+    def _own_room(self) -> int:
+        return min(super().room(), self.health.limit - self.out)
 
 
 class Shipment:
