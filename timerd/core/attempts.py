@@ -7,7 +7,7 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
-from timerd.core import limits, retry
+from timerd.core import limits
 from timerd.core.context import Context
 from timerd.core.health import is_unanswered
 from timerd.core.history import Note, Outcome, Report
@@ -175,8 +175,7 @@ class Attempts:
         """Returns whether the attempt counts. Of those refused together, only the first does."""
         now_us, counts = self._context.now.steady_us, True
         if asks_to_slow_down(reply):
-            policy = timer.spec.retry.over(lane.callback.retry.over(retry.DEFAULT))
-            asked_us = min(reply.retry_after_us or 0, policy.max_backoff_us)
+            asked_us = min(reply.retry_after_us or 0, lane.retry_policy(timer).max_backoff_us)
             counts = lane.throttle.refused(sent_us, now_us, asked_us)
             lane.health.limit = 1
         elif not is_unanswered(reply):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from heapq import heapify, heappop, heappush
 
-from timerd.core import limits
+from timerd.core import limits, retry
 from timerd.core.capacity import Share
 from timerd.core.chores import Wake
 from timerd.core.context import Context
@@ -91,6 +91,9 @@ class Lane:
     def listen_to_all(self) -> None:
         self.listeners = dict.fromkeys(self.receivers)
         self.latest_parking = FIRST_KEY
+
+    def retry_policy(self, timer: Timer) -> retry.RetryPolicy:
+        return timer.spec.retry.over(self.callback.retry.over(retry.DEFAULT))
 
     def start_afresh(self) -> None:
         self.health = Health(UNANSWERED_IN_A_ROW)
