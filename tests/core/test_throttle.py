@@ -126,3 +126,29 @@ def test_a_503_without_retry_after_delays_only_its_event():
     answer(rig, rig.fire(), refusal(status=503))
     rig.schedule("other", 0, to=BUSY)
     assert ids(rig.fire()) == ["other"]
+
+
+def test_an_event_that_alone_is_refused_holds_up_the_others_only_once():
+    rig, lateness = backlog(1), []
+    for n in range(1, 600):
+        rig.schedule(str(n), n, to=BUSY)
+    while len(lateness) < 599:
+        for event in rig.next_events():
+            answer(rig, [event], refusal(60) if event.timer_id == "0" else OK)
+            lateness += [rig.time - event.deadline] * (event.timer_id != "0")
+    assert set(lateness[60:]) == {0}
+
+
+def test_retries_that_are_refused_in_a_row_slow_the_callback():
+    rig = backlog(0)
+    for n in range(3):
+        rig.schedule(str(n), rig.time, to=BUSY, retry=RetryPolicy(min_backoff_us=us(1_000)))
+        answer(rig, rig.next_events(), refusal(1))
+    for n in range(10):
+        rig.schedule(f"taken-{n}", rig.time, to=BUSY)
+        answer(rig, rig.next_events(), OK)
+    retries = rig.at(2_000)
+    assert sorted(ids(retries)) == ["0", "1", "2"]
+    answer(rig, retries, refusal(60))
+    rig.schedule("next", rig.time, to=BUSY)
+    assert rig.at(2_059) == []

@@ -175,9 +175,11 @@ class Attempts:
         """Returns whether the attempt counts. Of those refused together, only the first does."""
         now_us, counts = self._context.now.steady_us, True
         if asks_to_slow_down(reply):
-            asked_us = min(reply.retry_after_us or 0, lane.retry_policy(timer).max_backoff_us)
-            counts = lane.throttle.refused(sent_us, now_us, asked_us)
-            lane.health.limit = 1
+            refused_before = timer.run is not None and timer.run.last_error == reply.error
+            if not lane.throttle.is_about_one_event(refused_before=refused_before):
+                asked_us = min(reply.retry_after_us or 0, lane.retry_policy(timer).max_backoff_us)
+                counts = lane.throttle.refused(sent_us, now_us, asked_us)
+                lane.health.limit = 1
         elif not is_unanswered(reply):
             lane.throttle.accepted(sent_us, now_us)
         if counts:

@@ -29,6 +29,7 @@ class Throttle:
     __slots__ = (
         "_accepted",
         "_accepted_before",
+        "_accepting",
         "_backoff_us",
         "_counting_since_us",
         "_per_second",
@@ -41,6 +42,7 @@ class Throttle:
         self._refused_us = -NEVER  # when the latest wait began
         self._backoff_us = SECOND  # the wait, if the receiver names none
         self._per_second = 0  # what the receiver was accepting then
+        self._accepting = False  # it has taken a request since it last refused one
         self._counting_since_us = -NEVER
         self._accepted = self._accepted_before = 0  # in this second, and in the one before
 
@@ -59,9 +61,14 @@ class Throttle:
     def accepted(self, sent_us: int, now_us: int) -> None:
         self._count(now_us, 1)
         if sent_us > self._refused_us:
-            self._backoff_us = SECOND
+            self._backoff_us, self._accepting = SECOND, True
         else:  # refusals are quick, and overtake the answers to earlier requests
             self._per_second = max(self._per_second, self._accepted)
+
+    def is_about_one_event(self, *, refused_before: bool) -> bool:
+        """Takes in a refusal. Whether the receiver refuses this event, and takes the others."""
+        accepting, self._accepting = self._accepting, False
+        return refused_before and accepting
 
     def refused(self, sent_us: int, now_us: int, asked_us: int) -> bool:
         """Returns whether this starts a wait, as opposed to having been in flight when one did."""
