@@ -258,3 +258,37 @@ def test_what_would_hang_under_gevent_is_refused(daemon, namespace, code, advice
     last_line = run(code, daemon, namespace).stderr.splitlines()[-1]
     assert "FailedPrecondition" in last_line
     assert advice in last_line
+
+
+RUNNING = """
+from timerd_client import Client, FailedPrecondition
+
+timers = Client()
+timers.cancel("k")
+events = timers.subscribe("c")
+"""
+
+
+def test_patching_beside_a_running_client_fails_its_calls_and_loops(daemon, namespace):
+    calls = """
+for call in lambda: timers.cancel("k"), timers.stats, lambda: next(events):
+    try:
+        call()
+    except FailedPrecondition as error:
+        print(error)
+timers.close()
+"""
+    result = run(RUNNING + PATCH + calls, daemon, namespace)
+    assert (result.returncode, result.stdout.count("patch_all() before")) == (0, 3)
+
+
+def test_a_child_that_is_forked_under_gevent_can_exit(daemon, namespace):
+    fork = """
+import atexit, os, signal, sys
+if not os.fork():
+    signal.alarm(20)  # so that a hang leaves no process behind
+    atexit.register(print, "shut down")
+    sys.exit(7)
+print(os.waitstatus_to_exitcode(os.wait()[1]), timers.cancel("k"))
+"""
+    assert run(PATCH + RUNNING + fork, daemon, namespace).stdout == "shut down\n7 not_found\n"

@@ -157,6 +157,7 @@ class Connection:
 
     def _open(self, address: str) -> tuple[grpc.Channel, Any]:
         """The shared channel to an address, and its stub."""
+        prepare_green_threads()
         with self._lock:
             if address not in self._channels:
                 channel = self._new_channel(address)
@@ -166,7 +167,6 @@ class Connection:
     def _new_channel(self, address: str) -> grpc.Channel:
         if self.closed:
             raise ClientClosed("the client is closed")
-        prepare_green_threads()
         if self._credentials is None:
             return grpc.insecure_channel(address, _OPTIONS)
         return grpc.secure_channel(address, self._credentials, _OPTIONS)

@@ -22,7 +22,7 @@ from timerd_client._connection import Connection, backoffs
 from timerd_client._outbox import Outbox
 from timerd_client._rows import Row
 from timerd_client._stream import Stream
-from timerd_client._threads import fault, spawn
+from timerd_client._threads import fault, prepare_green_threads, spawn
 from timerd_client.errors import ClientClosed, TimerdError, Unavailable, from_status
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -86,6 +86,7 @@ class Pipeline:
 
     def call(self, row: Row) -> Any:
         """Waits for the row's answer, and returns or raises it."""
+        prepare_green_threads()  # this thread may be about to wait inside gRPC
         waiter = Caller()
         outbox = self._outbox
         data = None

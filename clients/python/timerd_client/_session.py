@@ -15,7 +15,12 @@ from timerd_client._connection import Connection
 from timerd_client._feed import Feed, Terms
 from timerd_client._pipeline import Pipeline
 from timerd_client._stream import leak_streams
-from timerd_client._threads import fault, prepare_green_threads
+from timerd_client._threads import (
+    fault,
+    let_forked_child_exit,
+    patched_late,
+    prepare_green_threads,
+)
 from timerd_client.errors import ClientClosed, TimerdError
 
 _TICK_SECONDS = 0.1
@@ -50,6 +55,7 @@ class Session:
             return self._threads
 
     def subscribe(self, terms: Terms) -> Feed:
+        prepare_green_threads()
         feed = Feed(self.connection, self.pipeline, terms, self._nudge)
         with self._lock:
             if self.closing:
@@ -60,6 +66,9 @@ class Session:
         return feed
 
     def close(self, wait_for_handlers: bool = True) -> None:
+        if patched_late():  # any wait could hang, so the daemon is left to take its events back
+            self.closing = self.connection.closed = True
+            return
         if consuming.get() is self:  # in a handler or a signal handler, it would wait for itself
             for feed in self._feeds:
                 feed.stop()
@@ -106,6 +115,7 @@ class Session:
 
     def _tick(self, now: float) -> float:
         """Returns the seconds until the next tick."""
+        prepare_green_threads()
         with self._lock:
             feeds = self._feeds = [feed for feed in self._feeds if not feed.done]
         self.pipeline.tick(now)
@@ -135,6 +145,7 @@ def flush_acks(address: str) -> None:
 
 
 def _after_fork() -> None:
+    let_forked_child_exit()
     for session in list(_sessions):
         session._after_fork()
 

@@ -1,5 +1,7 @@
 """Starts the client's threads, so that a fault in one reaches whoever depends on it."""
 
+import atexit
+import ctypes
 import os
 import queue
 import sys
@@ -39,26 +41,51 @@ def fault(cause: BaseException) -> TimerdError:
     return error
 
 
+def let_forked_child_exit() -> None:
+    """Call after a fork. Under gevent, gRPC's exit handlers would wait for the parent's threads."""
+    if _green_pids:
+        atexit.unregister(cygrpc.shutdown_await_next_greenlet)
+        atexit.register(_skip_native_exit_handlers)
+
+
+def _skip_native_exit_handlers() -> None:
+    # glibc does not destroy a condition variable while it has a waiter. It calls `_exit` with the
+    # exit status, once Python has shut down.
+    if hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
+
+
+def patched_late() -> bool:
+    """Whether gevent has made locks that real threads, gRPC's too, would wait on for good."""
+    return not _GREEN_QUEUES and _gevent_has_threads()
+
+
+def _gevent_has_threads() -> bool:
+    return _is_patched("gevent.monkey", "is_module_patched", "threading")
+
+
+def _is_patched(patcher: str, question: str, module: str) -> bool:
+    # Another thread may be in the middle of importing the patcher.
+    ask = getattr(sys.modules.get(patcher), question, None)
+    return bool(ask and ask(module))
+
+
 def prepare_green_threads() -> None:
     """Where threads are greenlets, one wait in native code would stop them all for good."""
-    eventlet = sys.modules.get("eventlet.patcher")
-    if eventlet and eventlet.is_monkey_patched("thread"):
+    if _is_patched("eventlet.patcher", "is_monkey_patched", "thread"):
         raise FailedPrecondition(
             "gRPC cannot run on eventlet's threads: call eventlet.monkey_patch(thread=False), "
             "or use gevent"
         )
-    gevent = sys.modules.get("gevent.monkey")
-    if gevent is None:
-        return
-    if not gevent.is_module_patched("threading"):
-        if _GREEN_QUEUES:
-            raise FailedPrecondition("with thread=False, gevent's patch_all() needs queue=False")
-        return
-    if not _GREEN_QUEUES:
+    if patched_late():
         raise FailedPrecondition(
             "call gevent.monkey.patch_all() before the timerd client is imported, and without "
             "queue=False"
         )
+    if not _GREEN_QUEUES or "gevent.monkey" not in sys.modules:
+        return
+    if not _gevent_has_threads():
+        raise FailedPrecondition("with thread=False, gevent's patch_all() needs queue=False")
     if _green_pids - {os.getpid()}:
         raise FailedPrecondition(
             "under gevent, gRPC does not survive a fork: fork before a client's first call"
