@@ -31,6 +31,7 @@ SPELLINGS = """
     15 Mar 27 14:30 +0100 | 15/Mar/2027:13:30:00 +0000 | 20270315143000 | 1805117400000000000
     2027-03-15T14:30:00.0000000+01:00 | 3/15/2027 6:30:00 AM -07:00 | Mar 15 '27 2.30pm
     next monday 14:30 | monday next week at 14.30 | in 5 days at 1430 | March 15 14h30
+    2027-03-15 06:30:00 PDT-0700 | 2027-03-15 19:00:00 IST+0530 | 2027-03-15 13:30:00 UTC+0000
     in 5 days, 2:30:00 | now + 122.5h | March 15 at 2:30 in the afternoon
 """
 
@@ -94,6 +95,8 @@ def test_times(text, utc):
         ("13pm", "not a real time"),
         ("46461.5", "spreadsheet"),
         ("1.83E+09", "rounded"),
+        ("in 1 day 2:00", "a time of day or a length of time"),
+        ("in 1 week, 2:00:00", "a time of day or a length of time"),
         ("next friday", "could be 2027-03-12 or 2027-03-19"),
         ("friday midnight", "the start or the end"),
         ("July 15 at 5", "5am or 5pm"),
@@ -150,3 +153,10 @@ def test_a_date_order_settles_an_ambiguous_date():
 def test_a_time_in_a_file_cannot_depend_on_the_day_it_is_read(text):
     with pytest.raises(ValueError, match="needs a date with its year"):
         read(text, now=None)
+
+
+@pytest.mark.parametrize("day", range(8, 15))
+def test_next_monday_and_midnight_work_on_every_day_of_the_week(day):
+    now = NOW.replace(day=day)  # from Monday the 8th
+    assert read("next monday 9am", now=now) == "2027-03-15 08:00:00"
+    assert read("midnight", now=now) == f"2027-03-{now.day:02} 23:00:00"

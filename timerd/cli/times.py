@@ -34,6 +34,7 @@ _REWRITES = [
         r"^([0-9]{8})[t _]?([0-9]{2})([0-9]{2})([0-9]{2})(?![0-9])": r"\1 \2:\3:\4",
         r"^([0-9]{8})[t _]?([0-9]{2})([0-9]{2})(?![0-9])": r"\1 \2:\3",
         r"(?<=/[0-9]{4}):(?=[0-9]{2}:)": " ",  # web servers' logs
+        r"(?<=:[0-9]{2} )([a-z]{3,4})([+-][0-9]{4})$": r"\1 \2",  # strftime's %Z%z
         r" m=[+-][0-9.]+$": "",  # Go's monotonic reading
         r"([+-][0-9]{4}) \([^\W\d][^()]*\)$": r"\1",  # as mail and JavaScript name it
         r"\b(?:12(?::00)? ?)?(?:noon|midday)\b": "12:00pm",
@@ -133,8 +134,13 @@ class TimeReader:
             try:
                 length = parse_duration(typed) * (-1 if found[3] or found[4] else 1)
             except ValueError as error:
-                if re.search(r"(?i)\b(days?|weeks?),? .*(\bat |:|[ap]m\b|noon)", typed):
+                if re.search(r"(?i)\b(days?|weeks?),? .*(\bat |[ap]m\b|noon)", typed):
                     return None  # as in "in 3 days at 9am"
+                if re.search(r"(?i)\b(days?|weeks?),? [0-9]+:", typed):
+                    raise Unclear(
+                        "could end in a time of day or a length of time: "
+                        "write 'in 3 days at 2:00', or 'in 3 days 2h'"
+                    ) from None
                 raise Unclear(f"has a bad duration: {error}") from None
         elif text.lower() != "now":
             return None
