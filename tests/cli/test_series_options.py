@@ -107,3 +107,10 @@ def test_a_zone_whose_name_misleads_is_spelled_out(cli):
 def test_ambiguous_cron_is_refused_as_an_option_and_in_a_file(cli):
     assert "MON-FRI" in cli.fails("schedule jobs --cron '0 30 7 ? * 2-6'")
     assert "FRI#1" in cli.fails("import", input="callback,cron\njobs,0 0 9 1-7 * FRI\n")
+
+
+def test_preview_says_that_a_series_skips_the_past_runs_that_it_lists(cli):
+    assert "skips" in cli.run("preview '0 15 * * *' --start 2027-05-01").stderr
+    assert "skips" not in cli.run("preview '0 15 * * *' --start 2027-06-01").stderr
+    first = cli.one("schedule jobs --cron '0 15 * * *' --at 2027-05-01")["deadline"]
+    assert first == "2027-06-01T15:00:00Z"

@@ -169,6 +169,8 @@ def preview(daemon: Connection, expression: str | None, start: str | None, **fie
         columns["LOCAL"] = lambda run: show_time(run)
     if not print_table(columns | {"DUE": lambda run: show_distance(run, now)}, runs):
         remark("No run is to come.")
+    elif runs[0] < now - timedelta(minutes=1):
+        remark("A new series skips its runs from over a minute ago, unless it has --catch-up.")
 
 
 def _read_series(
