@@ -7,6 +7,8 @@ from selenium.webdriver.common.keys import Keys
 
 from tests.console.page import FIRST_COLUMN
 from tests.console.timers import deliver, schedule
+from tests.faults.conftest import Wall
+from tests.faults.rigged import rigged
 from tests.http.calls import Api
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
@@ -214,21 +216,28 @@ def test_the_theme_can_be_switched_and_is_remembered(page, visit):
     assert red() > 200
 
 
-def test_a_replaced_run_and_the_zone_of_a_series_are_shown(page, gateway, api):
-    series = {"id": "a", "callback": "jobs", "every": "259200s", "timezone": "America/Chicago"}
-    schedule(api, "a")
-    api("Cancel", id="a")
-    history = api("History")
-    history["entries"][0]["outcome"] = "OUTCOME_REPLACED"
-    history["entries"].append({**history["entries"][0], "outcome": 99})  # from a newer node
-    schedule(api, "a")
-    timer = api("Get", id="a")["timer"] | series
-    gateway.spoil("Get", *[(200, json.dumps({"timer": timer}))] * 100)
-    gateway.spoil("History", *[(200, json.dumps(history))] * 100)
-    page.open(gateway, f"timer?namespace={api.namespace}&id=a")
+def test_a_replaced_run_with_those_it_stands_for_and_the_zone_of_a_series(page, api, visit):
+    schedule(api, "a", delay="0s", every="10s")
+    api("AdvanceClock", by="35s")
+    schedule(api, "a", ifExists="IF_EXISTS_REPLACE")
+    visit("timer", "id=a")
+    page.shows("td .badge", ["replaced"])
+    page.says("td", "replaced or moved while this run was owed. · Earlier runs included: 3")
+
+    schedule(api, "b", every="259200s", timezone="America/Chicago")
+    visit("timer", "id=b")
     page.says("dd", "every 3 d (America/Chicago)")
-    page.shows("td .badge", ["replaced", "99"])
-    page.says("td", "Its timer was replaced or moved")
+
+
+def test_a_held_clock_is_shown_until_its_step_is_undone(page, start_daemon, tmp_path):
+    wall = Wall(tmp_path / "clock")
+    page.open(start_daemon(command=rigged({"timerd.alarm:_STEP_CHECK_S": 0.02}, wall.file)))
+    page.shows("#status", ["Live"])
+    wall.shift(3 * 86_400)
+    page.shows("#status", ["Held"])
+    page.says("#banner", "The clock has jumped over a day ahead")
+    wall.shift(0)
+    page.shows("#status", ["Live"])
 
 
 def test_nodes_and_owners_are_shown_only_in_a_cluster(page, visit):
