@@ -145,7 +145,9 @@ def _write_run(stored: pb.StoredRun, run: Run, *, with_deadline: bool) -> None:
         set_us(stored.next_attempt, run.due_us)
     if run.sent:
         stored.attempts, stored.last_error = run.attempts, run.last_error
-        stored.missed, stored.timer_id = run.missed, run.timer_id
+        stored.missed = run.missed
+    if run.timer_id:
+        stored.timer_id = run.timer_id
 
 
 def _read_definition(
