@@ -223,3 +223,17 @@ def test_ambiguous_cron_is_refused_unless_the_series_is_stored_with_it(scene, cr
     assert scene.time(scene.declare(cron=cron).deadline) == 10
     assert scene.runs_at(10) == [(10, 0)]
     assert "ambiguous" in refusal(scene.declare, cron=cron, timezone="Asia/Tokyo")[1]
+
+
+def test_owed_runs_keep_their_retries_under_a_rule_without_catch_up(scene):
+    scene.declare(every=10, catch_up=True)
+    [event] = scene.at(35)
+    scene.declare(every=1)
+    for deadline in (20, 30, 36):
+        scene.fail(event, retry_after=seconds(0.1))
+        assert scene.at(scene.now) == []
+        [again] = scene.at(scene.now + 0.4)
+        assert again.id == event.id
+        scene.ack(again)
+        [event] = scene.at(scene.now)
+        assert scene.runs([event]) == [(deadline, 0)]

@@ -19,3 +19,4 @@ class Run(Struct, array_like=True, gc=False, tag=0):
     paused: bool = False  # of a one-shot timer
     timer_id: str = ""  # what its events call it, if another timer has taken that id
     kept: bool = False  # an `if_exists` of KEEP counts on an attempt that has yet to start
+    owed: bool = False  # under an earlier schedule with `catch_up`, so it never folds

@@ -147,11 +147,12 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         waiting = self._waiting() if self.unfinished else []
         if waiting:
             run = min(waiting, key=lambda run: run.due_us)
-            gives_way = run.sent and not rule.catch_up and self._next_due_us(rule) <= now_us
+            gives_way = _folds(run, rule) and self._next_due_us(rule) <= now_us
             if run.due_us <= min(now_us, self._next_due_us(rule)) and not gives_way:
                 return Start(run)
         if backlog := self._backlog_first():
             run = backlog.position._take_next(backlog.rule, max_lateness_us, now_us)
+            run.owed = True
             if backlog.position.ended:
                 self.backlogs = self.backlogs[1:]
         else:
@@ -159,7 +160,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if max_lateness_us and now_us - run.due_us > max_lateness_us:
             self._plan_after_gap(rule, now_us)
             return Start(run, too_late=True)
-        folded = tuple(old for old in waiting if old.sent) if waiting and not rule.catch_up else ()
+        folded = tuple(old for old in waiting if _folds(old, rule)) if waiting else ()
         for failed in folded:
             del self.unfinished[failed.event_id]
             run.missed += 1 + failed.missed
@@ -249,13 +250,19 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         self, old: "Series", old_rule: Recurrence, now_us: int, *, same_rule: bool
     ) -> list[Run]:
         """Goes on with what a replaced series must still deliver. Returns the runs that end."""
-        if old.fault or not (old_rule.catch_up or old.backlogs or same_rule):
+        if old.fault or not (old_rule.catch_up or same_rule or old._owes_from_before):
             return old.owed(old_rule, now_us)
         overdue = old.overdue(old_rule, now_us)
         owed = overdue if old_rule.catch_up else None
         self.backlogs = old._with_backlog(old_rule, owed) if owed else old.backlogs
         self.unfinished, self.paused = old.unfinished, old.paused and same_rule
+        for run in self.unfinished.values():
+            run.owed |= old_rule.catch_up
         return [overdue] if overdue and not owed else []
+
+    @property
+    def _owes_from_before(self) -> bool:
+        return bool(self.backlogs) or any(run.owed for run in self.unfinished.values())
 
     @property
     def _extra_prefix(self) -> str:
@@ -290,7 +297,9 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     def _next_due_us(self, rule: Recurrence) -> int:
         if self.paused:
             return NEVER
-        if (rule.catch_up or rule.gap_us) and len(self.unfinished) >= rule.max_concurrent:
+        if len(runs := self.unfinished.values()) >= rule.max_concurrent and (
+            rule.catch_up or rule.gap_us or any(run.owed for run in runs)
+        ):
             return NEVER
         if self.backlogs and (backlog := self._backlog_first()):
             return backlog.position._next_due_us(backlog.rule)
@@ -339,6 +348,11 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     def _plan(self, rule: Recurrence, next_us: int | None) -> None:
         over = self._runs_left(rule) <= 0 or (next_us is not None and next_us > rule.until_us)
         self.next_us = None if over else next_us
+
+
+def _folds(run: Run, rule: Recurrence) -> bool:
+    """Whether a run that awaits another attempt gives way to the next."""
+    return run.sent and not (rule.catch_up or run.owed)
 
 
 def _earliest_us(rule: Recurrence, now_us: int, covered_us: int | None) -> int:
