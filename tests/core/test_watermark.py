@@ -82,3 +82,15 @@ def test_events_wait_for_a_mark_that_was_not_foreseen_but_not_for_a_disk_that_ha
     rig.now.wall_us += LEAD_US
     rig.now.steady_us += LEAD_US
     assert len(rig.engine.fire()) == 1
+
+
+def test_a_start_with_the_clock_ahead_holds_back_no_series_if_nothing_was_sent():
+    rig = Rig()
+    rig.schedule("job", every_us=us(60))
+    rig.commit()
+    rig.now.wall_us += us(8 * 3600)
+    rig.restart()
+    rig.schedule("job", every_us=us(60), if_exists="REPLACE")
+    set_back(rig, 0, "step crash")
+    rig.subscribe()
+    assert ids(rig.at(60)) == ["job"]

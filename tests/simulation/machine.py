@@ -79,7 +79,6 @@ class Disk:
 
     def __init__(self, take_picture):
         self.rows = {}
-        self.syncs = 0
         self.picture = take_picture()  # of the model, as of the last row that is synced
         self._take_picture = take_picture
         self._unsynced = None
@@ -93,7 +92,6 @@ class Disk:
         if self._waiter:
             self._land()
             self._unsynced = None
-            self.syncs += 1
             self._wake().set_result(())
 
     def fail(self, lands):

@@ -59,9 +59,9 @@ class World:
         self.latest = START
         self._glitch_ends = None
         self._disk_idle_at = 0
-        # What leaves while the disk hangs is on record only once it has synced again. Till then,
-        # no crash may set the clock back to before it.
-        self._unrecorded = 0, 0  # the latest such deadline, and how many syncs there had been
+        # What leaves while the disk hangs is on record only once that ends. If a crash comes first,
+        # the promises hold only while the clock stays past it.
+        self._unrecorded = self._earliest_clock = 0
         self.loop = None
         self.events = self.crashes = self.compactions = 0
         self.boot()
@@ -98,8 +98,8 @@ class World:
         self.end_glitch()
         self.clock.advance(self.random.choice([0, 0, 1, 100]) * SECOND)
         step = self.random.choice([0, 0, -3, -30]) * SECOND
-        self.clock.step(max(step, self._unrecorded[0] - self.now))
-        self._unrecorded = self._unrecorded[0], self.disk.syncs
+        self._earliest_clock = max(self._earliest_clock, self._unrecorded)
+        self.clock.step(max(step, self._earliest_clock - self.now))
         self._disk_idle_at = self.steady
         self.latest = max(self.latest, self.now)
         self.model.restart(self.disk.picture, self.now, self.latest)
@@ -187,6 +187,9 @@ class World:
 
     def step_clock(self, duration):
         self.end_glitch()
+        self._step(max(duration, self._earliest_clock - self.now))
+
+    def _step(self, duration):
         self.clock.step(duration)
         self.loop.pass_time(1)  # the daemon has a second to notice
 
@@ -200,7 +203,7 @@ class World:
     def end_glitch(self):
         if self._glitch_ends is not None:
             self._glitch_ends = None
-            self.step_clock(-YEARS)
+            self._step(-YEARS)
 
     def count_recorded_ends(self):
         """How many runs the history has said were replaced or cancelled, since the last call."""
@@ -221,8 +224,8 @@ class World:
         while self._ring():
             self.loop.run_until_quiet()
         turns = {subscriber: self._receive(subscriber) for subscriber in self.subscribers}
-        if not self.disk.busy and self.disk.syncs > self._unrecorded[1]:
-            self._unrecorded = 0, 0
+        if not self.disk.busy:
+            self._unrecorded = 0
         if not self.committer.failing and self._glitch_ends is None:
             self._check_waiting(turns)
 
@@ -265,8 +268,7 @@ class World:
             require(last is None or last <= latest, "out of order", events)
             last = max(last or earliest, earliest)
             if self.disk.busy and self.steady - self._disk_idle_at >= HUNG:
-                deadline = max(self._unrecorded[0], event.deadline.ToMicroseconds())
-                self._unrecorded = deadline, self.disk.syncs
+                self._unrecorded = max(self._unrecorded, event.deadline.ToMicroseconds())
             self.events += 1
         if events:
             require(len(self.held_by(subscriber)) <= subscriber.limit, "over max_in_flight")

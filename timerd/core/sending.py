@@ -80,7 +80,7 @@ class Sending:
         rule, now_us, loaded_seq = spec.recurrence, context.now.wall_us, self._watermark.loaded_seq
         from_before = series.phase_seq <= loaded_seq and not rule.catch_up
         if from_before:
-            sent_us = self._watermark.sent_through_us(series.phase_seq)
+            sent_us = self._watermark.marked_us(series.phase_seq)
             if series.wait_for_latest(rule, sent_us, now_us):
                 self._timers.update(timer, series, keep_turn=True)
                 return None

@@ -29,15 +29,18 @@ class Watermark:
         log = self._context.log
         self.loaded_seq = log.seq
         self._close()
-        # What is due already counts too: format 1 has no marks, and a hung disk can lose some.
-        self._add(log.seq, self._context.now.wall_us)
         self._at_startup = log.watermarks
 
     def sent_through_us(self, seq: int) -> int:
         """Up to when a timer with this number may have been sent before the start-up."""
         if seq > self.loaded_seq:
             return -NEVER
-        return max(us for last_seq, us in self._at_startup if seq <= last_seq)
+        # What was due at start-up counts too: format 1 has no marks, and a hung disk loses some.
+        return max(self.marked_us(seq), self._context.started_us)
+
+    def marked_us(self, seq: int) -> int:
+        """The highest mark from before the start-up that covers this number."""
+        return max((us for last_seq, us in self._at_startup if seq <= last_seq), default=-NEVER)
 
     def holds_back(self, due_us: int) -> bool:
         """Whether what is due at this time has to wait for a mark's commit."""
@@ -72,13 +75,9 @@ class Watermark:
         elif max(due_us, self._written_us) - LEAD_US > now.wall_us:
             return
         self._written_us = mark_us
-        self._add(NEVER, mark_us)
+        log.watermarks = [*(mark for mark in log.watermarks if mark[1] > mark_us), (NEVER, mark_us)]
         self._unsynced.append((log.next_seq(), mark_us, now.steady_us + LEAD_US))
         log.identify()
-
-    def _add(self, seq: int, mark_us: int) -> None:
-        log = self._context.log
-        log.watermarks = [*(mark for mark in log.watermarks if mark[1] > mark_us), (seq, mark_us)]
 
     def _close(self) -> None:
         log = self._context.log
