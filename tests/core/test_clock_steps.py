@@ -3,6 +3,7 @@
 import pytest
 
 from tests.core.rig import START_US, Rig, SteppingClock, ids, us
+from timerd.core.errors import Refusal
 from timerd.core.outcomes import Again
 
 HOUR, DAY = 3600, 86_400
@@ -159,3 +160,63 @@ def test_a_run_from_the_future_neither_blocks_its_series_nor_is_lost(rig):
     assert rig.runs_after(HOUR) == [(2 * HOUR, 0)]
     rig.engine.scheduling.set_paused("job", True)
     assert [event.id for event in rig.wait(YEARS)] == [future.id]
+
+
+@pytest.mark.parametrize("how", ["live", "restart"])
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_clock_that_returns_a_little_short_repeats_no_run_either(rig, how, moved):
+    rig.schedule("bill", every_us=us(DAY), catch_up=True)
+    rig.jump(-YEARS, how)
+    rig.wait(61)
+    if moved:
+        rig.engine.scheduling.reschedule(["bill"], [rig.now.wall_us + us(DAY)], by_delay=True)
+    rig.jump(YEARS - 300, how)
+    assert rig.runs_after(60) == []
+    assert len(rig.runs_after(DAY + 300)) == 1
+
+
+def test_a_gap_that_was_counted_from_the_wrong_time_ends(rig):
+    rig.schedule("job", 0, gap_us=us(HOUR))
+    events = rig.wait(10)
+    rig.step(YEARS)
+    rig.wait(60)
+    rig.ack(*events)
+    rig.step(-YEARS)
+    assert rig.runs_after(HOUR) == [(HOUR + 70, 0)]
+
+
+@RULES
+def test_a_series_that_was_declared_during_the_hold_also_goes_on(rig, rule):
+    rig.step(YEARS)
+    rig.schedule("job", **rule)
+    rig.wait(60)
+    rig.step(-YEARS)
+    assert len(rig.runs_after(HOUR)) == 1
+
+
+def test_a_start_that_was_a_month_off_stays_a_month_off(rig):
+    rig.schedule("job", 30 * DAY, by_delay=True, every_us=us(HOUR), catch_up=True)
+    rig.step(-2 * DAY)
+    assert rig.wait(60) + rig.wait(30 * DAY - 61) == []
+    assert len(rig.runs_after(1)) == 1
+
+
+@pytest.mark.parametrize(
+    "rule", [{"gap_us": us(HOUR)}, {"every_us": us(HOUR), "until_us": START_US}], ids=str
+)
+def test_a_moment_behind_doubles_no_run_that_is_in_flight(rig, rule):
+    rig.schedule("job", 0, **rule)
+    events = rig.fire()
+    assert rig.step(-YEARS) + rig.wait(2) + rig.step(YEARS) == []
+    rig.ack(*events)
+    assert rig.wait(120) == []
+
+
+def test_a_catch_up_series_takes_no_other_schedule_while_the_clock_is_held(rig):
+    rig.schedule("bill", every_us=us(DAY), catch_up=True)
+    rig.step(3 * DAY)
+    rig.schedule("bill", every_us=us(DAY), catch_up=True, if_exists="REPLACE")
+    with pytest.raises(Refusal, match="clock has just jumped"):
+        rig.schedule("bill", every_us=us(HOUR), catch_up=True, if_exists="REPLACE")
+    assert rig.engine.scheduling.reschedule(["bill"], [START_US + us(9 * DAY)]).errors
+    assert rig.runs_after(60) == [(DAY, 0), (2 * DAY, 0), (3 * DAY, 0)]

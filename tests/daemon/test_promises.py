@@ -170,7 +170,8 @@ def test_an_export_and_import_keeps_the_order_of_ties(calls, daemon, namespace):
 
 def test_an_export_keeps_the_timer_id_of_a_retried_dead_letter_that_was_moved(calls):
     calls.schedule("k")
-    [event] = calls.subscribe().take(1)
+    events = calls.subscribe()
+    [event] = events.take(1)
     calls.Ack(receipts=[event.receipt], fail={"permanent": True})
     calls.Pause(callback="jobs")
     calls.schedule("k", 3600)

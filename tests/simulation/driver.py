@@ -162,9 +162,7 @@ class Driver:
             require(deadline in (None, found_deadline), "wrong deadline", request, deadline, old)
 
         def can_predict():
-            return not (rule and if_exists == "REPLACE") or self.model.can_move(
-                timer_id, self.world.now, rule, start
-            )
+            return not (rule and if_exists == "REPLACE") or self.can_move(timer_id, rule, start)
 
         self.call("Schedule", request, predict, can_predict)
 
@@ -189,7 +187,7 @@ class Driver:
                 deadline = self.model.reschedule(timer_id, now + delay, now, found)
                 require(deadline in (None, found), "wrong deadline", request, deadline)
 
-        if self.model.can_move(timer_id, self.world.now):
+        if self.can_move(timer_id):
             self.submit("Reschedule", request, predict)
 
     def pause(self):
@@ -203,6 +201,11 @@ class Driver:
             self.call("Pause", pb.PauseRequest(id=timer_id), predict)
         else:
             self.call("Resume", pb.ResumeRequest(id=timer_id), predict)
+
+    def can_move(self, timer_id, *schedule):
+        old = self.model.timers.get(timer_id)
+        refused = old and old.catch_up and self.world.clock.held
+        return not refused and self.model.can_move(timer_id, self.world.now, *schedule)
 
     def is_found(self, timer_id, response):
         found = timer_id in self.model.timers

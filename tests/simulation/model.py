@@ -95,8 +95,7 @@ class Model:
         if old and if_exists == "KEEP" and old.rule:
             return "KEPT", None
         if old and if_exists == "KEEP" and not old.out:
-            if self._was_sent(old):
-                self.timers[timer_id] = replace(old, kept=True, ever_kept=True)
+            self.timers[timer_id] = replace(old, kept=self._was_sent(old), ever_kept=True)
             return "KEPT", old.deadline
         if old and if_exists == "KEEP":
             self._put(displaced_key(old.payload), self._displaced(timer_id, old))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from timerd.core import listing
 from timerd.core.context import Context
 from timerd.core.deadlines import SLICE
+from timerd.core.errors import Code, Refusal
 from timerd.core.run import Run
 from timerd.core.series import Series
 from timerd.core.timer import Timer
@@ -24,13 +25,16 @@ class ClockSteps:
         self._timers = timers
         self._delayed: dict[str, tuple[int, int]] = {}  # by id: its setting, and `stepped_us` then
         self._stepped_us = 0
+        self._provisional = False
         self._work: Iterator[None] | None = None
         self._latest_us = -NEVER  # the latest time that the journal's series speak of
         self._any_rewound = False
 
     def notice(self, timer: Timer, series: Series) -> None:
         """Call for each series that is replayed: the clock may have stepped in between."""
-        self._latest_us = max(self._latest_us, series.last_us, timer.stored_us)
+        assert timer.spec.recurrence
+        reached_us = series.reached_us(timer.spec.recurrence, timer.stored_us)
+        self._latest_us = max(self._latest_us, reached_us)
         self._any_rewound |= bool(series.rewinds)
 
     def note_delayed(self, timers: list[Timer]) -> None:
@@ -40,6 +44,15 @@ class ClockSteps:
             # A series that was only declared again has kept its phase.
             if not isinstance(timer.progress, Series) or timer.progress.phase_seq == timer.seq:
                 self._delayed[timer.id] = _setting(timer), now.stepped_us
+
+    def check_change(self, old: Timer) -> None:
+        """Refuses another schedule for a series whose owed runs depend on a time in doubt."""
+        if self._context.now.provisional and old.spec.recurrence and old.spec.recurrence.catch_up:
+            raise Refusal(
+                Code.FAILED_PRECONDITION,
+                "the daemon's clock has just jumped by over a day, so it cannot tell what this "
+                "catch_up series owes: change its schedule in a minute",
+            )
 
     def start(self) -> None:
         """Call before the watermark starts."""
@@ -57,7 +70,7 @@ class ClockSteps:
         return bool(
             self._work
             or now.stepped_us != self._stepped_us
-            or (self._delayed and not now.provisional)
+            or ((self._delayed or self._provisional) and not now.provisional)
         )
 
     def work(self) -> None:
@@ -65,7 +78,7 @@ class ClockSteps:
         stepped_us = self._context.now.stepped_us
         if self._work is None:
             self._work = self._adjust(stepped_us < self._stepped_us)
-            self._stepped_us = stepped_us
+            self._stepped_us, self._provisional = stepped_us, self._context.now.provisional
         if next(self._work, True):
             self._work = None
 
@@ -82,19 +95,20 @@ class ClockSteps:
 
     def _shift_delayed(self) -> Iterator[None]:
         """A delay that was counted from a provisional time stays as long as it was asked for."""
-        now, delayed = self._context.now, self._delayed
-        for count, timer_id in enumerate(list(delayed), 1):
-            setting, stepped_us = delayed.pop(timer_id)
+        now, delayed, self._delayed = self._context.now, self._delayed, {}
+        while delayed:
+            timer_id, (setting, stepped_us) = delayed.popitem()
             timer, step_us = self._timers.get(timer_id), now.stepped_us - stepped_us
             if timer and _setting(timer) == setting:
                 if step_us:
                     self._shift(timer, step_us)
                 elif now.provisional:
-                    delayed[timer_id] = setting, stepped_us
-            if count % SLICE == 0:
+                    self._delayed.setdefault(timer_id, (setting, stepped_us))
+            if len(delayed) % SLICE == 0:
                 yield
 
     def _shift(self, timer: Timer, step_us: int) -> None:
+        timer.stored_us += step_us
         if isinstance(series := timer.progress, Series):
             assert timer.spec.recurrence
             series.shift(step_us, self._context.log.next_seq(), timer.spec.recurrence)
@@ -102,7 +116,6 @@ class ClockSteps:
         elif not self._timers.may_have_been_sent(timer):
             run = self._timers.run_of(timer)
             due_us = run.deadline_us + step_us
-            timer.stored_us += step_us  # which `max_wait` counts from
             self._timers.update(timer, replace(run, deadline_us=due_us, due_us=due_us))
 
     def _adjust_series(self, timer: Timer, series: Series, went_back: bool) -> None:
@@ -111,14 +124,17 @@ class ClockSteps:
         if series.fault:
             return
         changed = series.undo_rewinds(rule, now_us)
-        reached_us = max(series.last_us, timer.stored_us)
+        reached_us = series.reached_us(rule, timer.stored_us)
         # Without proof of a large step, a series that is a little ahead just waits for the clock.
         if reached_us > now_us + (0 if went_back else DAY):
-            for run in [run for run in series.unfinished.values() if run.deadline_us > now_us]:
-                # It cannot be retried before its deadline, and must not block the series till then.
-                self._timers.displace(timer, series.unfinished.pop(run.event_id))
             series.rewind(rule, reached_us, self._context.log.next_seq(), now_us)
             timer.stored_us, changed = now_us, True
+        for run in list(series.unfinished.values()):
+            if run.deadline_us > now_us + DAY and not self._context.now.provisional:
+                # It cannot be retried before its deadline, and must not block the series till then.
+                self._timers.displace(timer, run)
+                series.finish(run, rule, now_us)
+                changed = True
         for run in list(series.unfinished.values()) if went_back else ():
             if retry := self._retry_now(run):
                 series.unfinished[run.event_id], changed = retry, True

@@ -171,6 +171,8 @@ class Scheduling:
                 continue
             try:
                 old = self.find(timer_id)
+                if old.progress:
+                    self._clock_steps.check_change(old)
                 timer = self.moved(old, deadlines_us[row], by_delay)
             except Refusal as error:
                 results.fail(row, error)
@@ -324,6 +326,7 @@ class Scheduling:
             timer.stored_us = old.stored_us
             ended = was.redeclare(old_rule, rule, now_us)
         else:
+            self._clock_steps.check_change(old)
             covered_us = was.covered_us(old_rule, now_us)
             if by_delay and covered_us is not None:
                 covered_us = min(covered_us, now_us - 1)  # a delay of 0 always means now

@@ -46,7 +46,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     start_us: int | None = None  # the absolute start that it was declared with
     backlogs: tuple[Backlog, ...] = ()  # oldest first
     not_before_us: int = 0  # see `wait_for_latest`
-    # For each step back of the clock: the time that it had reached, and `next_us` then.
+    # For each step back of the clock: the time that it had reached, and where the series resumes.
     rewinds: tuple[tuple[int, int], ...] = ()
 
     @classmethod
@@ -124,7 +124,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         rule = replace(rule, until_us=NEVER)
         next_us = self.next_us
         if next_us is None or next_us <= now_us:
-            next_us = rule.after(now_us, self.anchor_us or next_us or self.last_us)
+            next_us = self._run_after(rule, now_us)
         earliest_us = _earliest_us(rule, now_us, now_us if begun else None)
         return rule.first(now_us, start_us, earliest_us) != next_us
 
@@ -211,7 +211,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             self.runs += 1 + owed.missed
             self.last_us = owed.deadline_us
         self.phase_seq, self.anchor_us = seq, deadline_us
-        self.not_before_us, self.rewinds = 0, ()
+        self.not_before_us = 0
         self._plan(rule, next_us)
         return [overdue] if overdue and not owed else []
 
@@ -222,34 +222,50 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             self.phase_seq, self.anchor_us = seq, self.anchor_us + step_us
             self._plan(rule, rule.after(self.anchor_us) if by_cron else self.next_us + step_us)
 
+    def reached_us(self, rule: Recurrence, stored_us: int) -> int:
+        """The latest time that the clock is known to have shown it."""
+        if rule.gap_us and self.runs and self.next_us and self.next_us != self.anchor_us:
+            return self.next_us - rule.gap_us
+        return max(self.last_us, stored_us)
+
     def rewind(self, rule: Recurrence, reached_us: int, seq: int, now_us: int) -> None:
         """Goes on from the present, after the clock has gone back from `reached_us` or later."""
-        if self.start_us is not None and self.start_us > now_us:
+        # A start that was still some way off stays as far off.
+        from_us = now_us + max(0, (self.anchor_us or 0) - reached_us - 1)
+        if rule.gap_us and self.next_us is None:
+            next_us = None  # the end of its run will plan the next
+        elif self.start_us is not None and self.start_us > now_us:
             next_us = rule.first(now_us, self.start_us)
         elif rule.gap_us:
-            next_us = None if self.unfinished and self.next_us is None else rule.after(now_us)
+            next_us = rule.after(from_us)
         else:
-            next_us = rule.after(now_us, self.anchor_us or self.next_us or self.last_us)
+            next_us = self._run_after(rule, from_us)
         if next_us is not None and next_us < (self.next_us or NEVER):
             further = [each for each in self.rewinds if each[0] > reached_us]
-            self.rewinds = *further, (reached_us, self.next_us or reached_us)
+            self.rewinds = *further, (reached_us, self.next_us or reached_us + 1)
             self.phase_seq, self.not_before_us = seq, 0
             self._plan(rule, next_us)
         self.last_us = min(self.last_us, now_us)
 
     def undo_rewinds(self, rule: Recurrence, now_us: int) -> bool:
-        """If the clock has returned, so does the series: it has had the runs in between."""
-        passed = [next_us for reached_us, next_us in self.rewinds if reached_us <= now_us]
+        """If the clock has returned, so does the series: it has had the runs in between.
+
+        It has returned once it is nearer to where it was than to where the series is.
+        """
+        overdue_us = max(0, now_us - (self.next_us or now_us))
+        passed = [each for each in self.rewinds if each[0] - now_us <= overdue_us]
         if passed:
-            self.rewinds = self.rewinds[: -len(passed)]
-            if self.next_us is not None and self.next_us < passed[0]:
-                self._plan(rule, passed[0])
+            self.rewinds, (reached_us, next_us) = self.rewinds[: -len(passed)], passed[0]
+            if self.next_us is not None and self.next_us < next_us:
+                self._plan(rule, next_us if rule.gap_us else self._run_after(rule, next_us - 1))
+                self.last_us = self.runs and max(self.last_us, reached_us)
         return bool(passed)
 
     def take_over(
         self, old: "Series", old_rule: Recurrence, now_us: int, *, same_rule: bool
     ) -> list[Run]:
         """Goes on with what a replaced series must still deliver. Returns the runs that end."""
+        self.rewinds = old.rewinds
         if old.fault or not (old_rule.catch_up or same_rule or old._owes_from_before):
             return old.owed(old_rule, now_us)
         overdue = old.overdue(old_rule, now_us)
@@ -267,6 +283,10 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     @property
     def _extra_prefix(self) -> str:
         return f"{self.prefix}_extra_"
+
+    def _run_after(self, rule: Recurrence, us: int) -> int | None:
+        """The first deadline after `us` that is in its phase."""
+        return rule.after(us, self.anchor_us or self.next_us or self.last_us)
 
     def _with_backlog(self, rule: Recurrence, owed: Run) -> tuple[Backlog, ...]:
         if len(self.backlogs) >= MAX_BACKLOGS:
