@@ -158,8 +158,7 @@ class Outcomes:
         return timer, replace(run, out=False, attempts=run.attempts + 1, last_error=error)
 
     def _policy(self, timer: Timer) -> retry.RetryPolicy:
-        callback = self._lanes.get(timer.spec.lane).callback
-        return timer.spec.retry.over(callback.retry.over(retry.DEFAULT))
+        return self._lanes.get(timer.spec.lane).retry_policy(timer)
 
     def _finish(self, timer: Timer, run: Run, again: Again | None) -> None:
         series, rule = timer.progress, timer.spec.recurrence
