@@ -14,7 +14,7 @@ from timerd.bench.load import Size
 from timerd.bench.receiver import percentile
 from timerd.bench.subject import CALLBACK, Timerd
 from timerd.bench.system import Handler
-from timerd.core.limits import BATCH_OPERATIONS
+from timerd.common.limits import BATCH_OPERATIONS
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 

@@ -15,24 +15,24 @@ import platformdirs
 import structlog
 
 from timerd import logs, metrics, process
-from timerd.alarm import Alarm
-from timerd.api import http, http_server, ports
 from timerd.api.access import Gate
 from timerd.api.call import Site
-from timerd.api.grpc_server import GrpcServer
 from timerd.api.service import Service
-from timerd.api.tls import Tls
-from timerd.clock import Clock, ManualClock
-from timerd.core.capacity import Capacity
+from timerd.api.transport import http, http_server, ports
+from timerd.api.transport.grpc_server import GrpcServer
+from timerd.api.transport.tls import Tls
+from timerd.common.errors import Code, Refusal, StartupError
+from timerd.common.limits import Budget
 from timerd.core.context import Commons
-from timerd.core.errors import Code, Refusal, StartupError
-from timerd.core.history import History
-from timerd.core.limits import Budget
+from timerd.core.dispatch.capacity import Capacity
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.sender import Sender
 from timerd.delivery.signing import new_secret
 from timerd.delivery.webhooks import Webhooks
-from timerd.namespaces import Namespaces
+from timerd.model.history import History
+from timerd.runtime.alarm import Alarm
+from timerd.runtime.clock import Clock, ManualClock
+from timerd.runtime.registry import Namespaces
 from timerd.settings import Address, Settings
 from timerd.store.base import MemoryStore, Store
 from timerd.store.committer import Committer

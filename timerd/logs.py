@@ -11,7 +11,7 @@ from contextlib import suppress
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
-from timerd.core.history import Note, Outcome
+from timerd.model.history import Note, Outcome
 
 _WINDOW_S = 10
 _LINES_IN_A_WINDOW = 10

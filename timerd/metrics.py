@@ -16,11 +16,11 @@ from prometheus_client.registry import Collector
 
 from timerd.api.access import Grant
 from timerd.api.service import Service
-from timerd.core.history import BOUNDS_US, Histogram
-from timerd.core.lanes import Lane
-from timerd.core.units import NEVER, SECOND
-from timerd.namespace import Namespace
-from timerd.turns import take_turn
+from timerd.common.event_loop import take_turn
+from timerd.common.units import NEVER, SECOND
+from timerd.core.dispatch.queues import Lane
+from timerd.model.history import BOUNDS_US, Histogram
+from timerd.runtime.namespace import Namespace
 
 # The number of series must not depend on the names that clients choose.
 SHOWN_CALLBACKS = 100

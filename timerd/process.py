@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from timerd.core.units import MIB
+from timerd.common.units import MIB
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMORY_SHARE = 0.7

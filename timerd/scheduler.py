@@ -14,10 +14,10 @@ from itertools import count
 from math import ceil
 from typing import Self
 
-from timerd.core.deadlines import Deadlines, Entry
-from timerd.core.errors import Invalid
-from timerd.core.recurrence import MAX_INTERVAL_US, MIN_INTERVAL_US, Recurrence
-from timerd.core.units import DAY, MILLISECOND, NEVER, SECOND
+from timerd.common.errors import Invalid
+from timerd.common.units import DAY, MILLISECOND, NEVER, SECOND
+from timerd.recurrence.rule import MAX_INTERVAL_US, MIN_INTERVAL_US, Recurrence
+from timerd.timing.deadline_queue import Deadlines, Entry
 
 Task = Callable[[], object]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from timerd.core.errors import StartupError
+from timerd.common.errors import StartupError
 
 
 class Address(NamedTuple):

@@ -8,8 +8,8 @@ from abc import ABC, abstractmethod
 from heapq import heapify, heappop, heappush
 from itertools import count
 
-from timerd.core.deadlines import SLICE, Deadlines, Entry
-from timerd.core.units import MILLISECOND, NEVER
+from timerd.common.units import MILLISECOND, NEVER
+from timerd.timing.deadline_queue import SLICE, Deadlines, Entry
 
 TICK_US = MILLISECOND
 

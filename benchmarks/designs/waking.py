@@ -14,9 +14,9 @@ from statistics import quantiles
 import uvloop
 
 from benchmarks.designs.queues import TICK_US
-from timerd.alarm import Alarm
-from timerd.clock import Clock
-from timerd.core.units import MILLISECOND, NEVER, SECOND
+from timerd.common.units import MILLISECOND, NEVER, SECOND
+from timerd.runtime.alarm import Alarm
+from timerd.runtime.clock import Clock
 
 Ring = Callable[[], None]
 Arm = Callable[[int], object]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 
 from benchmarks.designs.queues import TICK_US, Queue
-from timerd.core.units import MINUTE
+from timerd.common.units import MINUTE
 
 OPERATIONS = ("schedule", "reset", "cancel", "expire")
 HORIZON_US = MINUTE

@@ -18,7 +18,7 @@ from benchmarks.floor import NO_PROXY
 from benchmarks.wide.scene import Case, Scene, expect
 from timerd.bench.processes import PATIENCE_S, wait_for
 from timerd.bench.subject import CALLBACK
-from timerd.core.units import KIB, MIB
+from timerd.common.units import KIB, MIB
 from timerd_client import AsyncClient, Event, NewTimer, Webhook
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub

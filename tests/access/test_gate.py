@@ -3,7 +3,7 @@ from structlog.testing import capture_logs
 
 from timerd.api import watched
 from timerd.api.access import Gate, Grant, Role
-from timerd.core.errors import Code, Refusal, StartupError
+from timerd.common.errors import Code, Refusal, StartupError
 
 SHOP = Grant(Role.WRITE, frozenset({"shop", "blog"}))
 

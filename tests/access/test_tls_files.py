@@ -3,8 +3,8 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from tests.access.certificates import Certificates
-from timerd.api.tls import Tls
-from timerd.core.errors import StartupError
+from timerd.api.transport.tls import Tls
+from timerd.common.errors import StartupError
 
 
 @pytest.fixture

@@ -81,7 +81,8 @@ import os, signal, sys
 sys.modules.update(dict.fromkeys(["uvloop", "fcntl", "resource", "termios", "pwd", "grp"]))
 del signal.SIGPIPE, signal.SIGHUP, signal.SIGKILL, signal.SIGUSR1, os.fchmod, os.getuid
 from timerd import JobScheduler
-from timerd.cli import COMMANDS, main
+from timerd.cli import COMMANDS
+from timerd.cli import main
 for name in COMMANDS.keys() - {"serve", "bench"}:
     main.get_command(None, name)
 main(["schedule", "jobs", "--cron", "@daily"])

@@ -17,7 +17,8 @@ import grpc, os, sys
 for module in sys.argv[1:]:
     __import__(module)
 import orders_pb2
-from timerd.v1 import timers_pb2, timers_pb2_grpc
+from timerd.v1 import timers_pb2
+from timerd.v1 import timers_pb2_grpc
 from timerd_client import Client
 
 metadata = [("timerd-namespace", os.environ["TIMERD_NAMESPACE"])]

@@ -13,7 +13,7 @@ from structlog.testing import capture_logs
 from tests.cluster.postgres import PASSWORD, PgBouncer, Postgres
 from tests.cluster.proxy import Proxy
 from tests.harness import Daemon, free_port
-from timerd.core.errors import StartupError
+from timerd.common.errors import StartupError
 from timerd.store.base import StoreError
 from timerd.store.postgres_schema import open_database
 from timerd.store.postgres_url import parse

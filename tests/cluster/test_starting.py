@@ -10,7 +10,7 @@ from tests.cluster.nodes import resend, within
 from tests.cluster.postgres import PASSWORD
 from tests.docs_examples import blocks
 from tests.harness import PATIENCE, TIMERD, clean_env, free_port, seconds
-from timerd.core.errors import StartupError
+from timerd.common.errors import StartupError
 from timerd.store.postgres_schema import open_database
 from timerd_client.v1 import timers_pb2 as pb
 

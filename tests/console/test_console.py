@@ -231,7 +231,7 @@ def test_a_replaced_run_with_those_it_stands_for_and_the_zone_of_a_series(page, 
 
 def test_a_held_clock_is_shown_until_its_step_is_undone(page, start_daemon, tmp_path):
     wall = Wall(tmp_path / "clock")
-    page.open(start_daemon(command=rigged({"timerd.alarm:_STEP_CHECK_S": 0.02}, wall.file)))
+    page.open(start_daemon(command=rigged({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file)))
     page.shows("#status", ["Live"])
     wall.shift(3 * 86_400)
     page.shows("#status", ["Held"])

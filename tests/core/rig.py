@@ -2,15 +2,15 @@
 
 from random import Random
 
-from timerd.clock import ManualClock
-from timerd.core import recovery
-from timerd.core.chores import Now
+from timerd.core.commands import Cancelled, IfExists, Order, Scheduled
 from timerd.core.context import Commons
 from timerd.core.engine import Engine
+from timerd.core.journal import replay
 from timerd.core.outcomes import Failure
-from timerd.core.recurrence import Recurrence
-from timerd.core.scheduling import Cancelled, IfExists, Order, Scheduled
-from timerd.core.timer import Spec, Webhook, shared
+from timerd.model.timer import Spec, Webhook, shared
+from timerd.recurrence.rule import Recurrence
+from timerd.runtime.clock import ManualClock
+from timerd.timing.deferred import Now
 
 START_US = 1_800_000_000_000_000  # on the hour
 
@@ -53,7 +53,7 @@ class Rig:
         self.commons = Commons(lambda: "whsec_new", random=self._random, **self._commons)
         self.engine = Engine("default", self.commons, self.now)
         for row in self.rows:
-            recovery.replay(self.engine, row)
+            replay.replay(self.engine, row)
         self.now.wall_us += us(loading)
         self.engine.start()
 
@@ -67,7 +67,7 @@ class Rig:
     def compact(self):
         self.commit()
         self.rows.clear()
-        list(recovery.snapshot(self.engine))
+        list(replay.snapshot(self.engine))
         self.commit()
 
     def schedule(

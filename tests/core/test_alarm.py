@@ -2,13 +2,13 @@ import asyncio
 
 import pytest
 
-from timerd.alarm import Alarm
-from timerd.clock import Clock
+from timerd.runtime.alarm import Alarm
+from timerd.runtime.clock import Clock
 
 
 @pytest.mark.parametrize("platform", ["linux", "darwin"])
 async def test_bells_ring_in_order_and_never_early_with_either_timer(platform, monkeypatch):
-    monkeypatch.setattr("timerd.alarm.sys.platform", platform)
+    monkeypatch.setattr("timerd.runtime.alarm.sys.platform", platform)
     clock, rung = Clock(), asyncio.Queue()
     alarm = Alarm(clock)
     start_us = clock.read().steady_us

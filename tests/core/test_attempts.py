@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 
 from tests.core.rig import Rig, ids, us
-from timerd.core.receivers import Receiver
-from timerd.core.records import Callback
-from timerd.core.reply import Contact, Reply
-from timerd.core.retry import UNLIMITED, RetryPolicy
-from timerd.core.timer import Webhook
+from timerd.core.dispatch.receivers import Receiver
+from timerd.core.journal.records import Callback
+from timerd.model.retry import UNLIMITED, RetryPolicy
+from timerd.model.timer import Webhook
+from timerd.model.webhook_result import Contact, Reply
 
 HUNG, WELL = "https://hung.example", "https://well.example"
 OK = Reply(Contact.ANSWERED, 200)

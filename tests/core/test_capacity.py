@@ -6,11 +6,11 @@ from random import Random
 import pytest
 
 from tests.core.rig import Rig, ids
-from timerd.core.capacity import Capacity
-from timerd.core.records import Callback
-from timerd.core.reply import Contact, Reply
-from timerd.core.timer import Webhook
-from timerd.core.units import KIB, MIB
+from timerd.common.units import KIB, MIB
+from timerd.core.dispatch.capacity import Capacity
+from timerd.core.journal.records import Callback
+from timerd.model.timer import Webhook
+from timerd.model.webhook_result import Contact, Reply
 
 WELL = "https://well.example"
 OK = Reply(Contact.ANSWERED, 200)

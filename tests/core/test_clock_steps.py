@@ -3,7 +3,7 @@
 import pytest
 
 from tests.core.rig import START_US, Rig, SteppingClock, ids, us
-from timerd.core.errors import Refusal
+from timerd.common.errors import Refusal
 from timerd.core.outcomes import Again
 
 HOUR, DAY = 3600, 86_400

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from timerd.core import deadlines
-from timerd.core.deadlines import SLICE, Deadlines, Entry
+from timerd.timing import deadline_queue
+from timerd.timing.deadline_queue import SLICE, Deadlines, Entry
 
 
 def drain(queue, now, limit):
@@ -19,10 +19,10 @@ def drain(queue, now, limit):
 @pytest.mark.parametrize("seed", range(12))
 def test_it_hands_out_what_a_sorted_list_would(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(deadlines, "_SMALL_QUEUE", 2)
-        monkeypatch.setattr(deadlines, "_LARGE_QUEUE", 20 * seed)
-        monkeypatch.setattr(deadlines, "_BUCKET_SIZE", 3)
-        monkeypatch.setattr(deadlines, "SLICE", 4)
+        monkeypatch.setattr(deadline_queue, "_SMALL_QUEUE", 2)
+        monkeypatch.setattr(deadline_queue, "_LARGE_QUEUE", 20 * seed)
+        monkeypatch.setattr(deadline_queue, "_BUCKET_SIZE", 3)
+        monkeypatch.setattr(deadline_queue, "SLICE", 4)
     random, seqs = Random(seed), itertools.count(1)
     queue, model, entries, now = Deadlines(), [], {}, 10**15
     for _ in range(4_000):

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.core.rig import START_US, Rig, ids, us
-from timerd.core.history import Outcome
-from timerd.core.listing import TimerFilter
 from timerd.core.outcomes import Again
+from timerd.core.queries import TimerFilter
+from timerd.model.history import Outcome
 
 
 @pytest.fixture

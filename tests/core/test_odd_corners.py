@@ -6,15 +6,15 @@ import weakref
 import pytest
 
 from tests.core.rig import START_US, Rig, ids, us
-from timerd.core import recovery
+from timerd.common.errors import Refusal
 from timerd.core.engine import Engine
-from timerd.core.errors import Refusal
-from timerd.core.importing import Importer, TimerCopy
+from timerd.core.importer import Importer, TimerCopy
+from timerd.core.journal import replay
 from timerd.core.outcomes import Again
-from timerd.core.recurrence import Recurrence
-from timerd.core.retry import RetryPolicy
-from timerd.core.series import Series
-from timerd.core.timer import Spec, shared
+from timerd.model.retry import RetryPolicy
+from timerd.model.series import Series
+from timerd.model.timer import Spec, shared
+from timerd.recurrence.rule import Recurrence
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_cancel_knows_that_an_extra_run_may_have_left_before_a_crash(rig):
 
 
 def test_extra_runs_that_keep_failing_are_bounded(rig, monkeypatch):
-    monkeypatch.setattr("timerd.core.series.MAX_CONCURRENT", 3)
+    monkeypatch.setattr("timerd.model.series.MAX_CONCURRENT", 3)
     rig.schedule("a", 100, every_us=us(100), retry=RetryPolicy(-1))
     for _ in range(4):
         rig.engine.scheduling.run_now("a")
@@ -102,7 +102,7 @@ def test_a_follower_forgets_old_answers(rig):
     rig.engine.answers.remember("request", 1, b"reply")
     rig.commit()
     follower = Engine("default", rig.commons, rig.now)
-    recovery.replay(follower, *rig.rows)
+    replay.replay(follower, *rig.rows)
     assert len(follower.answers) == 1
     rig.at(100)
     list(follower.tidy())

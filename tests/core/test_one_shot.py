@@ -3,12 +3,12 @@ import tracemalloc
 import pytest
 
 from tests.core.rig import START_US, Rig, ids, us
-from timerd.core.errors import Code, Refusal
-from timerd.core.limits import Budget
+from timerd.common.errors import Code, Refusal
+from timerd.common.limits import Budget
 from timerd.core.outcomes import Again
-from timerd.core.reply import Contact, Reply
-from timerd.core.retry import RetryPolicy
-from timerd.core.timer import State
+from timerd.model.retry import RetryPolicy
+from timerd.model.timer import State
+from timerd.model.webhook_result import Contact, Reply
 
 
 @pytest.fixture

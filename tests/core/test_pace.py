@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 import pytest
 
 from tests.core.rig import Rig
-from timerd.core.pace import Pace
+from timerd.core.dispatch.flow_control import Pace
 
 COUNT = 1500
 TICK = 0.0001  # an event falls due in each

@@ -12,15 +12,15 @@ import pytest
 from msgspec import to_builtins
 
 from tests.core.rig import Rig, us
-from timerd.core.errors import Refusal
+from timerd.common.errors import Refusal
+from timerd.core.commands import IfExists, Order
+from timerd.core.journal.records import Callback
 from timerd.core.outcomes import Again
-from timerd.core.records import Callback
-from timerd.core.recurrence import Recurrence
-from timerd.core.reply import Contact, Reply
-from timerd.core.retry import RetryPolicy
-from timerd.core.scheduling import IfExists, Order
-from timerd.core.series import Series
-from timerd.core.timer import Spec, Webhook, shared
+from timerd.model.retry import RetryPolicy
+from timerd.model.series import Series
+from timerd.model.timer import Spec, Webhook, shared
+from timerd.model.webhook_result import Contact, Reply
+from timerd.recurrence.rule import Recurrence
 
 IDS = "abcdef"
 CALLBACKS = ["jobs", "mail"]

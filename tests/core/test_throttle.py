@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 
 from tests.core.rig import Rig, ids, us
-from timerd.core.records import Callback
-from timerd.core.reply import Contact, Reply
-from timerd.core.retry import RetryPolicy
-from timerd.core.timer import Webhook
+from timerd.core.journal.records import Callback
+from timerd.model.retry import RetryPolicy
+from timerd.model.timer import Webhook
+from timerd.model.webhook_result import Contact, Reply
 
 BUSY = "https://busy.example"
 OK = Reply(Contact.ANSWERED, 200)

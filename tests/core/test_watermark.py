@@ -3,7 +3,7 @@
 import pytest
 
 from tests.core.rig import Rig, ids, us
-from timerd.core.watermark import LEAD_US
+from timerd.core.journal.watermark import LEAD_US
 
 DAY = 86_400
 

@@ -10,9 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.daemon.calls import Calls, refusal
 from tests.harness import seconds
-from timerd.core.history import Outcome
-from timerd.core.scheduling import Cancelled, IfExists, Scheduled
-from timerd.core.timer import State
+from timerd.core.commands import Cancelled, IfExists, Scheduled
+from timerd.model.history import Outcome
+from timerd.model.timer import State
 from timerd_client.v1 import timers_pb2 as pb
 
 

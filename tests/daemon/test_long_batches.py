@@ -5,19 +5,19 @@ import asyncio
 import pytest
 
 from tests.daemon.calls import Calls
-from timerd.alarm import Alarm
 from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
-from timerd.clock import ManualClock
-from timerd.core import records
+from timerd.common.event_loop import take_turn
 from timerd.core.context import Commons
+from timerd.core.journal import records
 from timerd.delivery.addresses import AddressPolicy
-from timerd.namespaces import Namespaces
+from timerd.runtime.alarm import Alarm
+from timerd.runtime.clock import ManualClock
+from timerd.runtime.registry import Namespaces
 from timerd.store.base import MemoryStore
 from timerd.store.committer import Committer
-from timerd.turns import take_turn
 from timerd_client.v1 import timers_pb2 as pb
 
 COUNT = 4_500

@@ -11,7 +11,7 @@ from benchmarks.designs.queues import QUEUES
 from benchmarks.designs.waking import WAYS
 from tests.docs_examples import ROOT
 from tests.harness import PATIENCE
-from timerd.core.units import MILLISECOND, MINUTE, SECOND
+from timerd.common.units import MILLISECOND, MINUTE, SECOND
 
 
 @pytest.mark.parametrize("name", QUEUES)

@@ -22,7 +22,7 @@ from tests.faults.gauges import metric, resident_bytes
 from tests.faults.verdict import conclude, logged_faults
 from tests.harness import Daemon, seconds
 from timerd import process
-from timerd.core.units import KIB, MIB
+from timerd.common.units import KIB, MIB
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 

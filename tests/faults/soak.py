@@ -17,7 +17,7 @@ from tests.faults.gauges import disk_bytes, eventually, metric
 from tests.faults.verdict import conclude, logged_faults
 from tests.harness import Daemon
 from tests.webhooks.receiver import Receiver
-from timerd.core.units import MIB
+from timerd.common.units import MIB
 from timerd_client import Client, GiveUp, NewTimer, Retry, Webhook
 
 SAMPLES = 240

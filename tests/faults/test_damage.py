@@ -9,7 +9,7 @@ import pytest
 from tests.daemon.calls import Calls
 from tests.faults.files import CURRENT, copy_of, rows_in, snapshot
 from tests.harness import PATIENCE, Daemon
-from timerd.core.errors import StartupError
+from timerd.common.errors import StartupError
 from timerd.store.base import Damaged
 from timerd.store.salvage import salvage
 from timerd.store.sqlite import FILE_NAME, SqliteStore

@@ -12,8 +12,8 @@ from tests.daemon.calls import Calls
 from tests.faults.files import CURRENT, copy_of, rows_in, snapshot, write_rows
 from tests.faults.stores import make
 from tests.harness import seconds
-from timerd.core.errors import StartupError
-from timerd.core.records import FORMAT, Record, decode_row
+from timerd.common.errors import StartupError
+from timerd.core.journal.records import FORMAT, Record, decode_row
 from timerd.store.salvage import salvage
 from timerd.store.sqlite import FILE_NAME, SqliteStore
 from timerd_client.v1 import timers_pb2 as pb

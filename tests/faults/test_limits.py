@@ -107,7 +107,7 @@ def calls(daemon, namespace):
 @pytest.fixture(scope="module")
 def small_daemon():
     names = ("SUBSCRIBERS", "LANES", "NAMESPACES")
-    constants = QUICK_DUTIES | {f"timerd.core.limits:{name}": LOWERED for name in names}
+    constants = QUICK_DUTIES | {f"timerd.common.limits:{name}": LOWERED for name in names}
     flags = ["--memory", "--manual-clock", "--webhook-allow", "127.0.0.1"]
     with closing(Daemon(None, *flags, command=rigged(constants))) as daemon:
         yield daemon.start()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.faults import crashes, overload, soak, weights
 from tests.faults.ledger import Ledger, payload_of
-from timerd.core.units import MIB
+from timerd.common.units import MIB
 from timerd.process import max_memory_within
 from timerd_client.v1 import timers_pb2 as pb
 

@@ -15,12 +15,12 @@ from tests.faults.gauges import disk_bytes, eventually, metric, resident_bytes
 from tests.faults.rigged import rigged
 from tests.faults.verdict import logged_faults
 from tests.harness import TIMERD, Daemon, clean_env, seconds
-from timerd.core.units import KIB, MIB
+from timerd.common.units import KIB, MIB
 
 HOUR = 3600
 YEAR = 365 * 24 * HOUR
 QUICK_PINGS = {
-    "timerd.api.grpc_server:_OPTIONS": {
+    "timerd.api.transport.grpc_server:_OPTIONS": {
         "grpc.keepalive_time_ms": 200,
         "grpc.keepalive_timeout_ms": 1_500,
         "grpc.http2.ping_timeout_ms": 1_500,
@@ -52,7 +52,7 @@ def test_deadlines_follow_a_step_of_the_clock_and_no_run_repeats(start_daemon, w
 
 
 def test_a_clock_that_is_years_ahead_for_a_moment_fires_nothing(start_daemon, wall):
-    daemon = start_daemon(command=rigged({"timerd.alarm:_STEP_CHECK_S": 0.02}, wall.file))
+    daemon = start_daemon(command=rigged({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file))
     calls = Calls(daemon)
     calls.schedule("far", HOUR)
     calls.Schedule(id="series", callback="jobs", every=seconds(HOUR))
@@ -71,7 +71,10 @@ def test_a_clock_that_is_years_ahead_for_a_moment_fires_nothing(start_daemon, wa
 
 
 def test_a_step_of_years_that_stands_is_followed_and_so_is_the_step_back(start_daemon, wall):
-    constants = {"timerd.alarm:_STEP_CHECK_S": 0.02, "timerd.clock:HOLD_US": 100_000}
+    constants = {
+        "timerd.runtime.alarm:_STEP_CHECK_S": 0.02,
+        "timerd.runtime.clock:HOLD_US": 100_000,
+    }
     calls = Calls(start_daemon(command=rigged(constants, wall.file)))
     first = calls.Schedule(id="series", callback="jobs", every=seconds(HOUR)).deadline
     events = calls.subscribe(auto_ack=True)

@@ -11,7 +11,7 @@ import pytest
 from tests.daemon.calls import Calls, refusal
 from tests.harness import free_port, seconds
 from tests.http.calls import request
-from timerd.api import ports
+from timerd.api.transport import ports
 from timerd.settings import Address
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 

@@ -9,8 +9,8 @@ import trustme
 
 from tests.harness import Daemon
 from tests.http.calls import Api, request
-from timerd.api import http
 from timerd.api.access import Gate
+from timerd.api.transport import http
 
 TIMER = {"id": "a", "callback": "c", "delay": "3600s"}
 DENIED = (403, "PERMISSION_DENIED")

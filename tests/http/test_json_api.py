@@ -8,8 +8,8 @@ import pytest
 
 from tests.harness import PATIENCE
 from tests.http.calls import Api, request
-from timerd.api import http
-from timerd.core.errors import Code
+from timerd.api.transport import http
+from timerd.common.errors import Code
 from timerd_client.v1 import timers_pb2 as pb
 
 METHODS = pb.DESCRIPTOR.services_by_name["TimerService"].methods

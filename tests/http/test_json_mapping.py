@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.harness import seconds
-from timerd.api import http_json
-from timerd.core.errors import Code, Refusal
+from timerd.api.transport import http_json
+from timerd.common.errors import Code, Refusal
 from timerd_client.v1 import timers_pb2 as pb
 
 SECRET = "https://user:hunter2@shop.example/hook?key=hunter2"

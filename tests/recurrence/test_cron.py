@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from timerd.core.errors import Invalid
-from timerd.core.recurrence import Recurrence
-from timerd.core.units import NEVER, SECOND
+from timerd.common.errors import Invalid
+from timerd.common.units import NEVER, SECOND
+from timerd.recurrence.rule import Recurrence
 
 
 def us(text):

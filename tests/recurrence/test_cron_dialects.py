@@ -5,9 +5,9 @@ import re
 import pytest
 
 from tests.recurrence.test_cron import assert_runs, cron
-from timerd.core import cron_syntax
-from timerd.core.errors import Invalid
-from timerd.core.recurrence import Recurrence
+from timerd.common.errors import Invalid
+from timerd.recurrence import cron_syntax
+from timerd.recurrence.rule import Recurrence
 
 
 def new(expression):

@@ -10,9 +10,9 @@ from zoneinfo import _zoneinfo
 
 import pytest
 
-from timerd.core import cron_zones
-from timerd.core.recurrence import Recurrence
-from timerd.core.units import DAY, MINUTE, NEVER, SECOND
+from timerd.common.units import DAY, MINUTE, NEVER, SECOND
+from timerd.recurrence import cron_zones
+from timerd.recurrence.rule import Recurrence
 
 ONE_MINUTE = timedelta(minutes=1)
 

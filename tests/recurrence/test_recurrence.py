@@ -7,9 +7,9 @@ from collections import Counter
 import msgspec
 import pytest
 
-from timerd.core.errors import Invalid
-from timerd.core.recurrence import Recurrence
-from timerd.core.units import DAY, HOUR, MILLISECOND, MINUTE, NEVER, SECOND
+from timerd.common.errors import Invalid
+from timerd.common.units import DAY, HOUR, MILLISECOND, MINUTE, NEVER, SECOND
+from timerd.recurrence.rule import Recurrence
 
 CENTURY = 36_525 * DAY
 
@@ -130,7 +130,7 @@ def test_jitter_is_even_over_runs_and_over_series():
 
 def test_jitter_is_the_same_in_another_process():
     rule = Recurrence(every_us=SECOND, jitter_us=DAY)
-    code = f"from timerd.core.recurrence import Recurrence; print({rule!r}.jitter('a', 5))"
+    code = f"from timerd.recurrence.rule import Recurrence; print({rule!r}.jitter('a', 5))"
     assert int(subprocess.check_output([sys.executable, "-c", code])) == rule.jitter("a", 5)
 
 

@@ -6,7 +6,7 @@ from tests.simulation.model import BACKOFF, require
 from tests.simulation.timers import Rule
 from tests.simulation.world import CALLER, SECOND, World
 from timerd.api.rpcs import RPCS
-from timerd.core.errors import Code, Refusal
+from timerd.common.errors import Code, Refusal
 from timerd_client.v1 import timers_pb2 as pb
 
 CALLBACKS = ["a", "b", "c", "d"]

@@ -7,20 +7,22 @@ from random import Random
 from tests.core.rig import SteppingClock
 from tests.simulation.machine import Disk, SteppedLoop
 from tests.simulation.model import Model, displaced_key, require
-from timerd.alarm import Alarm
 from timerd.api.access import Gate
 from timerd.api.call import Site
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
-from timerd.core import deadlines, dispatch, recovery
+from timerd.common.errors import Code, Refusal
 from timerd.core.context import Commons
-from timerd.core.errors import Code, Refusal
-from timerd.core.history import Outcome
+from timerd.core.dispatch import dispatcher
+from timerd.core.journal import replay
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import new_secret
-from timerd.namespaces import Namespaces
+from timerd.model.history import Outcome
+from timerd.runtime.alarm import Alarm
+from timerd.runtime.registry import Namespaces
 from timerd.store import compactor
 from timerd.store.committer import Committer
+from timerd.timing import deadline_queue
 from timerd_client.v1 import timers_pb2 as pb
 
 CALLER = Caller("default", None)
@@ -33,10 +35,10 @@ HUNG = SECOND // 4  # events wait no longer than this for a disk
 
 def shrink_thresholds():
     """So that a few dozen timers reach the wheel, the sweep and compaction in many slices."""
-    deadlines._SMALL_QUEUE, deadlines._LARGE_QUEUE = 2, 12
-    dispatch._FEW = 1
-    deadlines._BUCKET_SIZE, deadlines.SLICE = 3, 4
-    recovery._SLICE_TIMERS = 5
+    deadline_queue._SMALL_QUEUE, deadline_queue._LARGE_QUEUE = 2, 12
+    dispatcher._FEW = 1
+    deadline_queue._BUCKET_SIZE, deadline_queue.SLICE = 3, 4
+    replay._SLICE_TIMERS = 5
     compactor._SMALL_BYTES, compactor._ROW_BYTES = 1_000, 1
 
 

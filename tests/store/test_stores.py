@@ -10,7 +10,7 @@ from tests.cluster.conftest import postgres  # noqa: F401
 from tests.cluster.postgres import sql
 from tests.cluster.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View
-from timerd.core.units import MIB
+from timerd.common.units import MIB
 from timerd.store import compactor
 from timerd.store.base import Damaged, Row, StoreError
 from timerd.store.postgres import PostgresStore

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
-from timerd.core.errors import Code, Invalid, Refusal, StartupError
+from timerd.common.errors import Code, Invalid, Refusal, StartupError
 from timerd.delivery.addresses import AddressPolicy
 
 NOT_PUBLIC = """

@@ -6,8 +6,8 @@ import threading
 
 from tests.harness import until
 from tests.webhooks.test_sender import DELIVERED, Running
-from timerd.core.reply import Contact
 from timerd.delivery import connections
+from timerd.model.webhook_result import Contact
 
 
 def test_idle_connections_give_way_to_new_ones(start_receiver):

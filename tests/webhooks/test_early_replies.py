@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import PATIENCE
 from tests.webhooks.test_sender import DELIVERED, Running
-from timerd.core.units import MIB, SECOND
+from timerd.common.units import MIB, SECOND
 from timerd.delivery import sender as sending
 
 # More than loopback takes at once. Over a real network, any large payload is.

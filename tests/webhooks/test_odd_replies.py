@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness import PATIENCE
 from tests.webhooks.test_sender import DELIVERED, Running
-from timerd.core.units import SECOND
+from timerd.common.units import SECOND
 from timerd.delivery import exchange
 from timerd.delivery.exchange import Ending, Exchange
 

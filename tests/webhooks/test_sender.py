@@ -15,14 +15,14 @@ import uvloop
 
 from tests.harness import PATIENCE, until
 from tests.webhooks.receiver import hold
-from timerd.core.errors import StartupError
-from timerd.core.reply import Contact, Reply
-from timerd.core.units import SECOND
+from timerd.common.errors import StartupError
+from timerd.common.units import SECOND
 from timerd.delivery import connections, exchange
 from timerd.delivery import sender as sending
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.sender import Post, Sender
 from timerd.delivery.signing import new_secret
+from timerd.model.webhook_result import Contact, Reply
 
 SECRET = new_secret()
 DELIVERED = Reply(Contact.ANSWERED, 200)

@@ -6,7 +6,7 @@ import standardwebhooks
 from hypothesis import given
 from hypothesis import strategies as st
 
-from timerd.core.errors import Invalid
+from timerd.common.errors import Invalid
 from timerd.delivery.excerpts import MAX_CHARACTERS, excerpt
 from timerd.delivery.signing import check_secret, new_secret, sign
 

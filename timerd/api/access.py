@@ -8,8 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from timerd.api.watched import Watched
-from timerd.core.errors import Code, Invalid, Refusal, StartupError
-from timerd.core.limits import check_namespace
+from timerd.common.errors import Code, Invalid, Refusal, StartupError
+from timerd.common.limits import check_namespace
 
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]+")
 _FIELD = re.compile(r"[^\s,;]+")

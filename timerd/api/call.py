@@ -9,12 +9,12 @@ from google.protobuf.message import Message
 
 from timerd.api.access import Grant
 from timerd.api.routing import Cluster
-from timerd.core import limits
+from timerd.common import limits
+from timerd.common.errors import Code, Refusal
 from timerd.core.engine import Engine
-from timerd.core.errors import Code, Refusal
 from timerd.delivery.addresses import AddressPolicy
-from timerd.namespace import Namespace
-from timerd.namespaces import Namespaces
+from timerd.runtime.namespace import Namespace
+from timerd.runtime.registry import Namespaces
 
 # These refusals depend on the timers of the moment, so a resend could be answered otherwise.
 _REMEMBERED = (Code.NOT_FOUND, Code.ALREADY_EXISTS, Code.FAILED_PRECONDITION)

@@ -3,7 +3,7 @@
 A larger one would reach its caller as RESOURCE_EXHAUSTED, which says that nothing was changed.
 """
 
-from timerd.core.units import KIB, MIB
+from timerd.common.units import KIB, MIB
 
 REPLY_BYTES = 4 * MIB - KIB  # less the fields that a reply has once
 

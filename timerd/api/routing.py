@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from timerd.api.access import Grant
-from timerd.core.errors import Code, Refusal
-from timerd.namespace import Namespace
+from timerd.common.errors import Code, Refusal
+from timerd.runtime.namespace import Namespace
 from timerd_client.v1 import timers_pb2 as pb
 
 NAMESPACE_KEY = "timerd-namespace"

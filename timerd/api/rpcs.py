@@ -7,9 +7,9 @@ from functools import cached_property
 from inspect import iscoroutinefunction
 from typing import Any
 
-from timerd.api import batches, looking, operations, steering, subscribing, transfer
 from timerd.api.access import Grant, Role
 from timerd.api.call import Site
+from timerd.api.handlers import backup, batches, looking, operations, steering, subscriptions
 from timerd_client.v1 import timers_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TimerService"]
@@ -57,7 +57,7 @@ _TABLE: dict[str, tuple[Role, Kind, Callable[..., Any]]] = {
     "Schedule": (Role.WRITE, Kind.CHANGE, operations.schedule),
     "Cancel": (Role.WRITE, Kind.CHANGE, operations.cancel),
     "Reschedule": (Role.WRITE, Kind.CHANGE, operations.reschedule),
-    "Subscribe": (Role.WRITE, Kind.STREAM, subscribing.subscribe),
+    "Subscribe": (Role.WRITE, Kind.STREAM, subscriptions.subscribe),
     "Ack": (Role.WRITE, Kind.CHANGE, operations.ack),
     "Drain": (Role.WRITE, Kind.CHANGE, steering.drain),
     "Batch": (Role.WRITE, Kind.CHANGE, batches.apply),
@@ -79,8 +79,8 @@ _TABLE: dict[str, tuple[Role, Kind, Callable[..., Any]]] = {
     "DeleteDeadLetters": (Role.WRITE, Kind.CHANGE, steering.delete_dead_letters),
     "GetSecret": (Role.ADMIN, Kind.CHANGE, steering.get_secret),  # which may make it
     "RotateSecret": (Role.ADMIN, Kind.CHANGE, steering.rotate_secret),
-    "Export": (Role.ADMIN, Kind.STREAM, transfer.export),
-    "Import": (Role.ADMIN, Kind.CHANGE, transfer.import_items),
+    "Export": (Role.ADMIN, Kind.STREAM, backup.export),
+    "Import": (Role.ADMIN, Kind.CHANGE, backup.import_items),
     "ListNamespaces": (Role.METRICS, Kind.DAEMON, _list_namespaces),
     "GetCluster": (Role.READ, Kind.DAEMON, _get_cluster),
     "AdvanceClock": (Role.ADMIN, Kind.CHANGE, steering.advance_clock),

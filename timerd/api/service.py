@@ -6,15 +6,15 @@ from typing import Any
 
 import structlog
 
-from timerd.api import batches
 from timerd.api.access import Gate, Grant
 from timerd.api.call import Call, Once, Site, apply_once
+from timerd.api.handlers import batches
 from timerd.api.routing import Caller, Peer, Write
 from timerd.api.rpcs import Kind, Rpc
-from timerd.core.errors import Code, Refusal
-from timerd.core.units import MIB
+from timerd.common.errors import Code, Refusal
+from timerd.common.event_loop import take_turn
+from timerd.common.units import MIB
 from timerd.store.committer import Waiter, unconfirmed
-from timerd.turns import take_turn
 
 __all__ = ["Caller", "Service"]
 

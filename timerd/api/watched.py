@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import structlog
 
-from timerd.core.errors import StartupError
+from timerd.common.errors import StartupError
 
 T = TypeVar("T")
 

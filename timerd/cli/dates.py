@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from timerd.cli.text import quoted
-from timerd.core.calendar_names import MONTHS, WEEKDAYS
+from timerd.recurrence.calendar_names import MONTHS, WEEKDAYS
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 

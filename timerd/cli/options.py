@@ -16,7 +16,7 @@ from timerd.cli.records import timestamp_fields
 from timerd.cli.times import TimeReader
 from timerd.cli.values import DURATION, HEADER, Parsed
 from timerd.cli.zones import parse_zone
-from timerd.core.units import KIB
+from timerd.common.units import KIB
 from timerd_client.v1 import timers_pb2 as pb
 
 F = TypeVar("F", bound=Callable[..., Any])

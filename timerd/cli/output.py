@@ -14,7 +14,7 @@ import msgspec
 
 from timerd.cli.records import Record
 from timerd.cli.text import printable
-from timerd.core.units import DAY, HOUR, KIB, MILLISECOND, MINUTE, SECOND
+from timerd.common.units import DAY, HOUR, KIB, MILLISECOND, MINUTE, SECOND
 
 T = TypeVar("T")
 Columns = Mapping[str, Callable[[Record], object]]

@@ -198,7 +198,7 @@ def _read_series(
 
 def _in_words(request: pb.ScheduleRequest) -> str:
     # Not by Preview, which refuses some rules that a stored series can be declared again with.
-    from timerd.core.recurrence import Recurrence  # slow to import, and most timers run once
+    from timerd.recurrence.rule import Recurrence  # slow to import, and most timers run once
 
     rule = Recurrence(
         every_us=request.every.ToMicroseconds(),

@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from timerd.cli.values import DURATION, SIZE, Parsed
-from timerd.core.errors import StartupError
-from timerd.core.units import MIB
+from timerd.common.errors import StartupError
+from timerd.common.units import MIB
 from timerd.settings import Address, Settings
 
 ADDRESS = Parsed("host:port", Address.parse)

@@ -12,7 +12,7 @@ import msgspec
 
 from timerd.cli.rows import COLUMNS, HEADER_PREFIX, TARGETS
 from timerd.cli.text import quoted
-from timerd.core.units import MIB
+from timerd.common.units import MIB
 
 # A row by its columns' proper names, or the reason why a line holds none.
 Row = dict[str, Any] | ValueError

@@ -14,7 +14,7 @@ import msgspec
 from timerd.cli.archive import Entry
 from timerd.cli.connection import Connection, one_thread
 from timerd.cli.sheets import BadFile
-from timerd.core.units import MIB
+from timerd.common.units import MIB
 from timerd_client import TimerdError
 from timerd_client.v1 import timers_pb2 as pb
 

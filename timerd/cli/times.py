@@ -13,7 +13,7 @@ from timerd.cli import zones
 from timerd.cli.dates import DateReader, NeedsNow, Unclear
 from timerd.cli.text import quoted
 from timerd.cli.values import parse_duration
-from timerd.core.calendar_names import MONTHS, WEEKDAYS
+from timerd.recurrence.calendar_names import MONTHS, WEEKDAYS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(1)

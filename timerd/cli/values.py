@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from timerd.cli.text import quoted
-from timerd.core.units import DAY, HOUR, KIB, MILLISECOND, MINUTE, SECOND
+from timerd.common.units import DAY, HOUR, KIB, MILLISECOND, MINUTE, SECOND
 
 _UNITS_US: dict[str, Decimal] = {
     name: Decimal(str(size))

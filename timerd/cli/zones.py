@@ -30,7 +30,7 @@ _HOMES = {
 @cache
 def parse_zone(name: str) -> tzinfo:
     """An IANA zone in any letter case, or an offset."""
-    from timerd.core import cron_zones  # slow to import, and most commands name no zone
+    from timerd.recurrence import cron_zones  # slow to import, and most commands name no zone
 
     return cron_zones.load(cron_zones.canonical(name))
 

@@ -15,7 +15,7 @@ import structlog
 from timerd.api.routing import HOPS_KEY, NAMESPACE_KEY, REFUSED_KEY, Caller, Write
 from timerd.api.rpcs import SERVICE
 from timerd.api.watched import Watched
-from timerd.core.errors import Code, Refusal, StartupError
+from timerd.common.errors import Code, Refusal, StartupError
 from timerd.settings import Settings
 from timerd_client.v1 import timers_pb2 as pb
 

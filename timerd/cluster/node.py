@@ -11,19 +11,19 @@ from typing import Any
 import psutil
 import structlog
 
-from timerd.api import ports
 from timerd.api.access import Grant
 from timerd.api.routing import Caller, Figure, NotHere
+from timerd.api.transport import ports
 from timerd.cluster.forwarding import Dialer, Peer
 from timerd.cluster.membership import Membership
 from timerd.cluster.ownership import Ownership
 from timerd.cluster.registry import Registry
 from timerd.cluster.tasks import Tasks
-from timerd.core import limits
-from timerd.core.errors import Code, Refusal, StartupError
+from timerd.common import limits
+from timerd.common.errors import Code, Refusal, StartupError
 from timerd.delivery.addresses import AddressPolicy
-from timerd.namespace import Namespace
-from timerd.namespaces import Namespaces
+from timerd.runtime.namespace import Namespace
+from timerd.runtime.registry import Namespaces
 from timerd.settings import Address, Settings
 from timerd.store.base import Store, StoreError
 from timerd.store.postgres import PostgresStore

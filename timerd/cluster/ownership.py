@@ -15,10 +15,10 @@ from timerd.cluster.placement import Place
 from timerd.cluster.registry import Lease, Registry, Transfer, View
 from timerd.cluster.replicas import DAMAGED_PAUSE_S, Replicas
 from timerd.cluster.tasks import Tasks
-from timerd.core.errors import Code, Refusal
-from timerd.core.units import SECOND
-from timerd.namespace import Namespace
-from timerd.namespaces import Namespaces
+from timerd.common.errors import Code, Refusal
+from timerd.common.units import SECOND
+from timerd.runtime.namespace import Namespace
+from timerd.runtime.registry import Namespaces
 from timerd.store.base import Damaged, StoreError
 from timerd.store.committer import unconfirmed
 from timerd.store.postgres import PostgresStore

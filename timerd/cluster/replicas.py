@@ -9,12 +9,12 @@ import structlog
 
 from timerd.cluster.registry import Lease
 from timerd.cluster.tasks import Tasks
-from timerd.namespace import Namespace
-from timerd.namespaces import Namespaces
+from timerd.common.event_loop import take_turn
+from timerd.runtime.namespace import Namespace
+from timerd.runtime.registry import Namespaces
 from timerd.store import loader
 from timerd.store.base import Damaged, StoreError
 from timerd.store.postgres import PostgresStore
-from timerd.turns import take_turn
 
 _BUSY_PAUSE_S = 0.2
 _IDLE_PAUSE_S = 1.0

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from timerd.core import limits
+from timerd.common import limits
+from timerd.common.errors import Code, Refusal
+from timerd.common.units import DAY, SECOND
 from timerd.core.context import Context
-from timerd.core.errors import Code, Refusal
-from timerd.core.lanes import Lanes
-from timerd.core.records import Callback, Secret
-from timerd.core.units import DAY, SECOND
+from timerd.core.dispatch.queues import Lanes
+from timerd.core.journal.records import Callback, Secret
 
 DEFAULT_TIMEOUT_US = 20 * SECOND
 DEFAULT_OVERLAP_US = DAY

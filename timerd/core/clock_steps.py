@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from timerd.core import listing
+from timerd.common.errors import Code, Refusal
+from timerd.common.units import DAY, NEVER
+from timerd.core import queries
 from timerd.core.context import Context
-from timerd.core.deadlines import SLICE
-from timerd.core.errors import Code, Refusal
-from timerd.core.run import Run
-from timerd.core.series import Series
-from timerd.core.timer import Timer
-from timerd.core.timers import Timers
-from timerd.core.units import DAY, NEVER
+from timerd.core.lifecycle import Timers
+from timerd.model.run import Run
+from timerd.model.series import Series
+from timerd.model.timer import Timer
+from timerd.timing.deadline_queue import SLICE
 
 
 class ClockSteps:
@@ -84,7 +84,7 @@ class ClockSteps:
 
     def _adjust(self, went_back: bool) -> Iterator[None]:
         yield from self._shift_delayed()
-        for timers in listing.matches(self._timers.table, _with_progress, 4 * SLICE):
+        for timers in queries.matches(self._timers.table, _with_progress, 4 * SLICE):
             with self._timers.updating():
                 for timer in timers:
                     if isinstance(timer.progress, Series):

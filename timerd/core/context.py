@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 
-from timerd.core.capacity import Capacity
-from timerd.core.chores import Chores, Now, Wake
-from timerd.core.history import History, Note, Outcome, Report, Tally
-from timerd.core.limits import Budget
-from timerd.core.records import Log
-from timerd.core.run import Run
+from timerd.common.limits import Budget
+from timerd.core.dispatch.capacity import Capacity
+from timerd.core.journal.records import Log
+from timerd.model.history import History, Note, Outcome, Report, Tally
+from timerd.model.run import Run
+from timerd.timing.deferred import Chores, Now, Wake
 
 
 @dataclass

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from timerd.core.context import Context
-from timerd.core.lanes import Lanes
-from timerd.core.records import DeadLetter, DeadLetterRemoved
-from timerd.core.run import Run
+from timerd.core.dispatch.queues import Lanes
+from timerd.core.journal.records import DeadLetter, DeadLetterRemoved
+from timerd.core.lifecycle import Timers
 from timerd.core.table import Table
-from timerd.core.timer import Timer
-from timerd.core.timers import Timers
+from timerd.model.run import Run
+from timerd.model.timer import Timer
 
 SERIES_PAUSES_AT = 1_000
 

@@ -7,24 +7,24 @@ The engine only puts the parts together. A timer passes through them in this ord
 
 from collections.abc import Iterator, Sequence
 
-from timerd.core import limits
-from timerd.core.answers import ANSWER_BYTES, Answers
-from timerd.core.attempts import Attempts
+from timerd.common import limits
+from timerd.common.errors import Code, Refusal
+from timerd.common.units import NEVER
 from timerd.core.callbacks import Callbacks
-from timerd.core.chores import Now
 from timerd.core.clock_steps import ClockSteps
+from timerd.core.commands import Scheduling
 from timerd.core.context import Commons, Context
 from timerd.core.dead_letters import DeadLetters
-from timerd.core.errors import Code, Refusal
-from timerd.core.lanes import LANE_BYTES, Lanes
+from timerd.core.dispatch.in_flight import Attempts
+from timerd.core.dispatch.queues import LANE_BYTES, Lanes
+from timerd.core.dispatch.receivers import Subscriber
+from timerd.core.idempotency import ANSWER_BYTES, Answers
+from timerd.core.journal.watermark import Watermark
+from timerd.core.lifecycle import Timers
 from timerd.core.outcomes import Outcomes
-from timerd.core.receivers import Subscriber
-from timerd.core.scheduling import Scheduling
 from timerd.core.sending import Events, Sending
-from timerd.core.timer import SERIES_BYTES, TIMER_BYTES
-from timerd.core.timers import Timers
-from timerd.core.units import NEVER
-from timerd.core.watermark import Watermark
+from timerd.model.timer import SERIES_BYTES, TIMER_BYTES
+from timerd.timing.deferred import Now
 
 # Numbers start from the clock, so that none comes round again even on a store put back from a
 # copy. No daemon uses this many in a microsecond.

@@ -6,19 +6,19 @@ An attempt finds its timer by event id, so it can never touch a newer timer or r
 from msgspec import Struct
 from msgspec.structs import replace
 
-from timerd.core import retry
+from timerd.common.errors import Refusal
+from timerd.core.commands import Scheduling
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
-from timerd.core.errors import Refusal
-from timerd.core.history import Outcome, Report
-from timerd.core.lanes import Lanes
-from timerd.core.records import DeadLetter
-from timerd.core.reply import Reply
-from timerd.core.run import Run
-from timerd.core.scheduling import Scheduling
-from timerd.core.series import Series
-from timerd.core.timer import Timer
-from timerd.core.timers import Timers
+from timerd.core.dispatch.queues import Lanes
+from timerd.core.journal.records import DeadLetter
+from timerd.core.lifecycle import Timers
+from timerd.model import retry
+from timerd.model.history import Outcome, Report
+from timerd.model.run import Run
+from timerd.model.series import Series
+from timerd.model.timer import Timer
+from timerd.model.webhook_result import Reply
 
 _GONE = 410
 _DISCONNECTED = "the subscriber's stream ended"

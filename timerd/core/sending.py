@@ -2,18 +2,18 @@
 
 from msgspec import Struct
 
-from timerd.core.attempts import Attempts
+from timerd.common.units import NEVER
 from timerd.core.context import Context
-from timerd.core.dispatch import dispatch
-from timerd.core.history import Outcome
-from timerd.core.lanes import Lane, Lanes
-from timerd.core.receivers import Receiver, Subscriber
-from timerd.core.run import Run
-from timerd.core.series import Series
-from timerd.core.timer import Timer
-from timerd.core.timers import Timers
-from timerd.core.units import NEVER
-from timerd.core.watermark import Watermark
+from timerd.core.dispatch.dispatcher import dispatch
+from timerd.core.dispatch.in_flight import Attempts
+from timerd.core.dispatch.queues import Lane, Lanes
+from timerd.core.dispatch.receivers import Receiver, Subscriber
+from timerd.core.journal.watermark import Watermark
+from timerd.core.lifecycle import Timers
+from timerd.model.history import Outcome
+from timerd.model.run import Run
+from timerd.model.series import Series
+from timerd.model.timer import Timer
 
 
 class Events(Struct, gc=False):

@@ -9,8 +9,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 import idna
 import psutil
 
-from timerd.core.errors import Code, Invalid, Refusal, StartupError
-from timerd.core.limits import check_namespace
+from timerd.common.errors import Code, Invalid, Refusal, StartupError
+from timerd.common.limits import check_namespace
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network

@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from timerd.core.units import KIB
+from timerd.common.units import KIB
 
 MAX_REPLY_BYTES = 64 * KIB
 # The status decides an attempt, so a slow body is not worth a receiver's slot for long.

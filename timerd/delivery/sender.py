@@ -16,14 +16,14 @@ from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 
-from timerd.core.errors import StartupError
-from timerd.core.reply import Contact, Reply
-from timerd.core.units import DAY, KIB, NEVER, SECOND
+from timerd.common.errors import StartupError
+from timerd.common.units import DAY, KIB, NEVER, SECOND
 from timerd.delivery.addresses import AddressPolicy, split_origin, split_url
 from timerd.delivery.connections import Connection, NotAllowed, OutOfResources, Pool, Route
 from timerd.delivery.excerpts import excerpt
 from timerd.delivery.exchange import Ending, Exchange
 from timerd.delivery.signing import sign
+from timerd.model.webhook_result import Contact, Reply
 
 # A connection that the server had already closed fails within a round trip. A later failure
 # is more likely the handler's, and counts as an attempt.

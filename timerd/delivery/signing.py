@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from secrets import token_bytes
 
-from timerd.core.errors import Invalid
+from timerd.common.errors import Invalid
 
 _PREFIX = "whsec_"
 _KEY_BYTES = range(24, 65)

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from timerd.core.errors import Refusal
-from timerd.core.receivers import Subscriber
+from timerd.common.errors import Refusal
+from timerd.core.dispatch.receivers import Subscriber
 from timerd.core.sending import Events
-from timerd.namespace import Namespace
+from timerd.runtime.namespace import Namespace
 
 HEARTBEAT_S = 5
 

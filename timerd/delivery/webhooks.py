@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable
 
+from timerd.common.limits import Headers, is_reserved_header
 from timerd.core.callbacks import DEFAULT_TIMEOUT_US
-from timerd.core.limits import Headers, is_reserved_header
 from timerd.core.sending import Events
 from timerd.delivery.sender import Post, Sender
-from timerd.namespace import Namespace
+from timerd.runtime.namespace import Namespace
 
 
 class Webhooks:

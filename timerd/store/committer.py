@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import structlog
 
-from timerd.core.errors import Code, Refusal
-from timerd.core.history import Histogram
-from timerd.core.records import Log
+from timerd.common.errors import Code, Refusal
+from timerd.core.journal.records import Log
+from timerd.model.history import Histogram
 from timerd.store.base import Damaged, Row, Store, StoreError
 
 _FIRST_RETRY_S = 0.02

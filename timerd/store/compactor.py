@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from timerd.core import recovery
+from timerd.common.event_loop import take_turn
+from timerd.common.units import KIB, MIB
 from timerd.core.engine import Engine
-from timerd.core.units import KIB, MIB
+from timerd.core.journal import replay
 from timerd.store.base import Store
 from timerd.store.committer import Committer, Journal
-from timerd.turns import take_turn
 
 # A journal may be this much larger than a snapshot. That bounds the disk and the restart time.
 _SLACK = 1.5
@@ -39,7 +39,7 @@ class Compactor:
         journal = self._journal
         through, old_size = journal.position, journal.size
         snapshot_size, estimate = 0, self._engine.snapshot_bytes
-        slices = recovery.snapshot(self._engine)
+        slices = replay.snapshot(self._engine)
         done = False
         while not done:
             await take_turn()

@@ -6,11 +6,11 @@ from contextlib import aclosing
 
 import msgspec
 
-from timerd.core import recovery
+from timerd.common.event_loop import take_turn
 from timerd.core.engine import Engine
+from timerd.core.journal import replay
 from timerd.store.base import Damaged, Row, Store
 from timerd.store.committer import Journal
-from timerd.turns import take_turn
 
 _SLICE_BYTES = 64 * 1024
 
@@ -30,7 +30,7 @@ async def load(store: Store, journal: Journal, engine: Engine, through: int | No
             if journal.position and row.position != journal.position + 1:
                 raise Gap(f"row {journal.position + 1} is missing")
             try:
-                recovery.replay(engine, row.data)
+                replay.replay(engine, row.data)
             except msgspec.DecodeError:
                 raise Damaged(f"row {row.position} cannot be decoded") from None
             journal.position = row.position

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 
-from timerd.core.units import MIB
+from timerd.common.units import MIB
 from timerd.store.base import Damaged, Row
 from timerd.store.postgres_link import DURABLE, NUMBERS, REPLICATED, TIMEOUT_S, Database, numbers
 

@@ -2,8 +2,8 @@
 
 import structlog
 
-from timerd.core.errors import StartupError
-from timerd.core.records import FORMAT
+from timerd.common.errors import StartupError
+from timerd.core.journal.records import FORMAT
 from timerd.store import postgres_url
 from timerd.store.base import StoreError
 from timerd.store.postgres_hosts import Hosts

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from timerd.core.errors import StartupError
+from timerd.common.errors import StartupError
 
 # With a stray @ / ? # or =, a password could be taken for the host or the database, and shown.
 _URL = re.compile(

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from timerd.core.errors import StartupError
-from timerd.core.records import decode_row
+from timerd.common.errors import StartupError
+from timerd.core.journal.records import decode_row
 from timerd.store import sqlite
 from timerd.store.base import Damaged, Row
 

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from timerd.core.errors import StartupError
-from timerd.core.records import FORMAT
-from timerd.core.units import MIB
+from timerd.common.errors import StartupError
+from timerd.common.units import MIB
+from timerd.core.journal.records import FORMAT
 from timerd.store.base import Damaged, Row, StoreError
 from timerd.store.worker import Worker
 

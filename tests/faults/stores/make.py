@@ -14,7 +14,7 @@ from google.protobuf.json_format import MessageToDict
 
 from tests.daemon.calls import Calls
 from tests.harness import Daemon, seconds
-from timerd.core.records import FORMAT
+from timerd.core.journal.records import FORMAT
 from timerd.store.sqlite import FILE_NAME
 
 FOLDER = Path(__file__).parent

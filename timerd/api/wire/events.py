@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from timerd.api.wire.times import set_us
-from timerd.core.columns import distinct
-from timerd.core.run import Run
+from timerd.common.columns import distinct
+from timerd.common.units import MIB
 from timerd.core.sending import Events
-from timerd.core.timer import Spec, Timer
-from timerd.core.units import MIB
+from timerd.model.run import Run
+from timerd.model.timer import Spec, Timer
 from timerd_client.v1 import timers_pb2 as pb
 
 # Receivers refuse messages over 4 MiB, and text can take three times its weight.

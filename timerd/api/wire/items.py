@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from timerd.api.wire import options
 from timerd.api.wire.options import read_instant
 from timerd.api.wire.times import deadline_us, set_us
-from timerd.core import limits
-from timerd.core.errors import Invalid
-from timerd.core.importing import TimerCopy
-from timerd.core.records import Callback, DeadLetter, Secret
-from timerd.core.run import Run
-from timerd.core.series import MAX_BACKLOGS, Backlog, Series
-from timerd.core.timer import Spec, Timer
-from timerd.core.units import NEVER
+from timerd.common import limits
+from timerd.common.errors import Invalid
+from timerd.common.units import NEVER
+from timerd.core.importer import TimerCopy
+from timerd.core.journal.records import Callback, DeadLetter, Secret
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import check_secret
+from timerd.model.run import Run
+from timerd.model.series import MAX_BACKLOGS, Backlog, Series
+from timerd.model.timer import Spec, Timer
 from timerd_client.v1 import timers_pb2 as pb
 
 # No dot, which both receipts and webhook signatures use to set an event id apart.

@@ -4,16 +4,16 @@ from functools import lru_cache
 from typing import Any
 
 from timerd.api.wire.times import duration_us, set_us, to_us
-from timerd.core import limits
-from timerd.core.errors import Invalid
-from timerd.core.records import Callback, Secret
-from timerd.core.recurrence import MIN_INTERVAL_US, Recurrence
-from timerd.core.retry import INHERIT, UNLIMITED, RetryPolicy
-from timerd.core.scheduling import IfExists, Order
-from timerd.core.timer import Spec, Webhook, shared
-from timerd.core.units import HOUR, KIB, MILLISECOND, NEVER
+from timerd.common import limits
+from timerd.common.errors import Invalid
+from timerd.common.units import HOUR, KIB, MILLISECOND, NEVER
+from timerd.core.commands import IfExists, Order
+from timerd.core.journal.records import Callback, Secret
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import check_secret
+from timerd.model.retry import INHERIT, UNLIMITED, RetryPolicy
+from timerd.model.timer import Spec, Webhook, shared
+from timerd.recurrence.rule import MIN_INTERVAL_US, Recurrence
 from timerd_client.v1 import timers_pb2 as pb
 
 _METHODS = ("POST", "PUT", "PATCH", "DELETE", "GET")

@@ -5,9 +5,9 @@ from typing import Any
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from timerd.core.errors import Invalid
-from timerd.core.limits import HORIZON_US, UNTIMED
-from timerd.core.units import MILLISECOND, SECOND
+from timerd.common.errors import Invalid
+from timerd.common.limits import HORIZON_US, UNTIMED
+from timerd.common.units import MILLISECOND, SECOND
 
 
 def to_us(time: Duration | Timestamp) -> int:

@@ -2,11 +2,11 @@
 
 from timerd.api.wire.options import write_options, write_settings
 from timerd.api.wire.times import set_us
-from timerd.core.history import Note
-from timerd.core.lanes import Lane, is_origin
-from timerd.core.records import DeadLetter
-from timerd.core.series import Series
-from timerd.core.timer import Spec, State, Timer
+from timerd.core.dispatch.queues import Lane, is_origin
+from timerd.core.journal.records import DeadLetter
+from timerd.model.history import Note
+from timerd.model.series import Series
+from timerd.model.timer import Spec, State, Timer
 from timerd_client.v1 import timers_pb2 as pb
 
 

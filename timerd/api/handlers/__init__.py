@@ -1,0 +1,1 @@
+"""One function for each RPC, grouped by what it acts on."""

@@ -1,0 +1,156 @@
+"""Batch and Pipeline: many operations, applied in order, each with its own result.
+
+A PipelineResponse with results is the same bytes as a BatchResponse.
+"""
+
+from collections.abc import Callable, Generator
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import Any
+
+from google.protobuf.message import Message
+
+from timerd.api.call import Call, apply_once
+from timerd.api.handlers import by_column, operations
+from timerd.api.handlers.by_column import SLICE_ROWS
+from timerd.api.handlers.operations import Replies, write_error
+from timerd.api.replies import REPLY_BYTES
+from timerd.common import limits
+from timerd.common.errors import Invalid, Refusal
+from timerd_client.v1 import timers_pb2 as pb
+
+Request = pb.BatchRequest | pb.PipelineRequest
+
+_ROW_WORK = 4  # a row of its own takes this many times as long as one of a column
+# The least of a reply that a row needs: for a short error, or for a success that repeats its id.
+_LEAST_ROOM, _LEAST_ROOM_WITH_ID = 128, limits.ID_BYTES + 64
+
+_ALONE: dict[str, tuple[Callable[[Call, Any], Message], Any]] = {
+    "schedule": (operations.schedule_row, pb.ScheduleResponse),
+    "cancel": (operations.cancel, pb.CancelResponse),
+    "reschedule": (operations.reschedule, pb.RescheduleResponse),
+    "ack": (operations.ack, pb.AckResponse),
+}
+_BY_ROW: dict[str, Callable[[Call, list[Any]], Replies]] = {
+    "schedule": operations.schedule_rows,
+    "cancel": operations.cancel_rows,
+    "reschedule": operations.reschedule_rows,
+}
+_BY_COLUMN: dict[str, Callable[[Call, pb.Columns, int], by_column.Work]] = {
+    "schedule_columns": by_column.schedule,
+    "cancel_columns": by_column.cancel,
+    "reschedule_columns": by_column.reschedule,
+}
+
+
+def apply(call: Call, request: Request) -> pb.BatchResponse:
+    response = pb.BatchResponse()
+    for _ in _slices(call, request, response):
+        pass
+    return response
+
+
+async def apply_in_turns(call: Call, request: Request) -> pb.BatchResponse:
+    """Only what needs a commit waits for it. A crash leaves all of it and its answer, or none."""
+    response = pb.BatchResponse()
+    async with call.namespace.in_one_commit():
+        await call.namespace.finish(_slices(call, request, response))
+    return response
+
+
+def is_long(request: Any) -> bool:
+    if not isinstance(request, Request):
+        return False
+    count = len(request.operations)
+    rows = count if count > SLICE_ROWS else sum(map(_rows, map(_open, request.operations[:])))
+    return rows > SLICE_ROWS and not has_only_acks(request)
+
+
+def has_only_acks(request: Any) -> bool:
+    if isinstance(request, Request):
+        return all(operation.HasField("ack") for operation in request.operations)
+    return type(request) is pb.AckRequest
+
+
+def _open(operation: pb.Operation) -> tuple[str, Any]:
+    kind = operation.WhichOneof("kind")
+    return (kind, getattr(operation, kind)) if kind else ("", None)
+
+
+def _rows(opened: tuple[str, Any]) -> int:
+    return (opened[0] in _BY_COLUMN and len(opened[1].ids)) or 1
+
+
+def _slices(
+    call: Call, request: Request, response: pb.BatchResponse
+) -> Generator[None, None, None]:
+    opened: list[tuple[str, Any]] = []
+    for start in range(0, min(len(request.operations), limits.BATCH_OPERATIONS + 1), SLICE_ROWS):
+        if start:
+            yield
+        opened += map(_open, request.operations[start : start + SLICE_ROWS])
+    if (rows := sum(map(_rows, opened))) > limits.BATCH_OPERATIONS:
+        raise Invalid(f"operations has more than the limit of {limits.BATCH_OPERATIONS:,}")
+    if call.site.stopping and any(kind.startswith("schedule") for kind, _ in opened):
+        call.site.require_running()
+    room = _room_for_each(opened, rows)
+    work = 0
+    for kind, alike in groupby(opened, itemgetter(0)):
+        step = 1 if kind in _BY_COLUMN else SLICE_ROWS // _ROW_WORK
+        while bodies := [body for _, body in islice(alike, step)]:
+            if work >= SLICE_ROWS:
+                work = 0
+                yield
+            work += _ROW_WORK * len(bodies)
+            if kind not in _BY_COLUMN:
+                _add_results(call, response, kind, _apply_alike(call, kind, bodies), room)
+                continue
+            work += len(bodies[0].ids)
+            try:
+                reply: object = yield from _BY_COLUMN[kind](call, bodies[0], room)
+            except Refusal as refusal:
+                reply = refusal.with_traceback(None)
+            _add_results(call, response, "columns", [reply], room)
+
+
+def _room_for_each(opened: list[tuple[str, Any]], rows: int) -> int:
+    """Each row's share of the reply, in bytes, beside the receipts, which may all come back."""
+    if rows <= 1:
+        return REPLY_BYTES
+    acks = [body for kind, body in opened if kind == "ack"]
+    room: int = (REPLY_BYTES - sum(ack.ByteSize() for ack in acks)) // rows
+    if room < _LEAST_ROOM_WITH_ID:  # seldom, so only then are the receipts measured alone
+        stale = sum(pb.AckResponse(stale_receipts=ack.receipts).ByteSize() for ack in acks)
+        room = (REPLY_BYTES - stale) // rows
+        with_id = any(kind == "schedule" for kind, _ in opened)
+        if room < (_LEAST_ROOM_WITH_ID if with_id else _LEAST_ROOM):
+            raise Invalid("with so many receipts the reply could pass 4 MiB; send smaller batches")
+    return room
+
+
+def _add_results(
+    call: Call, response: pb.BatchResponse, field: str, replies: Replies, room: int
+) -> None:
+    add_result = response.results.add
+    for reply in replies:
+        if isinstance(reply, Refusal):
+            write_error(add_result().error, reply, room)
+            call.site.refusals[reply.code] += 1
+        else:
+            getattr(add_result(), field).CopyFrom(reply)
+
+
+def _apply_alike(call: Call, kind: str, requests: list[Any]) -> Replies:
+    """Neighbours go to the engine together, unless they have answers of their own to remember."""
+    if not kind:
+        return [Invalid("an operation needs a kind")] * len(requests)
+    if kind in _BY_ROW and not any(request.request_id for request in requests):
+        return _BY_ROW[kind](call, requests)
+    handler, response_type = _ALONE[kind]
+    replies: Replies = []
+    for request in requests:
+        try:
+            replies.append(response_type.FromString(apply_once(call, handler, request)))
+        except Refusal as refusal:
+            replies.append(refusal.with_traceback(None))
+    return replies

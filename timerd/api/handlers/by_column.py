@@ -1,0 +1,91 @@
+"""The operations of a batch that come as columns. Each yields between slices of its rows."""
+
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from typing import Any
+
+from timerd.api.call import Call
+from timerd.api.handlers.operations import write_error
+from timerd.api.wire import options
+from timerd.common.columns import spread
+from timerd.common.errors import Invalid, Refusal
+from timerd.core.commands import Order, Results
+from timerd_client.v1 import timers_pb2 as pb
+
+SLICE_ROWS = 1_000
+
+Work = Generator[None, None, pb.ColumnsResult]
+
+
+def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
+    scheduling, now_us = call.engine.scheduling, call.now_us
+    prefix, ids = scheduling.name_blanks(columns.ids[:])
+    payloads = _column(columns, "payloads", len(ids))
+    deadlines_us = _deadlines_us(columns, len(ids), now_us)
+    indexes, shared = _column(columns, "shared_indexes", len(ids)), columns.shared
+    if max(indexes, default=0) >= len(shared) or (len(shared) > 1 and not indexes):
+        raise Invalid("shared needs one item, or shared_indexes must name one for each row")
+    if len(shared) > max(len(ids), 1):
+        raise Invalid("shared has more items than there are rows")
+    kinds: list[Order | Refusal] = []
+    for count, request in enumerate(shared[:], 1):
+        try:
+            order = options.read_order(request, call.site.policy, call.namespace.name)
+            call.engine.lanes.check_headers(order.spec)
+            kinds.append(order)
+        except Refusal as refusal:
+            kinds.append(refusal.with_traceback(None))
+        if count % (SLICE_ROWS // 10) == 0:
+            yield
+    orders = spread(kinds, indexes, len(ids))
+    command = partial(scheduling.schedule, by_delay=bool(columns.delays_us))
+    result = yield from _in_slices(call, room, now_us, command, orders, ids, deadlines_us, payloads)
+    result.id_prefix = prefix
+    return result
+
+
+def cancel(call: Call, columns: pb.Columns, room: int) -> Work:
+    return _in_slices(call, room, call.now_us, call.engine.scheduling.cancel, columns.ids[:])
+
+
+def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
+    ids = columns.ids[:]
+    deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
+    if ids and not deadlines_us:
+        raise Invalid("delays_us or deadlines_us is required")
+    command = partial(call.engine.scheduling.reschedule, by_delay=bool(columns.delays_us))
+    return _in_slices(call, room, call.now_us, command, ids, deadlines_us)
+
+
+def _in_slices(
+    call: Call, room: int, now_us: int, command: Callable[..., Results], *columns: Sequence[Any]
+) -> Work:
+    message = pb.ColumnsResult()
+    message.now_us = now_us
+    for start in range(0, len(columns[0]), SLICE_ROWS):
+        if start:
+            yield
+        results = command(*[column[start : start + SLICE_ROWS] for column in columns])
+        message.outcomes += results.outcomes
+        for row, deadline_us in results.deadlines_us.items():
+            message.deadlines_us[start + row] = deadline_us
+        for row, refusal in results.errors.items():
+            write_error(message.errors[start + row], refusal, room)
+            call.site.refusals[refusal.code] += 1
+    return message
+
+
+def _column(columns: pb.Columns, name: str, rows: int) -> list[Any]:
+    values: list[Any] = getattr(columns, name)[:]
+    if values and len(values) != rows:
+        raise Invalid(f"{name} has {len(values):,} items for {rows:,} ids")
+    return values
+
+
+def _deadlines_us(columns: pb.Columns, rows: int, now_us: int) -> list[int]:
+    delays_us = _column(columns, "delays_us", rows)
+    if not delays_us:
+        return _column(columns, "deadlines_us", rows)
+    if columns.deadlines_us:
+        raise Invalid("give delays_us or deadlines_us, not both")
+    return [now_us + delay_us for delay_us in delays_us]

@@ -1,0 +1,243 @@
+"""The HTTP port: probes, metrics, each unary RPC as JSON, and the console."""
+
+import asyncio
+import ipaddress
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import structlog
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
+
+from timerd.api.access import Gate, Grant, Role
+from timerd.api.routing import NAMESPACE_KEY
+from timerd.api.rpcs import RPCS
+from timerd.api.service import Caller, Service
+from timerd.api.transport import http_json, timeouts
+from timerd.api.transport.tls import Tls
+from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.limits import BATCH_BYTES
+from timerd.common.units import MIB
+from timerd.settings import Address
+
+# Room for base64 and for the indented field names of 10,000 operations.
+MAX_BODY_BYTES = 12 * MIB
+
+_TOO_LARGE = Refusal(
+    Code.RESOURCE_EXHAUSTED,
+    f"a request takes up to {BATCH_BYTES // MIB} MiB as protobuf "
+    f"and {MAX_BODY_BYTES // MIB} MiB as JSON",
+)
+_CONSOLE = Path(__file__).parent.with_name("console")
+_CONTENT_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+_PROBES = {"/healthz", "/readyz"}
+_STATUSES = {
+    Code.INVALID_ARGUMENT: 400,
+    Code.FAILED_PRECONDITION: 400,
+    Code.UNAUTHENTICATED: 401,
+    Code.PERMISSION_DENIED: 403,
+    Code.NOT_FOUND: 404,
+    Code.ALREADY_EXISTS: 409,
+    Code.ABORTED: 409,
+    Code.RESOURCE_EXHAUSTED: 429,
+    Code.INTERNAL: 500,
+    Code.UNAVAILABLE: 503,
+}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "Server": "timerd",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+log = structlog.get_logger()
+
+
+def make_app(
+    address: Address,
+    service: Service,
+    gate: Gate,
+    tls: Tls | None,
+    metrics: Callable[[Grant], Awaitable[bytes]],
+) -> web.Application:
+    routes = _Routes(service, gate, metrics)
+    guard = _Guard(gate, tls, loopback_only=address.is_loopback)
+    middlewares = [routes.answer_errors, guard.admit]
+    app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
+    app.on_response_prepare.append(_add_headers)
+    app.router.add_get("/healthz", routes.health)
+    app.router.add_get("/readyz", routes.readiness)
+    app.router.add_get("/metrics", routes.metrics)
+    app.router.add_post("/v1/{rpc}", routes.call)
+    app.router.add_get("/", _file(_CONSOLE / "index.html"))
+    for path in _CONSOLE.rglob("*"):
+        if path.suffix in _CONTENT_TYPES:
+            app.router.add_get(f"/console/{path.relative_to(_CONSOLE).as_posix()}", _file(path))
+    return app
+
+
+class _Routes:
+    def __init__(
+        self, service: Service, gate: Gate, metrics: Callable[[Grant], Awaitable[bytes]]
+    ) -> None:
+        self._service = service
+        self._gate = gate
+        self._metrics = metrics
+
+    async def health(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(self, request: web.Request) -> web.Response:
+        if self._service.ready:
+            return web.Response(text="ready\n")
+        return web.Response(text="not ready\n", status=503)
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        grant = self._gate.authenticate(request.headers.get(hdrs.AUTHORIZATION))
+        grant.require(Role.METRICS, None)
+        return web.Response(
+            body=await self._metrics(grant),
+            headers={hdrs.CONTENT_TYPE: "text/plain; version=0.0.4; charset=utf-8"},
+        )
+
+    async def call(self, request: web.Request) -> web.Response:
+        rpc = RPCS.get(request.match_info["rpc"])
+        if rpc is None:
+            names = ", ".join(name for name, known in RPCS.items() if known.unary)
+            return _error(404, "UNIMPLEMENTED", f"no such RPC; these are served as JSON: {names}")
+        if not rpc.unary:
+            return _error(404, "UNIMPLEMENTED", f"{rpc.name} is a stream: call it over gRPC")
+        # A page from elsewhere cannot send this type without asking first, and is never told yes.
+        if request.content_type != "application/json":
+            return self._refuse(Invalid("send Content-Type: application/json"), 415)
+        if request.query_string:  # such as ?dry_run=true, which must not pass for a real run
+            raise Invalid(f"the URL takes no query: use the body and the {NAMESPACE_KEY} header")
+        if len(set(request.headers.getall(NAMESPACE_KEY, ()))) > 1:
+            raise Invalid(f"give one {NAMESPACE_KEY} header")
+        caller = Caller(
+            request.headers.get(NAMESPACE_KEY, "default"),
+            request.headers.get(hdrs.AUTHORIZATION),
+        )
+        self._service.authorize(rpc, caller)
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            return self._refuse(_TOO_LARGE, 413)
+        try:
+            async with asyncio.timeout(timeouts.BODY_S):
+                body = await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            return self._refuse(_TOO_LARGE, 413)
+        except (TimeoutError, ConnectionError, web.RequestPayloadError):
+            return self._refuse(Invalid(f"no whole body came in {timeouts.BODY_S} s"), 408)
+        message = rpc.request_type()
+        await http_json.parse(body, message)
+        if message.ByteSize() > BATCH_BYTES:
+            return self._refuse(_TOO_LARGE, 413)
+        try:
+            reply = rpc.response_type.FromString(await self._service.call(rpc, caller, message))
+        except Refusal as refusal:
+            return _refused(refusal)  # The service has counted it.
+        return web.Response(body=await http_json.render(reply), content_type="application/json")
+
+    @web.middleware
+    async def answer_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except Refusal as refusal:
+            return self._refuse(refusal)
+        except web.HTTPMethodNotAllowed as error:
+            method = min(error.allowed_methods)
+            response = _error(405, "UNIMPLEMENTED", f"use {method} for this path")
+            response.headers[hdrs.ALLOW] = error.headers[hdrs.ALLOW]
+            return response
+        except web.HTTPNotFound:
+            paths = "/, /metrics, /healthz, /readyz or POST /v1/<Rpc>"
+            return _error(404, "UNIMPLEMENTED", f"try {paths}")
+        except Exception as error:
+            log.error("http_request_failed", error=type(error).__name__)
+            return self._refuse(Refusal(Code.INTERNAL, "the daemon failed; its log says more"))
+
+    def _refuse(self, refusal: Refusal, status: int | None = None) -> web.Response:
+        """Counts it too."""
+        return _refused(self._service.refuse(refusal), status)
+
+
+class _Guard:
+    """Keeps out web pages from elsewhere and, under mutual TLS, callers with no certificate."""
+
+    def __init__(self, gate: Gate, tls: Tls | None, *, loopback_only: bool) -> None:
+        self._gate = gate
+        self._tls = tls
+        self._loopback_only = loopback_only
+
+    @web.middleware
+    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in _PROBES:
+            self._check(request)
+        return await handler(request)
+
+    def _check(self, request: web.Request) -> None:
+        if self._tls and self._tls.mutual and not request.get_extra_info("peercert"):
+            raise Refusal(Code.UNAUTHENTICATED, "this daemon asks for a client certificate")
+        host = request.headers.get(hdrs.HOST, "localhost").lower()
+        origin = request.headers.get(hdrs.ORIGIN)
+        # Either scheme, because a proxy in front may have ended TLS.
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            raise Refusal(
+                Code.PERMISSION_DENIED,
+                "the Origin header names another site; a proxy must pass the Host header on as is",
+            )
+        if self._could_be_rebound(host, request.path):
+            raise Refusal(
+                Code.PERMISSION_DENIED,
+                "a daemon without tokens answers only to localhost and IP addresses: use one of "
+                "those in the URL or the Host header, or start it with --token or --tokens-file",
+            )
+
+    def _could_be_rebound(self, host: str, path: str) -> bool:
+        """Whether this may be a page whose owner has pointed its DNS name at the daemon."""
+        if not self._gate.open or self._tls:
+            return False  # Such a page has no token, and the certificate lacks its name.
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if name == "localhost" or _address(name):
+            return False
+        # Prometheus scrapes containers by service name, and a name with no dot is no web site's.
+        return self._loopback_only or path != "/metrics" or "." in name
+
+
+def _refused(refusal: Refusal, status: int | None = None) -> web.Response:
+    return _error(status or _STATUSES[refusal.code], refusal.code.name, str(refusal))
+
+
+def _error(status: int, code: str, message: str) -> web.Response:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return web.json_response({"code": code, "message": message}, status=status, headers=headers)
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+def _file(path: Path) -> Handler:
+    async def serve(request: web.Request) -> web.StreamResponse:
+        return web.FileResponse(path, headers={hdrs.CONTENT_TYPE: _CONTENT_TYPES[path.suffix]})
+
+    return serve
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name)
+    except ValueError:
+        return None

@@ -1,0 +1,180 @@
+"""Protobuf's JSON mapping, in slices short enough to leave timers on time.
+
+Messages are walked here, because json_format cannot pause, its errors quote the input, and it
+misreads bad values without a word.
+"""
+
+import codecs
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import MutableSequence
+from typing import Any
+
+import msgspec
+from google.protobuf import json_format
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
+
+from timerd.api.transport import json_values
+from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.event_loop import take_turn
+
+SLICE_S = 0.0005
+VALUES_AT_ONCE = 200
+BYTES_AT_ONCE = 1024
+# Decoding the text cannot pause, so it is bounded. A full batch with every field set has fewer.
+MAX_VALUES = 500_000
+
+# Any other key may be a misplaced URL or payload, so errors do not repeat it.
+_NAME = re.compile(r"[A-Za-z_-]{1,32}")
+
+
+async def parse(body: bytes, message: Message) -> None:
+    """Fills `message`. Errors name the field and what it takes, never what it was given."""
+    body = body.removeprefix(codecs.BOM_UTF8).strip() or b"{}"
+    if len(body) > MAX_VALUES and body.count(b",") > MAX_VALUES:
+        raise Refusal(Code.RESOURCE_EXHAUSTED, f"the body has over {MAX_VALUES:,} values")
+    try:
+        document = msgspec.json.decode(body)
+        if _may_repeat_a_key(body, document):
+            json.loads(body, object_pairs_hook=_refuse_repeats)
+    except msgspec.DecodeError as error:
+        raise Invalid(f"the body is not valid JSON ({error})") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise Invalid("the body must be JSON in UTF-8, and not deeply nested") from None
+    await _fill(message, document, "", _Slicer())
+
+
+async def render(message: Message) -> bytes:
+    """The JSON of `message`, which is used up. Fields at their defaults are written too."""
+    return msgspec.json.encode(await _unpack(message, _Slicer())) + b"\n"
+
+
+def _may_repeat_a_key(body: bytes, document: object) -> bool:
+    """msgspec keeps a key's last value, and so drops a colon. Counting spares a slow decoding."""
+    colons = body.count(b":") + body.count(rb"\u003a") + body.count(rb"\u003A")
+    return colons != msgspec.json.encode(document).count(b":")
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        named = f'"{key}"' if _NAME.fullmatch(key) else "a key"
+        raise Invalid(f"an object has {named} twice: give it once")
+
+
+class _Slicer:
+    def __init__(self) -> None:
+        self._until = time.perf_counter() + SLICE_S
+
+    async def pause_if_due(self) -> None:
+        if time.perf_counter() > self._until:
+            await take_turn()
+            self._until = time.perf_counter() + SLICE_S
+
+
+async def _fill(message: Message, document: Any, path: str, slicer: _Slicer) -> None:
+    if not isinstance(document, dict):
+        raise Invalid(f"{path or 'the body'} must be a JSON object")
+    await slicer.pause_if_due()
+    message.SetInParent()
+    given: dict[object, str] = {}
+    for key, value in document.items():
+        field = _field(message, key, path)
+        where = f"{path}.{key}" if path else key
+        if value is None:
+            continue
+        rival = given.setdefault(field.containing_oneof or field, key)
+        if rival != key:
+            raise Invalid(f"{where} cannot be given together with {rival}")
+        await _fill_field(message, field, value, where, slicer)
+
+
+async def _fill_field(
+    message: Message, field: FieldDescriptor, value: Any, path: str, slicer: _Slicer
+) -> None:
+    target = getattr(message, field.name)
+    if _is_map(field):
+        if not isinstance(value, dict):
+            raise Invalid(f"{path} must be {_form(field)}")
+        keys = list(value)
+        for start in range(0, len(keys), VALUES_AT_ONCE):
+            part = {key: value[key] for key in keys[start : start + VALUES_AT_ONCE]}
+            _merge(message, field, part, path)
+            await slicer.pause_if_due()
+    elif isinstance(target, MutableSequence):
+        if not isinstance(value, list):
+            raise Invalid(f"{path} must be a list")
+        if _is_object(field):
+            for index, item in enumerate(value):
+                await _fill(getattr(message, field.name).add(), item, f"{path}[{index}]", slicer)
+        else:
+            for start in range(0, len(value), VALUES_AT_ONCE):
+                _merge(message, field, value[start : start + VALUES_AT_ONCE], f"each of {path}")
+                await slicer.pause_if_due()
+    elif _is_object(field):
+        await _fill(target, value, path, slicer)
+    else:
+        _merge(message, field, value, path)
+
+
+def _merge(message: Message, field: FieldDescriptor, value: Any, path: str) -> None:
+    try:
+        target = getattr(message, field.name)
+        if isinstance(target, Message):
+            json_values.TIMES[target.DESCRIPTOR.full_name].fill(target, value)
+        elif _is_map(field):
+            target.update(value)
+        elif isinstance(target, MutableSequence):
+            target.extend(list(map(json_values.reader(field), value)))
+        else:
+            setattr(message, field.name, json_values.reader(field)(value))
+    except (ValueError, TypeError, OverflowError):
+        raise Invalid(f"{path} must be {_form(field)}") from None
+
+
+def _field(message: Message, key: str, path: str) -> FieldDescriptor:
+    descriptor: Any = message.DESCRIPTOR
+    field: FieldDescriptor | None = descriptor.fields_by_name.get(key)
+    if field := field or descriptor.fields_by_camelcase_name.get(key):
+        return field
+    named = f'no field "{key}"' if _NAME.fullmatch(key) else "an unknown field"
+    known = ", ".join(descriptor.fields_by_name) or "no fields"
+    raise Invalid(f"{path or descriptor.name} has {named}; it takes {known}")
+
+
+def _form(field: FieldDescriptor) -> str:
+    return "a JSON object of strings" if _is_map(field) else json_values.form(field)
+
+
+def _is_map(field: FieldDescriptor) -> bool:
+    return field.message_type is not None and field.message_type.GetOptions().map_entry
+
+
+def _is_object(field: FieldDescriptor) -> bool:
+    return field.message_type is not None and field.message_type.full_name not in json_values.TIMES
+
+
+async def _unpack(message: Any, slicer: _Slicer) -> Any:
+    await slicer.pause_if_due()
+    parts: dict[str, Any] = {}
+    if message.ByteSize() > BYTES_AT_ONCE:
+        for field, value in message.ListFields():
+            if field.message_type is not None:
+                parts[field.json_name] = await _unpack_field(field, value, slicer)
+                message.ClearField(field.name)
+    rest = json_format.MessageToDict(message, always_print_fields_with_no_presence=True)
+    return rest | parts if parts else rest
+
+
+async def _unpack_field(field: Any, value: Any, slicer: _Slicer) -> Any:
+    if isinstance(value, Message):
+        return await _unpack(value, slicer)
+    if not _is_map(field):
+        return [await _unpack(item, slicer) for item in value]
+    if field.message_type.fields_by_name["value"].message_type:
+        return {str(key): await _unpack(value[key], slicer) for key in value}
+    # The other maps hold strings or 64-bit numbers, and JSON has both as strings.
+    return {str(key): str(value[key]) for key in value}

@@ -1,0 +1,1 @@
+"""Units, errors, limits and small helpers that every other package may use."""

@@ -1,0 +1,1 @@
+"""Decides which receiver gets which due timer, and tracks the attempts until they end."""

@@ -1,0 +1,1 @@
+"""When the runs of a recurring timer are due: intervals, cron and time zones."""

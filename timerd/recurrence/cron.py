@@ -1,0 +1,97 @@
+"""When a cron expression matches in a zone. Times are whole seconds since the Unix epoch.
+
+cronsim steps from match to match, which is too slow after a long outage and slips at some clock
+changes. Here a month's matches are numbered like the digits of a counter (day, hour, minute,
+second), so any span is counted by subtraction, a month and a stretch of the zone at a time.
+"""
+
+from bisect import bisect_left
+from datetime import date
+from functools import lru_cache
+
+from timerd.recurrence.cron_syntax import Pattern, pattern
+from timerd.recurrence.cron_zones import stretches
+
+_DAY_S = 86_400
+_EPOCH = date(1970, 1, 1).toordinal()
+# Stops short of the last year that Python can write, which a zone's probes would overrun.
+_END_S = (date(9998, 1, 1).toordinal() - _EPOCH) * _DAY_S
+# The rarest date, a given weekday on 29 February, comes at least every 40 years.
+_HORIZON_S = 41 * 366 * _DAY_S
+
+
+@lru_cache(maxsize=4096)
+def after(cron: str, zone: str, after_s: int) -> int | None:
+    """The first match later than `after_s`."""
+    match_s, count = _take(pattern(cron), zone, after_s, max(after_s, 0) + _HORIZON_S, 1)
+    return match_s if count else None
+
+
+@lru_cache(maxsize=1024)
+def latest(cron: str, zone: str, after_s: int, last_s: int, most: int) -> tuple[int, int]:
+    """Of the first `most` matches after `after_s` and up to `last_s`: the last, and how many."""
+    return _take(pattern(cron), zone, after_s, last_s, most)
+
+
+def _take(rule: Pattern, zone: str, after_s: int, last_s: int, most: int) -> tuple[int, int]:
+    from_s, to_s = max(after_s + 1, 0), min(last_s + 1, _END_S)
+    match_s, total = after_s, 0
+    for start_s, end_s, offset_s, skipped_s in stretches(zone, from_s, to_s, rule.fixed_time):
+        wall_s, count = _take_on_wall(
+            rule,
+            max(start_s, from_s) + offset_s - skipped_s,
+            min(end_s, to_s) + offset_s,
+            1 if skipped_s else most - total,  # all that a jump skipped makes one run
+        )
+        if count:
+            match_s = start_s if skipped_s else wall_s - offset_s
+            total += count
+            if total == most:
+                break
+    return match_s, total
+
+
+def _take_on_wall(rule: Pattern, from_s: int, to_s: int, most: int) -> tuple[int, int]:
+    """`_take` on a clock that never changes, from `from_s` up to but not including `to_s`."""
+    dates, hours, minutes, seconds, _ = rule
+    per_day = len(hours) * len(minutes) * len(seconds)
+    total = 0
+    last = None
+    while from_s < to_s and total < most:
+        year, month, start_s, end_s = _month(from_s // _DAY_S)
+        if days := dates.days(year, month):
+            low = _rank(rule, days, from_s - start_s) if from_s > start_s else 0
+            high = _rank(rule, days, to_s - start_s) if to_s < end_s else len(days) * per_day
+            if count := min(high - low, most - total):
+                total += count
+                last = start_s, days, low + count - 1
+        from_s = end_s
+    if last is None:
+        return 0, 0
+    start_s, days, rank = last
+    rank, second = divmod(rank, len(seconds))
+    rank, minute = divmod(rank, len(minutes))
+    day, hour = divmod(rank, len(hours))
+    match_s = days[day] * _DAY_S + hours[hour] * 3600 + minutes[minute] * 60 + seconds[second]
+    return start_s + match_s, total
+
+
+def _rank(rule: Pattern, days: tuple[int, ...], into_month_s: int) -> int:
+    """How many of a month's matches come before this second of it."""
+    rank, on_match = 0, True
+    for values, unit_s in (days, _DAY_S), (rule.hours, 3600), (rule.minutes, 60), (rule.seconds, 1):
+        rank *= len(values)
+        if on_match:
+            digit, into_month_s = divmod(into_month_s, unit_s)
+            rank += bisect_left(values, digit)
+            on_match = digit in values
+    return rank
+
+
+@lru_cache(maxsize=4096)
+def _month(epoch_day: int) -> tuple[int, int, int, int]:
+    """The year and month that a day is in, and when that month starts and ends."""
+    first = date.fromordinal(_EPOCH + epoch_day).replace(day=1)
+    following = date(first.year + first.month // 12, first.month % 12 + 1, 1)
+    start_s, end_s = ((day.toordinal() - _EPOCH) * _DAY_S for day in (first, following))
+    return first.year, first.month, start_s, end_s

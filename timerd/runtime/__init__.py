@@ -1,0 +1,1 @@
+"""Runs engines on the event loop: their clock, their wake-ups and their journals."""
