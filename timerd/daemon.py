@@ -15,15 +15,15 @@ import platformdirs
 import structlog
 
 from timerd import logs, metrics, process
-from timerd.api.access import Gate
-from timerd.api.call import Site
+from timerd.api.access import Authenticator
+from timerd.api.call import ServerState
 from timerd.api.service import Service
 from timerd.api.transport import http, http_server, ports
 from timerd.api.transport.grpc_server import GrpcServer
 from timerd.api.transport.tls import Tls
-from timerd.common.errors import Code, Refusal, StartupError
+from timerd.common.errors import ApiError, Code, StartupError
 from timerd.common.limits import Budget
-from timerd.core.context import Commons
+from timerd.core.context import SharedResources
 from timerd.core.dispatch.capacity import Capacity
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.sender import Sender
@@ -32,7 +32,7 @@ from timerd.delivery.webhooks import Webhooks
 from timerd.model.history import History
 from timerd.runtime.alarm import Alarm
 from timerd.runtime.clock import Clock, ManualClock
-from timerd.runtime.registry import Namespaces
+from timerd.runtime.registry import NamespaceRegistry
 from timerd.settings import Address, Settings
 from timerd.store.base import MemoryStore, Store
 from timerd.store.committer import Committer
@@ -73,7 +73,7 @@ class Daemon:
         self._stack = stack
         self._readiness_changed = asyncio.Event()
         self._duties: list[asyncio.Task[None]] = []
-        self._gate = Gate(settings.token, settings.tokens_file)
+        self._authenticator = Authenticator(settings.token, settings.tokens_file)
         self._tls = None
         if settings.tls_cert and settings.tls_key:
             self._tls = Tls(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
@@ -85,7 +85,7 @@ class Daemon:
         stack.push_async_callback(webhooks.close)
         alarm = Alarm(_clock(settings))
         stack.callback(alarm.close)
-        commons = Commons(
+        shared = SharedResources(
             new_secret,
             budget=Budget(max_memory),
             capacity=capacity,
@@ -93,16 +93,18 @@ class Daemon:
             origin_concurrency=settings.webhook_concurrency,
             on_failure=logs.log_failure,
         )
-        self._namespaces = Namespaces(commons, alarm, Committer(store), webhooks.post)
-        site = Site(self._namespaces, self._policy, version("timerd"), settings.paused)
-        self._service = Service(site, self._gate)
+        self._namespaces = NamespaceRegistry(shared, alarm, Committer(store), webhooks.post)
+        server = ServerState(self._namespaces, self._policy, version("timerd"), settings.paused)
+        self._service = Service(server, self._authenticator)
         self._grpc = GrpcServer(self._service)
         self._returner = process.Returner()
         self._node = None
         if settings.store:
             from timerd.cluster.node import Node
 
-            self._node = site.cluster = node = Node(settings, store, self._namespaces, self._policy)
+            self._node = server.cluster = node = Node(
+                settings, store, self._namespaces, self._policy
+            )
             stack.push_async_callback(node.close)
             node.on_readiness = self._readiness_changed.set
             webhooks.on_late_success = node.pass_on_receipt
@@ -121,7 +123,7 @@ class Daemon:
         await self._grpc.start()
         self._stack.push_async_callback(self._grpc.stop, _LAST_WORDS_S)
         render = partial(metrics.render, self._service)
-        app = http.make_app(settings.http, self._service, self._gate, self._tls, render)
+        app = http.make_app(settings.http, self._service, self._authenticator, self._tls, render)
         sockets = _listen("--http", settings.http)
         self._http_address = settings.http._replace(port=sockets[0].getsockname()[1])
         context = self._tls.ssl_context() if self._tls else None
@@ -143,7 +145,7 @@ class Daemon:
         else:
             await namespaces.load_all()
         await namespaces.watch_disk()
-        for duty in (namespaces.tidy, namespaces.watch_disk, self._return_memory):
+        for duty in (namespaces.maintain, namespaces.watch_disk, self._return_memory):
             self._start_duty(_repeat(duty))
         self._service.loaded = True
         namespaces.set_sending(not self._settings.paused)
@@ -154,7 +156,7 @@ class Daemon:
             http=str(self._http_address),
             timers=sum(namespace.engine.timers.count for namespace in namespaces.served.values()),
             load_seconds=round(time.monotonic() - started_s, 3),
-            version=self._service.site.version,
+            version=self._service.server.version,
             **({"paused": True} if self._settings.paused else {}),
         )
 
@@ -195,8 +197,8 @@ class Daemon:
         await _briefly(settled, 2 * _LAST_WORDS_S)
 
     def _stop_sending(self) -> None:
-        if not self._service.site.stopping:
-            self._service.site.stopping = True
+        if not self._service.server.stopping:
+            self._service.server.stopping = True
             self._namespaces.set_sending(False)
             for namespace in self._namespaces.served.values():
                 for subscriber in namespace.outlets:
@@ -221,7 +223,7 @@ class Daemon:
             await self._reread()
 
     async def _reread(self) -> None:
-        if not self._gate.open and await asyncio.to_thread(self._gate.refresh):
+        if not self._authenticator.open and await asyncio.to_thread(self._authenticator.refresh):
             self._service.recheck_streams()
         if self._tls:
             await asyncio.to_thread(self._tls.refresh)
@@ -229,7 +231,7 @@ class Daemon:
             await self._node.reread()
 
     async def _return_memory(self) -> None:
-        if self._returner.is_due(self._namespaces.commons.budget.used):
+        if self._returner.is_due(self._namespaces.shared.budget.used):
             await asyncio.to_thread(self._returner.give_back)
 
 
@@ -287,8 +289,8 @@ def _port_error(flag: str, address: Address, cause: str | None) -> StartupError:
     return StartupError(f"cannot serve on {flag} {address}: {cause}. Give {flag} another address")
 
 
-def _stopping() -> Refusal:
-    return Refusal(Code.UNAVAILABLE, "timerd is stopping; subscribe again shortly")
+def _stopping() -> ApiError:
+    return ApiError(Code.UNAVAILABLE, "timerd is stopping; subscribe again shortly")
 
 
 async def _repeat(duty: Callable[[], Awaitable[None]]) -> None:

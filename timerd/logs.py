@@ -46,7 +46,7 @@ def log_failure(note: Note) -> None:
     (log.error if report.outcome is Outcome.DEAD else log.warning)(
         "dead_letter" if report.outcome is Outcome.DEAD else f"event_{report.outcome.name.lower()}",
         namespace=report.namespace,
-        target=note.lane,
+        target=note.queue,
         timer_id=note.timer_id,
         event_id=note.event_id,
         attempt=note.attempt,

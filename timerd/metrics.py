@@ -16,9 +16,9 @@ from prometheus_client.registry import Collector
 
 from timerd.api.access import Grant
 from timerd.api.service import Service
-from timerd.common.event_loop import take_turn
+from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import NEVER, SECOND
-from timerd.core.dispatch.queues import Lane
+from timerd.core.dispatch.queues import Queue
 from timerd.model.history import BOUNDS_US, Histogram
 from timerd.runtime.namespace import Namespace
 
@@ -29,9 +29,9 @@ _SLICE = 1024
 
 async def render(service: Service, grant: Grant) -> bytes:
     """Totals are the whole daemon's. Callbacks are named only where the token may look."""
-    namespaces = list(service.site.namespaces.served.values())
+    namespaces = list(service.server.namespaces.served.values())
     visible = [namespace for namespace in namespaces if grant.covers(namespace.name)]
-    now_us = service.site.namespaces.alarm.clock.read().wall_us
+    now_us = service.server.namespaces.alarm.clock.read().wall_us
     families = [
         *_of_callbacks(await _most_troubled(visible, now_us), now_us),
         *_of_timers(service, namespaces),
@@ -50,7 +50,7 @@ class _Ready(Collector):
 
 
 def _of_timers(service: Service, namespaces: list[Namespace]) -> Iterator[Metric]:
-    tally = service.site.namespaces.commons.tally
+    counters = service.server.namespaces.shared.counters
     engines = [namespace.engine for namespace in namespaces]
     in_flight = sum(len(engine.attempts) for engine in engines)
     paused = sum(engine.timers.paused for engine in engines)
@@ -62,19 +62,19 @@ def _of_timers(service: Service, namespaces: list[Namespace]) -> Iterator[Metric
     }
     yield _gauge("timers", "Timers by state, and dead letters.", states, "state")
     lateness = "From when an event was due, or stored if later, to its first attempt leaving."
-    yield _histogram("lateness", lateness, tally.lateness, "kind")
-    yield _counter("scheduled", "Timers stored.", tally.scheduled)
-    yield _counter("attempts", "Attempts sent.", tally.attempts, "kind")
-    outcomes = {outcome.name.lower(): count for outcome, count in tally.outcomes.items()}
+    yield _histogram("lateness", lateness, counters.lateness, "kind")
+    yield _counter("scheduled", "Timers stored.", counters.scheduled)
+    yield _counter("attempts", "Attempts sent.", counters.attempts, "kind")
+    outcomes = {outcome.name.lower(): count for outcome, count in counters.outcomes.items()}
     yield _counter("outcomes", "How attempts and events ended.", outcomes, "outcome")
     yield _gauge("subscribers", "Open subscriptions.", sum(len(e.subscribers) for e in engines))
 
 
 def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric]:
-    site = service.site
-    alarm, committer = site.namespaces.alarm, site.namespaces.committer
-    budget = site.namespaces.commons.budget
-    refusals = {code.name: count for code, count in site.refusals.items()}
+    server = service.server
+    alarm, committer = server.namespaces.alarm, server.namespaces.committer
+    budget = server.namespaces.shared.budget
+    refusals = {code.name: count for code, count in server.refusals.items()}
     yield _counter("refusals", "Calls and operations refused.", refusals, "code")
     yield _histogram("wakeup_lag", "How late the daemon's own alarm woke it.", alarm.lag)
     yield _counter("clock_steps", "Steps of the system clock of a second or more.", alarm.steps)
@@ -84,43 +84,43 @@ def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric
     yield _gauge("journal_bytes", "Size of the records in the store.", journal_bytes)
     yield _gauge("store_failing", "1 while commits fail.", committer.failing)
     yield _counter("store_errors", "Commits that failed.", committer.errors)
-    yield _counter("compactions", "Compactions finished.", site.namespaces.compactions)
+    yield _counter("compactions", "Compactions finished.", server.namespaces.compactions)
     yield _gauge("memory_used_bytes", "What counts towards --max-memory.", budget.used)
     yield _gauge("memory_limit_bytes", "--max-memory.", budget.limit)
     yield _gauge("namespaces", "Namespaces served.", len(namespaces))
     yield _gauge("ready", "1 once timers are loaded, until the daemon stops.", service.ready)
-    yield _gauge("paused", "1 if started with --paused.", site.paused)
-    yield _gauge("build_info", "The version.", {site.version: 1}, "version")
+    yield _gauge("paused", "1 if started with --paused.", server.paused)
+    yield _gauge("build_info", "The version.", {server.version: 1}, "version")
 
 
 def _of_cluster(service: Service) -> Iterator[Metric]:
-    for name, text, value in service.site.cluster.figures() if service.site.cluster else ():
+    for name, text, value in service.server.cluster.figures() if service.server.cluster else ():
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
         yield kind(f"timerd_cluster_{name}", text, value)
 
 
-async def _most_troubled(namespaces: list[Namespace], now_us: int) -> list[tuple[str, Lane]]:
-    """Overdue lanes first, and among them paused ones last, as they are overdue on purpose."""
+async def _most_troubled(namespaces: list[Namespace], now_us: int) -> list[tuple[str, Queue]]:
+    """Overdue queues first, and among them paused ones last, as they are overdue on purpose."""
 
-    def trouble(pair: tuple[str, Lane]) -> tuple[int, int, str, str]:
-        namespace, lane = pair
-        oldest_us = lane.oldest_due_us(now_us)
-        if oldest_us is not None and not lane.callback.paused:
-            return oldest_us, 0, namespace, lane.name
-        return NEVER, -lane.dead_letters - (oldest_us is not None), namespace, lane.name
+    def trouble(pair: tuple[str, Queue]) -> tuple[int, int, str, str]:
+        namespace, queue = pair
+        oldest_us = queue.oldest_due_us(now_us)
+        if oldest_us is not None and not queue.callback.paused:
+            return oldest_us, 0, namespace, queue.name
+        return NEVER, -queue.dead_letters - (oldest_us is not None), namespace, queue.name
 
-    found: list[tuple[str, Lane]] = []
+    found: list[tuple[str, Queue]] = []
     for namespace in namespaces:
-        lanes = list(namespace.engine.lanes.by_name.values())
-        for start in range(0, len(lanes), _SLICE):
-            found += [(namespace.name, lane) for lane in lanes[start : start + _SLICE]]
+        queues = list(namespace.engine.queues.by_name.values())
+        for start in range(0, len(queues), _SLICE):
+            found += [(namespace.name, queue) for queue in queues[start : start + _SLICE]]
             if len(found) >= _SLICE:
                 found = nsmallest(SHOWN_CALLBACKS, found, key=trouble)
-                await take_turn()
+                await yield_to_loop()
     return nsmallest(SHOWN_CALLBACKS, found, key=trouble)
 
 
-def _of_callbacks(lanes: list[tuple[str, Lane]], now_us: int) -> list[Metric]:
+def _of_callbacks(queues: list[tuple[str, Queue]], now_us: int) -> list[Metric]:
     oldest, subscribers, dead_letters, paused = families = [
         GaugeMetricFamily(f"timerd_callback_{name}", text, labels=["namespace", "callback"])
         for name, text in {
@@ -130,13 +130,13 @@ def _of_callbacks(lanes: list[tuple[str, Lane]], now_us: int) -> list[Metric]:
             "paused": "1 if the callback is paused.",
         }.items()
     ]
-    for namespace, lane in lanes:
-        labels = [namespace, lane.name]
-        if (oldest_us := lane.oldest_due_us(now_us)) is not None:
+    for namespace, queue in queues:
+        labels = [namespace, queue.name]
+        if (oldest_us := queue.oldest_due_us(now_us)) is not None:
             oldest.add_metric(labels, oldest_us / SECOND)
-        subscribers.add_metric(labels, len(lane.subscribers))
-        dead_letters.add_metric(labels, lane.dead_letters)
-        paused.add_metric(labels, lane.callback.paused)
+        subscribers.add_metric(labels, len(queue.subscribers))
+        dead_letters.add_metric(labels, queue.dead_letters)
+        paused.add_metric(labels, queue.callback.paused)
     return list(families)
 
 

@@ -14,10 +14,10 @@ from itertools import count
 from math import ceil
 from typing import Self
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import DAY, MILLISECOND, NEVER, SECOND
 from timerd.recurrence.rule import MAX_INTERVAL_US, MIN_INTERVAL_US, Recurrence
-from timerd.timing.deadline_queue import Deadlines, Entry
+from timerd.timing.deadline_queue import DeadlineQueue, Entry
 
 Task = Callable[[], object]
 
@@ -53,13 +53,13 @@ class JobScheduler:
 
     def __init__(self, num_workers: int = 4, *, clock: Clock | None = None) -> None:
         if num_workers < 1:
-            raise Invalid("num_workers must be 1 or more")
+            raise InvalidArgument("num_workers must be 1 or more")
         self._clock = clock or Clock()
         self._pid = os.getpid()
         self._seed = os.urandom(8).hex()  # so that processes started together jitter apart
         self._numbers = count(1)
         self._jobs: dict[int, _Job] = {}
-        self._deadlines: Deadlines[_Job] = Deadlines()
+        self._deadlines: DeadlineQueue[_Job] = DeadlineQueue()
         self._closed = False
 
         # Reentrant, so that a signal handler can call shutdown in the middle of another call.
@@ -99,9 +99,9 @@ class JobScheduler:
         """
         every_us = _to_us("interval_ms", interval_ms)
         if every_us < MIN_INTERVAL_US:
-            raise Invalid(f"interval_ms must be {MIN_INTERVAL_US // MILLISECOND} or more")
+            raise InvalidArgument(f"interval_ms must be {MIN_INTERVAL_US // MILLISECOND} or more")
         if jitter_ms < 0:
-            raise Invalid("jitter_ms must not be negative")
+            raise InvalidArgument("jitter_ms must not be negative")
         rule = Recurrence(
             every_us=every_us,
             jitter_us=_to_us("jitter_ms", jitter_ms),
@@ -123,8 +123,8 @@ class JobScheduler:
             # can run a finalizer.
             task, job.task = job.task, None
             self._deadlines.remove(job)
-            if not self._deadlines.tidy_us:
-                self._deadlines.tidy(self._clock.now_ns() // 1000)  # all workers may be busy
+            if not self._deadlines.maintain_us:
+                self._deadlines.maintain(self._clock.now_ns() // 1000)  # all workers may be busy
                 self._rouse_watch()
         return task is not None
 
@@ -139,7 +139,7 @@ class JobScheduler:
         with self._lock:
             self._closed = True
             jobs, self._jobs = self._jobs, {}
-            deadlines, self._deadlines = self._deadlines, Deadlines()
+            deadlines, self._deadlines = self._deadlines, DeadlineQueue()
             if in_task := caller in self._working:
                 self._shutting_down.add(caller)
             for condition in self._watch, self._idle, self._leaving:
@@ -229,8 +229,8 @@ class JobScheduler:
         while not self._closed:
             deadlines = self._deadlines
             now_us = self._clock.now_ns() // 1000
-            if deadlines.tidy_us <= now_us:
-                deadlines.tidy(now_us)
+            if deadlines.maintain_us <= now_us:
+                deadlines.maintain(now_us)
             if due := deadlines.pop_due(now_us, 1):
                 self._begin_run(due[0], now_us)
                 if self._watched_until_us == _NOBODY:
@@ -260,5 +260,5 @@ def _to_us(name: str, ms: float) -> int:
     except TypeError:
         raise TypeError(f"{name} must be a number of milliseconds, but got {ms!r}") from None
     if not in_range:
-        raise Invalid(f"{name} must be a number of milliseconds, at most 100 years")
+        raise InvalidArgument(f"{name} must be a number of milliseconds, at most 100 years")
     return ceil(ms * MILLISECOND) if ms > 0 else 0

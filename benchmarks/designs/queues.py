@@ -9,7 +9,7 @@ from heapq import heapify, heappop, heappush
 from itertools import count
 
 from timerd.common.units import MILLISECOND, NEVER
-from timerd.timing.deadline_queue import SLICE, Deadlines, Entry
+from timerd.timing.deadline_queue import SLICE, DeadlineQueue, Entry
 
 TICK_US = MILLISECOND
 
@@ -208,7 +208,7 @@ class Timerd(Queue):
 
     def __init__(self) -> None:
         super().__init__()
-        self.deadlines = Deadlines()
+        self.deadlines = DeadlineQueue()
 
     def schedule(self, due_us):
         timer = Entry(due_us, next(self.seqs), None)
@@ -222,8 +222,8 @@ class Timerd(Queue):
         self.now_us = now_us
         deadlines, due = self.deadlines, []
         while True:
-            if deadlines.tidy_us <= now_us:
-                deadlines.tidy(now_us)
+            if deadlines.maintain_us <= now_us:
+                deadlines.maintain(now_us)
             due += deadlines.pop_due(now_us, SLICE)
             if deadlines.head()[0] > now_us:
                 return due

@@ -2,8 +2,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from timerd.api import watched
-from timerd.api.access import Gate, Grant, Role
-from timerd.common.errors import Code, Refusal, StartupError
+from timerd.api.access import Authenticator, Grant, Role
+from timerd.common.errors import ApiError, Code, StartupError
 
 SHOP = Grant(Role.WRITE, frozenset({"shop", "blog"}))
 
@@ -15,40 +15,44 @@ def tokens(tmp_path):
     return path
 
 
-def grant_of(gate, token):
+def grant_of(authenticator, token):
     try:
-        return gate.authenticate(f"Bearer {token}")
-    except Refusal as refusal:
+        return authenticator.authenticate(f"Bearer {token}")
+    except ApiError as refusal:
         assert refusal.code == Code.UNAUTHENTICATED
         return None
 
 
 def test_without_tokens_everyone_is_admin():
-    gate = Gate(None, None)
-    assert gate.open
-    assert gate.authenticate(None) == gate.authenticate("Bearer any") == Grant(Role.ADMIN)
-    assert not gate.refresh()
+    authenticator = Authenticator(None, None)
+    assert authenticator.open
+    assert (
+        authenticator.authenticate(None)
+        == authenticator.authenticate("Bearer any")
+        == Grant(Role.ADMIN)
+    )
+    assert not authenticator.refresh()
 
 
 def test_the_token_flag_is_admin_everywhere_beside_the_file(tokens):
-    gate = Gate("root!\n", tokens)
-    assert not gate.open
-    assert gate.authenticate("bearer  root! ") == Grant(Role.ADMIN)
-    assert grant_of(gate, "hush") == SHOP
+    authenticator = Authenticator("root!\n", tokens)
+    assert not authenticator.open
+    assert authenticator.authenticate("bearer  root! ") == Grant(Role.ADMIN)
+    assert grant_of(authenticator, "hush") == SHOP
 
 
 @pytest.mark.parametrize("token", ["", " \n", "pässword"])
 def test_a_token_flag_that_no_client_could_send_stops_the_start(token):
     with pytest.raises(StartupError, match="--token"):
-        Gate(token, None)
+        Authenticator(token, None)
 
 
 @pytest.mark.parametrize(
     "header", [None, "", "hush", "Basic hush", "Bearer", "Bearer hush2", "Bearer hush\udcff"]
 )
 def test_a_missing_or_wrong_token_is_refused_and_not_repeated(tokens, header):
-    with pytest.raises(Refusal) as refused:
-        Gate(None, tokens).authenticate(header)
+    with pytest.raises(ApiError) as refused:
+        Authenticator(None, tokens).authenticate(header)
     assert refused.value.code == Code.UNAUTHENTICATED
     assert "hush" not in str(refused.value)
 
@@ -57,7 +61,7 @@ def test_a_refusal_names_the_role_or_namespace_that_is_missing():
     SHOP.require(Role.READ, "shop")
     SHOP.require(Role.WRITE, None)
     for role, namespace, missing in [(Role.ADMIN, "shop", "admin"), (Role.READ, "bank", "bank")]:
-        with pytest.raises(Refusal, match=missing) as refused:
+        with pytest.raises(ApiError, match=missing) as refused:
             SHOP.require(role, namespace)
         assert refused.value.code == Code.PERMISSION_DENIED
     assert not SHOP.everywhere
@@ -75,7 +79,7 @@ def test_a_refusal_names_the_role_or_namespace_that_is_missing():
 )
 def test_the_file_is_read_as_people_save_it(tokens, text):
     tokens.write_bytes(text.encode())
-    assert grant_of(Gate(None, tokens), "hush") == SHOP
+    assert grant_of(Authenticator(None, tokens), "hush") == SHOP
 
 
 @pytest.mark.parametrize(
@@ -92,7 +96,7 @@ def test_the_file_is_read_as_people_save_it(tokens, text):
 def test_a_bad_line_is_named_by_number_and_never_repeated(tokens, line, cause):
     tokens.write_text(f"first admin *\n\n{line}\n")
     with pytest.raises(StartupError, match=f"--tokens-file.*line 3.*{cause}") as refused:
-        Gate(None, tokens)
+        Authenticator(None, tokens)
     assert "hush" not in str(refused.value)
 
 
@@ -102,7 +106,7 @@ def test_a_bad_line_is_named_by_number_and_never_repeated(tokens, line, cause):
 def test_a_file_with_nothing_to_use_stops_the_start(tokens, content, cause):
     tokens.write_bytes(content)
     with pytest.raises(StartupError, match=cause):
-        Gate(None, tokens)
+        Authenticator(None, tokens)
 
 
 def test_a_swapped_symlink_is_noticed(tmp_path):
@@ -111,50 +115,53 @@ def test_a_swapped_symlink_is_noticed(tmp_path):
         (tmp_path / version / "tokens").write_text(f"{version} read *")
     (tmp_path / "..data").symlink_to("one")
     (tmp_path / "tokens").symlink_to("..data/tokens")
-    gate = Gate(None, tmp_path / "tokens")
-    assert not gate.refresh()
+    authenticator = Authenticator(None, tmp_path / "tokens")
+    assert not authenticator.refresh()
     (tmp_path / "next").symlink_to("two")
     (tmp_path / "next").replace(tmp_path / "..data")
-    assert gate.refresh()
-    assert (grant_of(gate, "one"), grant_of(gate, "two")) == (None, Grant(Role.READ))
-    assert not gate.refresh()
+    assert authenticator.refresh()
+    assert (grant_of(authenticator, "one"), grant_of(authenticator, "two")) == (
+        None,
+        Grant(Role.READ),
+    )
+    assert not authenticator.refresh()
 
 
 @pytest.mark.parametrize("spoil", [lambda p: p.write_text("other boss *"), lambda p: p.unlink()])
 def test_a_spoilt_file_keeps_the_old_tokens_and_is_logged_once(tokens, spoil):
-    gate = Gate(None, tokens)
+    authenticator = Authenticator(None, tokens)
     spoil(tokens)
     with capture_logs() as logs:
-        assert [gate.refresh(), gate.refresh()] == [False, False]
+        assert [authenticator.refresh(), authenticator.refresh()] == [False, False]
     assert [line["event"] for line in logs] == ["reload_failed"]
-    assert grant_of(gate, "hush") == SHOP
+    assert grant_of(authenticator, "hush") == SHOP
 
 
 def test_a_bad_line_undoes_no_revocation_and_admits_nobody_new(tokens):
     before = "hush write shop blog\nrevoked admin *\ndemoted admin *\n"
     tokens.write_text(before)
-    gate = Gate(None, tokens)
+    authenticator = Authenticator(None, tokens)
     tokens.write_text("hush wirte shop\n# revoked admin *\ndemoted read *\nnew admin *\n")
-    assert [gate.refresh(), gate.refresh()] == [True, False]
-    grants = [grant_of(gate, token) for token in ("hush", "revoked", "demoted", "new")]
+    assert [authenticator.refresh(), authenticator.refresh()] == [True, False]
+    grants = [grant_of(authenticator, token) for token in ("hush", "revoked", "demoted", "new")]
     assert grants == [SHOP, None, Grant(Role.READ), None]
     tokens.write_text(before)
-    assert gate.refresh()
-    assert grant_of(gate, "revoked") == Grant(Role.ADMIN)
+    assert authenticator.refresh()
+    assert grant_of(authenticator, "revoked") == Grant(Role.ADMIN)
 
 
-def test_an_emptied_file_revokes_every_token_and_keeps_the_gate_shut(tokens):
-    gate = Gate(None, tokens)
+def test_an_emptied_file_revokes_every_token_and_keeps_the_authenticator_shut(tokens):
+    authenticator = Authenticator(None, tokens)
     tokens.write_text("")
-    assert gate.refresh()
-    assert not gate.open
-    assert grant_of(gate, "hush") is None
+    assert authenticator.refresh()
+    assert not authenticator.open
+    assert grant_of(authenticator, "hush") is None
 
 
 def test_a_file_caught_in_the_middle_of_a_rewrite_revokes_nothing(tokens, monkeypatch):
-    gate = Gate(None, tokens)
+    authenticator = Authenticator(None, tokens)
     tokens.write_text("")
     monkeypatch.setattr(watched.time, "sleep", lambda _: tokens.write_text("hush read *"))
-    assert not gate.refresh()
-    assert grant_of(gate, "hush") == SHOP
-    assert gate.refresh()
+    assert not authenticator.refresh()
+    assert grant_of(authenticator, "hush") == SHOP
+    assert authenticator.refresh()

@@ -2,12 +2,12 @@
 
 from random import Random
 
-from timerd.core.commands import Cancelled, IfExists, Order, Scheduled
-from timerd.core.context import Commons
+from timerd.core.commands import Cancelled, IfExists, Scheduled, ScheduleOptions
+from timerd.core.context import SharedResources
 from timerd.core.engine import Engine
 from timerd.core.journal import replay
 from timerd.core.outcomes import Failure
-from timerd.model.timer import Spec, Webhook, shared
+from timerd.model.timer import TimerOptions, Webhook, shared
 from timerd.recurrence.rule import Recurrence
 from timerd.runtime.clock import ManualClock
 from timerd.timing.deferred import Now
@@ -30,17 +30,17 @@ class SteppingClock(ManualClock):
 class Event:
     def __init__(self, receiver, timer, event_id, receipt):
         self.receiver, self.id, self.receipt = receiver, event_id, receipt
-        self.timer_id, self.payload = timer.shown_id, timer.payload
+        self.timer_id, self.payload = timer.public_id, timer.payload
         self.deadline = (timer.deadline_us - START_US) / 1e6
         self.attempt = timer.run.attempts + 1 if timer.run else 1
         self.missed = timer.run.missed if timer.run else 0
 
 
 class Rig:
-    def __init__(self, now=None, **commons):
+    def __init__(self, now=None, **shared):
         self.now = now or Now(START_US, 0)
         self.rows = []
-        self._commons = commons
+        self._shared = shared
         self._random = Random(1)
         self.restart()
 
@@ -50,8 +50,8 @@ class Rig:
 
     def restart(self, loading=0):
         """As after a crash: only what was committed is left."""
-        self.commons = Commons(lambda: "whsec_new", random=self._random, **self._commons)
-        self.engine = Engine("default", self.commons, self.now)
+        self.shared = SharedResources(lambda: "whsec_new", random=self._random, **self._shared)
+        self.engine = Engine("default", self.shared, self.now)
         for row in self.rows:
             replay.replay(self.engine, row)
         self.now.wall_us += us(loading)
@@ -85,8 +85,8 @@ class Rig:
         rule = {name: options.pop(name) for name in Recurrence.__struct_fields__ if name in options}
         webhook = Webhook(f"{to}/hook", "POST", to) if "://" in to else None
         recurrence = Recurrence(**rule).checked() if rule else None
-        order = Order(
-            shared(Spec(to, webhook, recurrence=recurrence, **options)), IfExists[if_exists]
+        order = ScheduleOptions(
+            shared(TimerOptions(to, webhook, recurrence=recurrence, **options)), IfExists[if_exists]
         )
         deadlines_us = [] if at is None else [START_US + us(at)]
         results = self.engine.scheduling.schedule(
@@ -104,7 +104,7 @@ class Rig:
 
     def at(self, time):
         """Lets time pass until then, and returns what is sent."""
-        self.now.steady_us += START_US + us(time) - self.now.wall_us
+        self.now.monotonic_us += START_US + us(time) - self.now.wall_us
         return self.step_to(time)
 
     def step_to(self, time):

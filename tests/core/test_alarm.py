@@ -11,10 +11,10 @@ async def test_bells_ring_in_order_and_never_early_with_either_timer(platform, m
     monkeypatch.setattr("timerd.runtime.alarm.sys.platform", platform)
     clock, rung = Clock(), asyncio.Queue()
     alarm = Alarm(clock)
-    start_us = clock.read().steady_us
+    start_us = clock.read().monotonic_us
 
     def set_bell(wait_us, old=None):
-        return alarm.set(old, wait_us, lambda: rung.put_nowait((wait_us, clock.now.steady_us)))
+        return alarm.set(old, wait_us, lambda: rung.put_nowait((wait_us, clock.now.monotonic_us)))
 
     set_bell(9_000)
     set_bell(3_000, old=set_bell(10**9))

@@ -7,11 +7,11 @@ from timerd.core.dispatch.receivers import Receiver
 from timerd.core.journal.records import Callback
 from timerd.model.retry import UNLIMITED, RetryPolicy
 from timerd.model.timer import Webhook
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.webhook_result import Contact, WebhookResult
 
 HUNG, WELL = "https://hung.example", "https://well.example"
-OK = Reply(Contact.ANSWERED, 200)
-REFUSED = Reply(Contact.UNREACHABLE, error="refused")
+OK = WebhookResult(Contact.ANSWERED, 200)
+REFUSED = WebhookResult(Contact.UNREACHABLE, error="refused")
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_an_event_keeps_its_id_through_25_attempts_and_then_is_a_dead_letter(rig
 
 def test_the_delay_after_attempt_5000_is_the_cap(rig):
     policy = RetryPolicy(UNLIMITED, us(1), us(3600))
-    assert policy.backoff_us(5_000, rig.commons.random) == us(3600)
+    assert policy.backoff_us(5_000, rig.shared.random) == us(3600)
     assert not policy.is_spent(5_000)
 
 

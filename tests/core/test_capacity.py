@@ -10,11 +10,11 @@ from timerd.common.units import KIB, MIB
 from timerd.core.dispatch.capacity import Capacity
 from timerd.core.journal.records import Callback
 from timerd.model.timer import Webhook
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.webhook_result import Contact, WebhookResult
 
 WELL = "https://well.example"
-OK = Reply(Contact.ANSWERED, 200)
-SILENT = Reply(Contact.SILENT, error="silent")
+OK = WebhookResult(Contact.ANSWERED, 200)
+SILENT = WebhookResult(Contact.SILENT, error="silent")
 
 
 def namespaces(count, descriptors=1024, memory=256 * MIB):
@@ -57,7 +57,7 @@ def test_room_is_kept_for_an_origin_that_has_answered_however_many_namespaces_ha
     quiet.schedule("before", 0, to=WELL)
     answer(quiet, quiet.fire(), OK)
     quiet.fire()
-    assert not quiet.engine.lanes.by_name
+    assert not quiet.engine.queues.by_name
     assert sum(len(flood(rig, 50, 1)) for rig in noisy) < 128
     quiet.schedule("healthy", 0, to=WELL)
     assert ids(quiet.fire()) == ["healthy"]
@@ -152,15 +152,15 @@ def test_a_timer_that_waits_for_a_slot_can_be_cancelled_and_the_slot_goes_on():
 def test_any_mixture_stays_within_the_limit_and_delivers_everything(seed):
     random = Random(seed)
     rigs = namespaces(3, descriptors=random.choice([2, 8, 32]), memory=0)
-    capacity = rigs[0].commons.capacity
+    capacity = rigs[0].shared.capacity
     capacity.slot_bytes = 100 * KIB
     origins = [f"https://{n}.example" for n in range(12)]
     replies = [
         OK,
         OK,
         SILENT,
-        Reply(Contact.ANSWERED, 429, "busy"),
-        Reply(Contact.NOT_TRIED, 0, "x"),
+        WebhookResult(Contact.ANSWERED, 429, "busy"),
+        WebhookResult(Contact.NOT_TRIED, 0, "x"),
     ]
     held, delivered, wanted = [], Counter(), set()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.core.rig import START_US, Rig, SteppingClock, ids, us
-from timerd.common.errors import Refusal
+from timerd.common.errors import ApiError
 from timerd.core.outcomes import Again
 
 HOUR, DAY = 3600, 86_400
@@ -148,7 +148,10 @@ def test_a_backoff_that_was_counted_from_the_wrong_time_ends(rig, how):
     rig.jump(-YEARS, how)
     rig.subscribe()
     rig.fire()
-    assert [timer.run.attempts + timer.out for timer in rig.engine.timers.table.walk()] == [2, 2]
+    assert [timer.run.attempts + timer.in_flight for timer in rig.engine.timers.table.walk()] == [
+        2,
+        2,
+    ]
 
 
 def test_a_run_from_the_future_neither_blocks_its_series_nor_is_lost(rig):
@@ -216,7 +219,7 @@ def test_a_catch_up_series_takes_no_other_schedule_while_the_clock_is_held(rig):
     rig.schedule("bill", every_us=us(DAY), catch_up=True)
     rig.step(3 * DAY)
     rig.schedule("bill", every_us=us(DAY), catch_up=True, if_exists="REPLACE")
-    with pytest.raises(Refusal, match="clock has just jumped"):
+    with pytest.raises(ApiError, match="clock has just jumped"):
         rig.schedule("bill", every_us=us(HOUR), catch_up=True, if_exists="REPLACE")
     assert rig.engine.scheduling.reschedule(["bill"], [START_US + us(9 * DAY)]).errors
     assert rig.runs_after(60) == [(DAY, 0), (2 * DAY, 0), (3 * DAY, 0)]

@@ -87,7 +87,7 @@ def test_an_event_in_flight_can_still_become_a_dead_letter(rig):
     [event] = rig.at(5)
     keep(rig)
     rig.fail(event, permanent=True)
-    assert [(dead.shown_id, dead.payload) for dead in rig.dead_letters()] == [("k", b"first")]
+    assert [(dead.public_id, dead.payload) for dead in rig.dead_letters()] == [("k", b"first")]
 
 
 def test_again_leaves_the_new_timer_as_the_only_one(rig):
@@ -110,5 +110,5 @@ def test_cancel_ends_the_earlier_event_too(rig, new_has_fired, outcome):
     assert len(listed) == 2 - new_has_fired
     assert (rig.cancel("k"), rig.cancel("k")) == (outcome, "NOT_FOUND")
     assert ids(rig.at(1000)) == []
-    notes = rig.commons.history.notes
+    notes = rig.shared.history.notes
     assert event.id in [note.event_id for note in notes if note.report.outcome is Outcome.CANCELLED]

@@ -6,14 +6,14 @@ import weakref
 import pytest
 
 from tests.core.rig import START_US, Rig, ids, us
-from timerd.common.errors import Refusal
+from timerd.common.errors import ApiError
 from timerd.core.engine import Engine
 from timerd.core.importer import Importer, TimerCopy
 from timerd.core.journal import replay
 from timerd.core.outcomes import Again
 from timerd.model.retry import RetryPolicy
 from timerd.model.series import Series
-from timerd.model.timer import Spec, shared
+from timerd.model.timer import TimerOptions, shared
 from timerd.recurrence.rule import Recurrence
 
 
@@ -76,7 +76,7 @@ def test_extra_runs_that_keep_failing_are_bounded(rig, monkeypatch):
     for _ in range(4):
         rig.engine.scheduling.run_now("a")
         rig.fail(*rig.fire())
-    with pytest.raises(Refusal, match="unfinished runs"):
+    with pytest.raises(ApiError, match="unfinished runs"):
         rig.engine.scheduling.run_now("a")
 
 
@@ -101,11 +101,11 @@ def test_a_dead_letter_that_is_being_retried_under_its_first_id_is_not_imported_
 def test_a_follower_forgets_old_answers(rig):
     rig.engine.answers.remember("request", 1, b"reply")
     rig.commit()
-    follower = Engine("default", rig.commons, rig.now)
+    follower = Engine("default", rig.shared, rig.now)
     replay.replay(follower, *rig.rows)
     assert len(follower.answers) == 1
     rig.at(100)
-    list(follower.tidy())
+    list(follower.maintain())
     assert len(follower.answers) == 0
 
 
@@ -148,17 +148,17 @@ def test_a_manual_clock_in_the_far_future_can_store_timers():
 
 
 def test_an_imported_position_past_the_end_of_its_series_is_refused(rig):
-    spec = shared(Spec("jobs", recurrence=Recurrence(every_us=us(1), max_runs=3)))
+    options = shared(TimerOptions("jobs", recurrence=Recurrence(every_us=us(1), max_runs=3)))
     position = Series("prefix", 0, START_US, runs=3)
-    with pytest.raises(Refusal, match="position"):
-        take(rig, TimerCopy("a", b"", spec, None, False, [], position))
+    with pytest.raises(ApiError, match="position"):
+        take(rig, TimerCopy("a", b"", options, None, False, [], position))
 
 
 def test_again_cannot_grow_a_payload_past_the_memory_limit(rig):
     rig.schedule("a", 0, payload=b"old")
     [event] = rig.fire()
-    rig.commons.budget.limit = rig.commons.budget.used
-    with pytest.raises(Refusal, match="memory limit"):
+    rig.shared.budget.limit = rig.shared.budget.used
+    with pytest.raises(ApiError, match="memory limit"):
         rig.ack(event, again=Again(START_US, b"larger"))
     assert rig.ack(event, again=Again(START_US, b"new")) == []
     assert [event.payload for event in rig.fire()] == [b"new"]

@@ -3,12 +3,12 @@ import tracemalloc
 import pytest
 
 from tests.core.rig import START_US, Rig, ids, us
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.common.limits import Budget
 from timerd.core.outcomes import Again
 from timerd.model.retry import RetryPolicy
 from timerd.model.timer import State
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.webhook_result import Contact, WebhookResult
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_the_answer_to_a_replaced_run_leaves_the_new_timer_alone(rig, answer):
     (old,) = rig.fire()
     rig.schedule("k", 100, to=to, if_exists="REPLACE")
     if answer == "200":
-        rig.engine.attempts.replied(old.receipt, Reply(Contact.ANSWERED, 200))
+        rig.engine.attempts.replied(old.receipt, WebhookResult(Contact.ANSWERED, 200))
     else:
         getattr(rig, answer)(old)
     assert rig.ack(old) == [old.receipt]
@@ -205,7 +205,7 @@ def test_a_run_past_max_lateness_is_dropped_and_counted_with_no_subscriber(rig):
     rig.at(16)
     rig.subscribe()
     assert ids(rig.fire()) == ["just"]
-    assert {o.name: n for o, n in rig.commons.tally.outcomes.items() if n} == {"DROPPED": 1}
+    assert {o.name: n for o, n in rig.shared.counters.outcomes.items() if n} == {"DROPPED": 1}
 
 
 def test_memory_follows_the_one_live_timer_through_100000_resets(rig):
@@ -225,12 +225,12 @@ def test_memory_follows_the_one_live_timer_through_100000_resets(rig):
     grown, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert grown < 100_000
-    assert len(rig.engine.lanes.get("jobs").queue) == 201
+    assert len(rig.engine.queues.get("jobs").timers) == 201
 
 
 def test_past_the_memory_limit_new_timers_are_refused_and_stored_ones_go_on():
     rig = Rig(budget=Budget(100_000))
-    with pytest.raises(Refusal, match="--max-memory") as refusal:
+    with pytest.raises(ApiError, match="--max-memory") as refusal:
         for n in range(100):
             rig.schedule(str(n), 1, payload=b"x" * 10_000)
     assert (refusal.value.code, n) == (Code.RESOURCE_EXHAUSTED, 9)

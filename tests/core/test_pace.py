@@ -6,22 +6,22 @@ from heapq import heappop, heappush
 import pytest
 
 from tests.core.rig import Rig
-from timerd.core.dispatch.flow_control import Pace
+from timerd.core.dispatch.flow_control import FlowControl
 
 COUNT = 1500
 TICK = 0.0001  # an event falls due in each
 
 
-def loaded(pace, count=COUNT):
+def loaded(flow_control, count=COUNT):
     rig = Rig()
-    rig.subscribe().pace = pace
+    rig.subscribe().flow_control = flow_control
     for n in range(count):
         rig.schedule(f"t{n}", n * TICK)
     return rig
 
 
-def lateness_of_one_that_acks_each_message_before_it_reads_on(pace, ticks_a_message):
-    rig, unread, late = loaded(pace), deque(), []
+def lateness_of_one_that_acks_each_message_before_it_reads_on(flow_control, ticks_a_message):
+    rig, unread, late = loaded(flow_control), deque(), []
     held, free_at = [], 0
     for tick in range(2 * COUNT):
         if message := rig.at(tick * TICK):
@@ -37,14 +37,16 @@ def lateness_of_one_that_acks_each_message_before_it_reads_on(pace, ticks_a_mess
 @pytest.mark.parametrize("ticks_a_message", [4, 8, 12])
 def test_a_subscriber_that_reads_slowly_gets_fuller_messages_and_keeps_up(ticks_a_message):
     measure = lateness_of_one_that_acks_each_message_before_it_reads_on
-    late = measure(Pace(reads_ahead=False), ticks_a_message)
+    late = measure(FlowControl(reads_ahead=False), ticks_a_message)
     assert len(late) == COUNT
     assert max(late[-500:]) < 6 * ticks_a_message * TICK
-    assert max(measure(Pace(reads_ahead=True), ticks_a_message)) > 0.02  # so it is the pacing
+    assert (
+        max(measure(FlowControl(reads_ahead=True), ticks_a_message)) > 0.02
+    )  # so it is the pacing
 
 
-def lateness_of_handlers_side_by_side(pace, handler_ticks, count=COUNT):
-    rig, running, late = loaded(pace, count), [], []
+def lateness_of_handlers_side_by_side(flow_control, handler_ticks, count=COUNT):
+    rig, running, late = loaded(flow_control, count), [], []
     for tick in range(count + 300):
         while running and running[0][0] <= tick:
             rig.engine.attempts.finish([heappop(running)[2]])
@@ -64,12 +66,12 @@ def lateness_of_handlers_side_by_side(pace, handler_ticks, count=COUNT):
     ],
 )
 def test_slow_handlers_that_run_side_by_side_hold_back_no_event(reads_ahead, handler_ticks):
-    late = lateness_of_handlers_side_by_side(Pace(reads_ahead=reads_ahead), handler_ticks)
+    late = lateness_of_handlers_side_by_side(FlowControl(reads_ahead=reads_ahead), handler_ticks)
     assert max(late) < 0.0005
 
 
 def test_one_quick_ack_does_not_mark_slow_handlers_as_behind_for_ever():
-    pace = Pace(reads_ahead=False)
-    late = lateness_of_handlers_side_by_side(pace, lambda n: 100 if n else 1, 6_000)
+    flow_control = FlowControl(reads_ahead=False)
+    late = lateness_of_handlers_side_by_side(flow_control, lambda n: 100 if n else 1, 6_000)
     assert max(late[:1_000]) > 0.002
     assert max(late[-1_000:]) < 0.0005

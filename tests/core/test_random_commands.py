@@ -12,26 +12,26 @@ import pytest
 from msgspec import to_builtins
 
 from tests.core.rig import Rig, us
-from timerd.common.errors import Refusal
-from timerd.core.commands import IfExists, Order
+from timerd.common.errors import ApiError
+from timerd.core.commands import IfExists, ScheduleOptions
 from timerd.core.journal.records import Callback
 from timerd.core.outcomes import Again
 from timerd.model.retry import RetryPolicy
 from timerd.model.series import Series
-from timerd.model.timer import Spec, Webhook, shared
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.timer import TimerOptions, Webhook, shared
+from timerd.model.webhook_result import Contact, WebhookResult
 from timerd.recurrence.rule import Recurrence
 
 IDS = "abcdef"
 CALLBACKS = ["jobs", "mail"]
 HOOK = Webhook("http://hooks.test/x", "POST", "http://hooks.test")
 REPLIES = [
-    *[Reply(Contact.ANSWERED, 200)] * 4,
-    Reply(Contact.ANSWERED, 410, "gone"),
-    Reply(Contact.ANSWERED, 503, "busy", retry_after_us=us(3)),
-    Reply(Contact.SILENT, error="silent"),
-    Reply(Contact.UNREACHABLE, error="unreachable"),
-    Reply(Contact.NOT_TRIED, error="not tried"),
+    *[WebhookResult(Contact.ANSWERED, 200)] * 4,
+    WebhookResult(Contact.ANSWERED, 410, "gone"),
+    WebhookResult(Contact.ANSWERED, 503, "busy", retry_after_us=us(3)),
+    WebhookResult(Contact.SILENT, error="silent"),
+    WebhookResult(Contact.UNREACHABLE, error="unreachable"),
+    WebhookResult(Contact.NOT_TRIED, error="not tried"),
 ]
 
 
@@ -50,7 +50,7 @@ class Player:
 
     def play(self, moves):
         for _ in range(moves):
-            with suppress(Refusal):
+            with suppress(ApiError):
                 self.pick(self.moves)()
             if self.random.random() < 0.6:
                 self.receive(self.rig.fire())
@@ -84,16 +84,16 @@ class Player:
     def order(self):
         pick = self.pick
         rule = self.rule() if pick([False, True]) else None
-        lane = pick([*CALLBACKS, HOOK.origin])
-        spec = Spec(
-            lane,
-            HOOK if lane == HOOK.origin else None,
+        queue = pick([*CALLBACKS, HOOK.origin])
+        options = TimerOptions(
+            queue,
+            HOOK if queue == HOOK.origin else None,
             retry=self.retry(),
             max_lateness_us=us(pick([0, 0, 2])),
             max_wait_us=0 if rule else us(pick([0, 0, 5])),
             recurrence=rule,
         )
-        return Order(shared(spec), pick(list(IfExists)))
+        return ScheduleOptions(shared(options), pick(list(IfExists)))
 
     def do_schedule(self):
         ids = self.some_ids()
@@ -192,14 +192,14 @@ class Player:
         timers = list(engine.timers.table.walk())
         assert engine.timers.count == len(timers)
         assert engine.timers.paused == sum(timer.paused for timer in timers)
-        assert engine.timers.series == sum(bool(timer.spec.recurrence) for timer in timers)
-        lanes = engine.lanes.by_name.values()
-        assert sum(lane.out for lane in lanes) == len(engine.attempts)
-        queued = Counter(timer.spec.lane for timer in timers if timer.place is not None)
-        assert queued == Counter({lane.name: len(lane.queue) for lane in lanes})
+        assert engine.timers.series == sum(bool(timer.options.recurrence) for timer in timers)
+        queues = engine.queues.by_name.values()
+        assert sum(queue.in_flight for queue in queues) == len(engine.attempts)
+        queued = Counter(timer.options.queue for timer in timers if timer.place is not None)
+        assert queued == Counter({queue.name: len(queue.timers) for queue in queues})
         for timer in timers:
             if isinstance(series := timer.progress, Series):
-                assert timer.due_us == series.due_us(timer.spec.recurrence)
+                assert timer.due_us == series.due_us(timer.options.recurrence)
 
     def check_that_all_can_finish(self):
         rig, engine = self.rig, self.engine
@@ -218,27 +218,27 @@ class Player:
                 else:
                     rig.ack(event)
                 timer = engine.timers.get(event.timer_id)
-                if timer and timer.spec.recurrence:
+                if timer and timer.options.recurrence:
                     rig.cancel(timer.id)
             self.held = rig.at(rig.time + min(engine.wait_us() / 1e6, 3600))
         for letter in rig.dead_letters():
             engine.dead_letters.delete(letter)
         rig.fire()
-        # A series whose every run is dropped sends nothing, but must still be in its lane.
+        # A series whose every run is dropped sends nothing, but must still be in its queue.
         for timer in list(engine.timers.table.walk()):
-            assert timer.spec.recurrence
-            assert timer.spec.max_lateness_us
+            assert timer.options.recurrence
+            assert timer.options.max_lateness_us
             assert timer.place is not None
             rig.cancel(timer.id)
         for subscriber in list(engine.subscribers.values()):
             engine.unsubscribe(subscriber)
         rig.fire()
-        assert (len(engine.attempts), rig.commons.budget.used) == (0, 0)
+        assert (len(engine.attempts), rig.shared.budget.used) == (0, 0)
 
 
 def stored(engine):
     timers = {
-        timer.id: (timer.due_us, timer.payload, timer.spec, to_builtins(timer.progress))
+        timer.id: (timer.due_us, timer.payload, timer.options, to_builtins(timer.progress))
         for timer in engine.timers.table.walk()
     }
     letters = {letter.run.event_id: letter for letter in engine.dead_letters.table.walk()}

@@ -8,14 +8,16 @@ from tests.core.rig import Rig, ids, us
 from timerd.core.journal.records import Callback
 from timerd.model.retry import RetryPolicy
 from timerd.model.timer import Webhook
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.webhook_result import Contact, WebhookResult
 
 BUSY = "https://busy.example"
-OK = Reply(Contact.ANSWERED, 200)
+OK = WebhookResult(Contact.ANSWERED, 200)
 
 
 def refusal(seconds=None, status=429):
-    return Reply(Contact.ANSWERED, status, "slow down", retry_after_us=seconds and us(seconds))
+    return WebhookResult(
+        Contact.ANSWERED, status, "slow down", retry_after_us=seconds and us(seconds)
+    )
 
 
 def backlog(count, to=BUSY, **options):
@@ -67,7 +69,7 @@ def test_successes_that_were_in_flight_do_not_end_the_wait():
     rig = backlog(200)
     events = rig.fire()
     answer(rig, events[:1], refusal(60))
-    answer(rig, events[1:40], Reply(Contact.SILENT, error="silent"))
+    answer(rig, events[1:40], WebhookResult(Contact.SILENT, error="silent"))
     answer(rig, events[40:], OK)
     assert rig.at(59.9) == []
     assert rig.at(60)
@@ -118,7 +120,7 @@ def test_the_wait_outlasts_the_timers_and_then_leaves_nothing_behind():
     assert rig.at(59) == []
     rig.cancel("next")
     rig.at(60)
-    assert BUSY not in rig.engine.lanes.by_name
+    assert BUSY not in rig.engine.queues.by_name
 
 
 def test_a_503_without_retry_after_delays_only_its_event():

@@ -80,7 +80,7 @@ def test_events_wait_for_a_mark_that_was_not_foreseen_but_not_for_a_disk_that_ha
     rig.subscribe()
     assert (rig.engine.fire(), rig.engine.wait_us()) == ([], LEAD_US)
     rig.now.wall_us += LEAD_US
-    rig.now.steady_us += LEAD_US
+    rig.now.monotonic_us += LEAD_US
     assert len(rig.engine.fire()) == 1
 
 

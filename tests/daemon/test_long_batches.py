@@ -5,17 +5,17 @@ import asyncio
 import pytest
 
 from tests.daemon.calls import Calls
-from timerd.api.access import Gate
-from timerd.api.call import Site
+from timerd.api.access import Authenticator
+from timerd.api.call import ServerState
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
-from timerd.common.event_loop import take_turn
-from timerd.core.context import Commons
+from timerd.common.event_loop import yield_to_loop
+from timerd.core.context import SharedResources
 from timerd.core.journal import records
 from timerd.delivery.addresses import AddressPolicy
 from timerd.runtime.alarm import Alarm
 from timerd.runtime.clock import ManualClock
-from timerd.runtime.registry import Namespaces
+from timerd.runtime.registry import NamespaceRegistry
 from timerd.store.base import MemoryStore
 from timerd.store.committer import Committer
 from timerd_client.v1 import timers_pb2 as pb
@@ -45,8 +45,10 @@ class Recorder(MemoryStore):
 @pytest.fixture
 async def service():
     alarm, committer = Alarm(ManualClock(10**15)), Committer(Recorder())
-    namespaces = Namespaces(Commons(str), alarm, committer, None)
-    service = Service(Site(namespaces, AddressPolicy([]), "0", False), Gate(None, None))
+    namespaces = NamespaceRegistry(SharedResources(str), alarm, committer, None)
+    service = Service(
+        ServerState(namespaces, AddressPolicy([]), "0", False), Authenticator(None, None)
+    )
     service.loaded = True
     namespaces.set_sending(True)
     committing = asyncio.create_task(committer.run())
@@ -62,7 +64,7 @@ def start(service, name, **fields):
 
 @pytest.mark.parametrize("form", [by_row, by_column])
 async def test_events_leave_and_calls_are_taken_but_no_part_is_stored_alone(service, form):
-    namespaces, messages = service.site.namespaces, asyncio.Queue()
+    namespaces, messages = service.server.namespaces, asyncio.Queue()
     await start(service, "Schedule", id="soon", callback="near", delay={"seconds": 1})
     request = pb.SubscribeRequest(callbacks=["near"])
     stream = asyncio.create_task(service.stream(RPCS["Subscribe"], CALLER, request, messages.put))
@@ -80,7 +82,7 @@ async def test_events_leave_and_calls_are_taken_but_no_part_is_stored_alone(serv
     namespace.wake()
     assert pb.SubscribeResponse.FromString(await messages.get()).events[0].timer_id == "soon"
     assert namespace.engine.timers.count < COUNT
-    service.site.stopping = True
+    service.server.stopping = True
 
     assert await first == await resent
     assert not any(r.HasField("error") for r in pb.BatchResponse.FromString(await first).results)
@@ -113,7 +115,7 @@ def test_each_row_keeps_its_place_in_the_answer_across_slices_and_a_restart(star
 
 @pytest.mark.parametrize("then", ["goes on", "stalls"])
 async def test_a_large_request_waits_while_the_disk_is_behind(service, monkeypatch, then):
-    committer, synced = service.site.namespaces.committer, asyncio.Event()
+    committer, synced = service.server.namespaces.committer, asyncio.Event()
     monkeypatch.setattr("timerd.store.committer._STALLED_S", 1e9)
 
     async def slow_append(rows):
@@ -124,10 +126,10 @@ async def test_a_large_request_waits_while_the_disk_is_behind(service, monkeypat
     timer = {"callback": "far", "delay": {"seconds": 60}, "payload": bytes(250_000)}
     for _ in range(20):
         await service.begin(RPCS["Schedule"], CALLER, pb.ScheduleRequest(**timer))
-        await take_turn()
+        await yield_to_loop()
     entering = asyncio.create_task(service.make_way())
     for _ in range(3):
-        await take_turn()
+        await yield_to_loop()
     assert not entering.done()
     if then == "stalls":
         monkeypatch.setattr("timerd.store.committer._STALLED_S", -1)

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from tests.deploy import files
 from tests.docs_examples import ROOT
-from timerd.api.access import Gate, Role
+from timerd.api.access import Authenticator, Role
 
 SERVICES = files.load("docker-compose.yml")["services"]
 POD = files.load("deploy/kubernetes/base/statefulset.yaml")["spec"]["template"]["spec"]
@@ -103,7 +103,7 @@ def test_secrets_are_random_private_and_made_once(tmp_path):
     assert not set(contents(tmp_path / "b").values()) & set(first.values())
     assert stat.S_IMODE((tmp_path / "a").stat().st_mode) == 0o700
 
-    gate = Gate(None, tmp_path / "a/timerd/tokens")
+    gate = Authenticator(None, tmp_path / "a/timerd/tokens")
     assert gate.authenticate(f"Bearer {first['admin-token']}").role == Role.ADMIN
     assert gate.authenticate(f"Bearer {first['metrics-token']}").role == Role.METRICS
 

@@ -9,7 +9,7 @@ import trustme
 
 from tests.harness import Daemon
 from tests.http.calls import Api, request
-from timerd.api.access import Gate
+from timerd.api.access import Authenticator
 from timerd.api.transport import http
 
 TIMER = {"id": "a", "callback": "c", "delay": "3600s"}
@@ -60,7 +60,7 @@ def test_localhost_and_ip_addresses_are_not_foreign(api, host):
 
 
 def test_beyond_loopback_a_service_name_may_scrape_and_no_more():
-    guard = http._Guard(Gate(None, None), None, loopback_only=False)
+    guard = http._Guard(Authenticator(None, None), None, loopback_only=False)
     assert not guard._could_be_rebound("timerd:8051", "/metrics")
     assert guard._could_be_rebound("timerd:8051", "/v1/List")
     assert guard._could_be_rebound("other.example:8051", "/metrics")

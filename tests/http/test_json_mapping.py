@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.harness import seconds
 from timerd.api.transport import http_json
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd_client.v1 import timers_pb2 as pb
 
 SECRET = "https://user:hunter2@shop.example/hook?key=hunter2"
@@ -116,7 +116,7 @@ async def test_takes_both_base64_alphabets_with_or_without_padding(text):
     ],
 )
 async def test_an_error_names_the_field_and_quotes_nothing(body, message):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(ApiError) as refusal:
         await parsed(body)
     assert refusal.value.code == Code.INVALID_ARGUMENT
     assert message in str(refusal.value)
@@ -133,12 +133,12 @@ async def test_an_error_names_the_field_and_quotes_nothing(body, message):
     ],
 )
 async def test_an_error_in_a_batch_names_the_operation(operation, message):
-    with pytest.raises(Refusal, match=message):
+    with pytest.raises(ApiError, match=message):
         await parsed({"operations": [{"cancel": {}}, operation]}, pb.BatchRequest)
 
 
 async def test_too_many_values_are_refused_before_decoding():
-    with pytest.raises(Refusal, match="500,000 values"):
+    with pytest.raises(ApiError, match="500,000 values"):
         await parsed(b"[" + b"0," * 500_001)
 
 
@@ -155,7 +155,7 @@ _VALUES = st.recursive(
 def test_any_document_is_read_as_protobuf_reads_it_or_refused(name, value):
     try:
         message = asyncio.run(parsed({name: value}))
-    except Refusal as refusal:
+    except ApiError as refusal:
         assert refusal.code == Code.INVALID_ARGUMENT
     else:
         assert message == json_format.ParseDict({name: value}, pb.ScheduleRequest())
@@ -163,7 +163,7 @@ def test_any_document_is_read_as_protobuf_reads_it_or_refused(name, value):
 
 @pytest.mark.parametrize("text", ["5.5e-05s", "1.5e-3s"])
 async def test_a_duration_with_an_exponent_is_refused_and_not_misread(text):
-    with pytest.raises(Refusal, match="delay must be"):
+    with pytest.raises(ApiError, match="delay must be"):
         await parsed({"delay": text})
 
 
@@ -191,13 +191,13 @@ BAD_TIMES = [
     ],
 )
 async def test_a_value_that_could_be_misread_is_refused(name, value):
-    with pytest.raises(Refusal, match=f"^{name} must be"):
+    with pytest.raises(ApiError, match=f"^{name} must be"):
         await parsed({name: value})
 
 
 @pytest.mark.parametrize("rate", [True, "1_0", "NaN", "inf", 10**400])
 async def test_a_rate_is_a_number(rate):
-    with pytest.raises(Refusal, match=r"rate must be a number|not valid JSON"):
+    with pytest.raises(ApiError, match=r"rate must be a number|not valid JSON"):
         await parsed({"rate": rate}, pb.RegisterCallbackRequest)
 
 
@@ -234,7 +234,7 @@ async def test_other_spellings_give_the_same_value(name, value, plainly):
     ],
 )
 async def test_a_repeated_key_is_refused(body, named):
-    with pytest.raises(Refusal, match=f"has {named} twice"):
+    with pytest.raises(ApiError, match=f"has {named} twice"):
         await parsed(body)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import NEVER, SECOND
 from timerd.recurrence.rule import Recurrence
 
@@ -181,12 +181,12 @@ def test_a_nickname_is_the_same_rule_as_what_it_stands_for():
     ids=lambda value: value[:20],
 )
 def test_a_refusal_names_the_cause(expression, timezone, message):
-    with pytest.raises(Invalid, match=message):
+    with pytest.raises(InvalidArgument, match=message):
         cron(expression, timezone)
 
 
 def test_a_time_that_the_zone_always_skips_is_refused():
-    with pytest.raises(Invalid, match="never comes in Europe/Berlin"):
+    with pytest.raises(InvalidArgument, match="never comes in Europe/Berlin"):
         cron("* 2 * 3 0L", "Europe/Berlin").first(us("2027-01-01"), None)
 
 
@@ -226,7 +226,7 @@ def test_any_text_is_refused_or_works():
             )
         try:
             rule = cron(" ".join(words))
-        except Invalid as error:
+        except InvalidArgument as error:
             assert str(error).startswith(("cron", "timezone"))
             assert str(error).isprintable()
             continue

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.recurrence.test_cron import assert_runs, cron
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.recurrence import cron_syntax
 from timerd.recurrence.rule import Recurrence
 
@@ -75,7 +75,7 @@ def test_what_is_certain_runs_as_in_its_own_dialect(expression, runs):
     ],
 )
 def test_a_refusal_names_the_dialect_and_what_to_write(expression, words):
-    with pytest.raises(Invalid) as refusal:
+    with pytest.raises(InvalidArgument) as refusal:
         new(expression)
     assert [word for word in words.split("|") if word not in str(refusal.value)] == []
 
@@ -95,7 +95,7 @@ def test_a_refusal_names_the_dialect_and_what_to_write(expression, words):
     ],
 )
 def test_an_ambiguous_form_is_refused_with_spellings_that_are_certain(expression, spellings):
-    with pytest.raises(Invalid, match="ambiguous") as refusal:
+    with pytest.raises(InvalidArgument, match="ambiguous") as refusal:
         new(expression)
     assert re.findall(r"'([^' ]+(?: [^' ]+){4,5})'", str(refusal.value)) == spellings
     assert all(map(new, spellings))

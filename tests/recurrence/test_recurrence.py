@@ -7,7 +7,7 @@ from collections import Counter
 import msgspec
 import pytest
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import DAY, HOUR, MILLISECOND, MINUTE, NEVER, SECOND
 from timerd.recurrence.rule import Recurrence
 
@@ -35,7 +35,7 @@ CENTURY = 36_525 * DAY
     ],
 )
 def test_a_bad_field_is_named(fields, message):
-    with pytest.raises(Invalid, match=message):
+    with pytest.raises(InvalidArgument, match=message):
         Recurrence(**fields).checked()
 
 
@@ -51,7 +51,7 @@ def test_a_stored_rule_whose_zone_is_gone_decodes_and_fails_its_check():
     stored = msgspec.msgpack.encode(Recurrence(cron="@daily", timezone="Atlantic/Atlantis"))
     rule = msgspec.msgpack.decode(stored, type=Recurrence)
     assert not rule.same_rule(Recurrence(cron="@daily").checked())
-    with pytest.raises(Invalid, match="Atlantis"):
+    with pytest.raises(InvalidArgument, match="Atlantis"):
         rule.checked()
 
 

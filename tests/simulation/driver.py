@@ -6,7 +6,7 @@ from tests.simulation.model import BACKOFF, require
 from tests.simulation.timers import Rule
 from tests.simulation.world import CALLER, SECOND, World
 from timerd.api.rpcs import RPCS
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd_client.v1 import timers_pb2 as pb
 
 CALLBACKS = ["a", "b", "c", "d"]
@@ -43,7 +43,9 @@ class Driver:
         }
         # Each seed leans its own way, which finds more than one mix does.
         self.moves = list(weights)
-        self.weights = [weight * self.random.choice([0.2, 1, 1, 3]) for weight in weights.values()]
+        self.weights = [
+            size_bytes * self.random.choice([0.2, 1, 1, 3]) for size_bytes in weights.values()
+        ]
         self.sync_chance = self.random.choice([0.1, 0.6, 0.95])
 
     def run(self, operations):
@@ -72,7 +74,7 @@ class Driver:
             request.request_id = f"r{next(self.numbers)}"
             self.resendable = [
                 *self.resendable[-8:],
-                (name, request, predict, can_predict, world.steady),
+                (name, request, predict, can_predict, world.monotonic),
             ]
         if can_predict():
             self.submit(name, request, predict)
@@ -82,7 +84,7 @@ class Driver:
         response, stored = self.world.begin(
             name, type(request).FromString(request.SerializeToString())
         )
-        if isinstance(response, Refusal):
+        if isinstance(response, ApiError):
             if response.code is Code.UNAVAILABLE:
                 require(self.world.committer.failing, "refused for no reason", request)
                 return
@@ -116,7 +118,7 @@ class Driver:
         """The reply was lost, or the call was not confirmed."""
         if self.resendable:
             name, request, predict, can_predict, first = self.random.choice(self.resendable)
-            if self.world.steady - first <= WINDOW and can_predict():
+            if self.world.monotonic - first <= WINDOW and can_predict():
                 self.submit(name, request, predict)
 
     def schedule(self):
@@ -248,7 +250,7 @@ class Driver:
                 counts = model.finish(receipt, now, again, found_stale=stale)
             elif action == "extend":
                 counts = receipt in model.out
-                attempt.ends = world.steady + 9 * SECOND
+                attempt.ends = world.monotonic + 9 * SECOND
             else:
                 delay = {"delay": SECOND, "hand_back": None}.get(action, BACKOFF)
                 counts = model.fail(receipt, now, delay=delay, permanent=action == "bury")
@@ -303,7 +305,7 @@ class Driver:
             world.compact()
             for _ in range(40):
                 self.sync()
-        require(world.namespaces.commons.budget.used == 0, "memory is not given back")
+        require(world.namespaces.shared.budget.used == 0, "memory is not given back")
         size = sum(len(row.data) for row in world.disk.rows.values())
         require(size < 2_000, "the disk is not given back", size)
         world.crash()

@@ -7,13 +7,13 @@ from importlib.machinery import PathFinder, SourceFileLoader
 PLANTS = {
     "fire_early": (
         "core.dispatch.dispatcher",
-        "queue.pop_due(now.wall_us,",
-        "queue.pop_due(now.wall_us + 10**6,",
+        "waiting.pop_due(now.wall_us,",
+        "waiting.pop_due(now.wall_us + 10**6,",
     ),
     "reply_before_the_sync": ("store.committer", "if journal.records.clean:", "if True:"),
     "send_before_the_sync": (
         "core.dispatch.dispatcher",
-        "room, before, stored_seq)",
+        "room, before, committed_seq)",
         "room, before)",
     ),
     "accept_a_stale_receipt": ("core.lifecycle", "if run and run.event_id == event_id", "if run"),
@@ -45,17 +45,17 @@ PLANTS = {
     "finish_a_kept_timer": ("core.outcomes", "if run.kept:", "if False:"),
     "overtake_another_lane": (
         "core.dispatch.dispatcher",
-        "lanes.rival() if in_company",
-        "lanes.rival() if False",
+        "queues.rival() if in_company",
+        "queues.rival() if False",
     ),
     "forget_answers_at_a_restart": ("core.journal.replay", "engine.answers.add(record)", "pass"),
-    "leave_a_lane_parked": ("core.dispatch.queues", "                lane.parked = None\n", ""),
+    "leave_a_lane_parked": ("core.dispatch.queues", "                queue.parked = None\n", ""),
     "trim_before_the_snapshot_ends": (
         "store.compactor",
         "done = next(slices, True) is True",
         "done = next(slices, True) or True",
     ),
-    "leak_what_was_acked": ("core.lifecycle", "self._context.charge(-weight)", "pass"),
+    "leak_what_was_acked": ("core.lifecycle", "self._context.charge(-size_bytes)", "pass"),
     "lose_a_missed_run": ("model.series", "run.missed += 1 + failed.missed", "pass"),
     "never_compact": ("store.compactor", "return self._journal.size >", "return 0 >"),
 }

@@ -7,19 +7,19 @@ from random import Random
 from tests.core.rig import SteppingClock
 from tests.simulation.machine import Disk, SteppedLoop
 from tests.simulation.model import Model, displaced_key, require
-from timerd.api.access import Gate
-from timerd.api.call import Site
+from timerd.api.access import Authenticator
+from timerd.api.call import ServerState
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
-from timerd.common.errors import Code, Refusal
-from timerd.core.context import Commons
+from timerd.common.errors import ApiError, Code
+from timerd.core.context import SharedResources
 from timerd.core.dispatch import dispatcher
 from timerd.core.journal import replay
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import new_secret
 from timerd.model.history import Outcome
 from timerd.runtime.alarm import Alarm
-from timerd.runtime.registry import Namespaces
+from timerd.runtime.registry import NamespaceRegistry
 from timerd.store import compactor
 from timerd.store.committer import Committer
 from timerd.timing import deadline_queue
@@ -73,8 +73,8 @@ class World:
         return self.clock.now.wall_us
 
     @property
-    def steady(self):
-        return self.clock.now.steady_us
+    def monotonic(self):
+        return self.clock.now.monotonic_us
 
     def boot(self):
         self.loop = SteppedLoop()
@@ -82,9 +82,11 @@ class World:
         self.subscribers = []
         self.alarm = Alarm(self.clock)
         self.committer = Committer(self.disk)
-        commons = Commons(new_secret, random=Random(self.random.random()))
-        self.namespaces = Namespaces(commons, self.alarm, self.committer, post=None)
-        self.service = Service(Site(self.namespaces, POLICY, "0", False), Gate(None, None))
+        shared = SharedResources(new_secret, random=Random(self.random.random()))
+        self.namespaces = NamespaceRegistry(shared, self.alarm, self.committer, post=None)
+        self.service = Service(
+            ServerState(self.namespaces, POLICY, "0", False), Authenticator(None, None)
+        )
         self.loop.create_task(self.committer.run())
         self.wait(self.namespaces.load_all())
         self.open_namespace()
@@ -102,7 +104,7 @@ class World:
         step = self.random.choice([0, 0, -3, -30]) * SECOND
         self._earliest_clock = max(self._earliest_clock, self._unrecorded)
         self.clock.step(max(step, self._earliest_clock - self.now))
-        self._disk_idle_at = self.steady
+        self._disk_idle_at = self.monotonic
         self.latest = max(self.latest, self.now)
         self.model.restart(self.disk.picture, self.now, self.latest)
         self.boot()
@@ -135,7 +137,7 @@ class World:
             self.service.begin(RPCS[name], CALLER, request).send(None)
         except StopIteration as end:
             outcome, stored = end.value
-        if isinstance(outcome, Refusal):
+        if isinstance(outcome, ApiError):
             require(outcome.code is not Code.INTERNAL, "the daemon failed", request)
             return outcome, stored
         return RPCS[name].response_type.FromString(outcome), stored
@@ -171,19 +173,19 @@ class World:
         return [key for key, attempt in self.model.out.items() if attempt.subscriber is subscriber]
 
     def pass_time(self, duration):
-        if self._glitch_ends is not None and self.steady + duration >= self._glitch_ends:
+        if self._glitch_ends is not None and self.monotonic + duration >= self._glitch_ends:
             self.end_glitch()
         if not self.disk.busy:
-            self._disk_idle_at = self.steady + duration
+            self._disk_idle_at = self.monotonic + duration
         self.clock.advance(duration)
         for receipt, attempt in list(self.model.out.items()):
-            if attempt.ends <= self.steady:
+            if attempt.ends <= self.monotonic:
                 attempt.subscriber.silent = True
                 self.model.fail(receipt, self.now)
         # First, so that no commit is pictured with timeouts that the daemon has yet to see.
         if self._ring():
             for namespace in self.namespaces.served.values():
-                while namespace.engine.context.steady_chores.wake_us <= self.steady:
+                while namespace.engine.context.monotonic_calls.wake_us <= self.monotonic:
                     namespace._step()
         self.loop.pass_time(duration / 1e6)
 
@@ -199,7 +201,7 @@ class World:
         """Sets the system clock years ahead, for less than a minute. No promise may notice."""
         now = self.now
         self.step_clock(YEARS)
-        self._glitch_ends = self.steady + self.random.choice([2, 60]) * SECOND
+        self._glitch_ends = self.monotonic + self.random.choice([2, 60]) * SECOND
         require(self.now == now, "a wrong clock was believed")
 
     def end_glitch(self):
@@ -209,7 +211,7 @@ class World:
 
     def count_recorded_ends(self):
         """How many runs the history has said were replaced or cancelled, since the last call."""
-        notes = self.namespaces.commons.history.notes
+        notes = self.namespaces.shared.history.notes
         causes = Outcome.REPLACED, Outcome.CANCELLED
         count = sum(1 + note.missed for note in notes if note.report.outcome in causes)
         notes.clear()
@@ -217,7 +219,7 @@ class World:
 
     def compact(self):
         if self._tidying is None or self._tidying.done():
-            self._tidying = self.loop.create_task(self.namespaces.tidy())
+            self._tidying = self.loop.create_task(self.namespaces.maintain())
 
     def settle(self):
         """Lets the daemon do all that it can, and checks what it did and did not send."""
@@ -250,7 +252,7 @@ class World:
         require(found == dead, "dead letters differ", found - dead, dead - found)
 
     def _ring(self):
-        due = self.alarm._set_for_us <= self.steady
+        due = self.alarm._set_for_us <= self.monotonic
         if due:
             self.alarm._woken()
         return due
@@ -265,11 +267,11 @@ class World:
         events, subscriber.inbox = subscriber.inbox, []
         for event in events:
             require(self._glitch_ends is None, "sent while the clock was years ahead", event)
-            ends, synced = self.steady + subscriber.timeout, self.disk.picture.version
+            ends, synced = self.monotonic + subscriber.timeout, self.disk.picture.version
             earliest, latest = self.model.send(event, subscriber, self.now, ends, synced)
             require(last is None or last <= latest, "out of order", events)
             last = max(last or earliest, earliest)
-            if self.disk.busy and self.steady - self._disk_idle_at >= HUNG:
+            if self.disk.busy and self.monotonic - self._disk_idle_at >= HUNG:
                 self._unrecorded = max(self._unrecorded, event.deadline.ToMicroseconds())
             self.events += 1
         if events:
@@ -278,7 +280,7 @@ class World:
 
     def _check_waiting(self, turns):
         if self.disk.busy:
-            return  # then what is not stored yet may hold up its lane
+            return  # then what is not stored yet may hold up its queue
         now = self.now
         due = [timer for timer in self.model.timers.values() if timer.coming(now) is not None]
         # A series that folds waits for the latest run that it may have sent before a crash.

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
-from timerd.common.errors import Code, Invalid, Refusal, StartupError
+from timerd.common.errors import ApiError, Code, InvalidArgument, StartupError
 from timerd.delivery.addresses import AddressPolicy
 
 NOT_PUBLIC = """
@@ -19,7 +19,7 @@ NOT_PUBLIC = """
 def allows(policy, url, namespace="default"):
     try:
         policy.check(namespace, url)
-    except Refusal as refusal:
+    except ApiError as refusal:
         assert refusal.code == Code.PERMISSION_DENIED
         assert "--webhook-allow" in str(refusal)
         return False
@@ -73,7 +73,7 @@ def test_a_url_gives_its_normal_origin(url, origin):
     ids=lambda value: value[:40],
 )
 def test_a_bad_url_is_refused_by_cause_and_not_repeated(url, cause):
-    with pytest.raises(Invalid, match=rf"webhook\.url.*{cause}") as refused:
+    with pytest.raises(InvalidArgument, match=rf"webhook\.url.*{cause}") as refused:
         AddressPolicy([]).check("default", url)
     assert "hush" not in str(refused.value)
 
@@ -83,7 +83,7 @@ def test_any_url_is_refused_or_gives_an_origin_that_others_read_alike(rest):
     policy = AddressPolicy([])
     try:
         origin = policy.check("default", "http://" + rest)
-    except Refusal:
+    except ApiError:
         return
     assert str(URL(origin).origin()) == origin == policy.check("default", origin)
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from tests.docs_examples import blocks
 from tests.harness import clean_env, until
-from timerd.api.access import Gate, Grant, Role
+from timerd.api.access import Authenticator, Grant, Role
 from timerd.cli import main
 
 
@@ -56,5 +56,5 @@ def is_listening(port):
 
 def test_the_example_tokens_file_is_valid(tmp_path):
     (tmp_path / "tokens").write_text(*blocks("docs/security.md", "text"))
-    grant = Gate(None, tmp_path / "tokens").authenticate("Bearer 5f0a9b7e33d14c02")
+    grant = Authenticator(None, tmp_path / "tokens").authenticate("Bearer 5f0a9b7e33d14c02")
     assert grant == Grant(Role.WRITE, frozenset({"shop", "billing"}))

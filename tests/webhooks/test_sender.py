@@ -22,10 +22,10 @@ from timerd.delivery import sender as sending
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.sender import Post, Sender
 from timerd.delivery.signing import new_secret
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.webhook_result import Contact, WebhookResult
 
 SECRET = new_secret()
-DELIVERED = Reply(Contact.ANSWERED, 200)
+DELIVERED = WebhookResult(Contact.ANSWERED, 200)
 CHUNKED = b"HTTP/1.1 500 Oops\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
@@ -171,7 +171,7 @@ def test_retry_after_can_be_a_date(send, receiver):
 
 def test_a_receiver_that_hangs_is_given_up_on(send, start_receiver):
     receiver = start_receiver(hold)
-    assert send(receiver.url + "/hush", timeout_us=SECOND // 2) == Reply(
+    assert send(receiver.url + "/hush", timeout_us=SECOND // 2) == WebhookResult(
         Contact.SILENT, error=f"{receiver.url} did not answer within 0.5 s"
     )
 

@@ -6,7 +6,7 @@ import standardwebhooks
 from hypothesis import given
 from hypothesis import strategies as st
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.delivery.excerpts import MAX_CHARACTERS, excerpt
 from timerd.delivery.signing import check_secret, new_secret, sign
 
@@ -41,7 +41,7 @@ def test_new_secrets_are_valid_and_differ():
     ],
 )
 def test_a_bad_secret_is_refused_and_not_repeated(secret):
-    with pytest.raises(Invalid, match=r"^secret.*24 to 64 bytes") as refused:
+    with pytest.raises(InvalidArgument, match=r"^secret.*24 to 64 bytes") as refused:
         check_secret(secret)
     assert secret[8:20] not in str(refused.value)
 

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from timerd.api.watched import Watched
-from timerd.common.errors import Code, Invalid, Refusal, StartupError
+from timerd.common.errors import ApiError, Code, InvalidArgument, StartupError
 from timerd.common.limits import check_namespace
 
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]+")
@@ -40,19 +40,19 @@ class Grant:
     def require(self, role: Role, namespace: str | None) -> None:
         """Refuses unless this allows `role` in `namespace`. None is no particular namespace."""
         if self.role < role:
-            raise Refusal(
+            raise ApiError(
                 Code.PERMISSION_DENIED,
                 f"this call needs the {role.name.lower()} role,"
                 f" and the token has {self.role.name.lower()}",
             )
         if namespace is not None and not self.covers(namespace):
-            raise Refusal(Code.PERMISSION_DENIED, f"the token may not use namespace {namespace!r}")
+            raise ApiError(Code.PERMISSION_DENIED, f"the token may not use namespace {namespace!r}")
 
 
 _EVERYTHING = Grant(Role.ADMIN)
 
 
-class Gate:
+class Authenticator:
     """Knows the tokens of --token and --tokens-file. With neither, everyone is admin."""
 
     def __init__(self, token: str | None, tokens_file: Path | None) -> None:
@@ -76,14 +76,14 @@ class Gate:
             return _EVERYTHING
         scheme, _, token = (authorization or "").strip().partition(" ")
         if scheme.lower() != "bearer":
-            raise Refusal(
+            raise ApiError(
                 Code.UNAUTHENTICATED, 'this daemon needs a token: "authorization: Bearer TOKEN"'
             )
         # Only digests are compared, so the time taken says nothing of how near a guess came.
         digest = _digest(token.strip())
         grant = self._fixed.get(digest) or (self._file.value.get(digest) if self._file else None)
         if grant is None:
-            raise Refusal(Code.UNAUTHENTICATED, "the token is not known to this daemon")
+            raise ApiError(Code.UNAUTHENTICATED, "the token is not known to this daemon")
         return grant
 
     def refresh(self) -> bool:
@@ -154,6 +154,6 @@ def _entry(fields: list[str]) -> tuple[bytes, Grant]:
     try:
         for namespace in namespaces:
             check_namespace(namespace)
-    except Invalid:
+    except InvalidArgument:
         raise ValueError("give * alone, or namespaces of letters, digits and _-.") from None
     return _digest(token), Grant(Role[role.upper()], frozenset(namespaces))

@@ -10,11 +10,11 @@ from google.protobuf.message import Message
 from timerd.api.access import Grant
 from timerd.api.routing import Cluster
 from timerd.common import limits
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.core.engine import Engine
 from timerd.delivery.addresses import AddressPolicy
 from timerd.runtime.namespace import Namespace
-from timerd.runtime.registry import Namespaces
+from timerd.runtime.registry import NamespaceRegistry
 
 # These refusals depend on the timers of the moment, so a resend could be answered otherwise.
 _REMEMBERED = (Code.NOT_FOUND, Code.ALREADY_EXISTS, Code.FAILED_PRECONDITION)
@@ -24,10 +24,10 @@ _ZIP_FROM_BYTES = 512
 
 
 @dataclass
-class Site:
+class ServerState:
     """What handlers know of the daemon."""
 
-    namespaces: Namespaces
+    namespaces: NamespaceRegistry
     policy: AddressPolicy
     version: str
     paused: bool
@@ -37,16 +37,16 @@ class Site:
 
     def require_running(self) -> None:
         if self.stopping:
-            raise Refusal(Code.UNAVAILABLE, "timerd is stopping; try again shortly")
+            raise ApiError(Code.UNAVAILABLE, "timerd is stopping; try again shortly")
 
 
 @dataclass(slots=True)
 class Call:
-    site: Site
+    server: ServerState
     grant: Grant
     namespace: Namespace
     engine: Engine
-    interrupt: Callable[[Refusal], None] = lambda refusal: None  # ends a stream
+    interrupt: Callable[[ApiError], None] = lambda refusal: None  # ends a stream
 
     @property
     def now_us(self) -> int:
@@ -70,7 +70,7 @@ class Once:
             return None
         kind, body = answer[:1], answer[1:]
         if kind not in (_PLAIN, _ZIPPED):
-            raise Refusal(Code(kind[0]), body.decode())
+            raise ApiError(Code(kind[0]), body.decode())
         return zlib.decompress(body) if kind == _ZIPPED else body
 
     def answered(self, response: Message) -> bytes:
@@ -79,7 +79,7 @@ class Once:
         self._remember(_PLAIN + reply if small else _ZIPPED + zlib.compress(reply, 1))
         return reply
 
-    def refused(self, refusal: Refusal) -> None:
+    def refused(self, refusal: ApiError) -> None:
         if refusal.code in _REMEMBERED:
             self._remember(bytes([refusal.code]) + str(refusal).encode())
 
@@ -87,7 +87,7 @@ class Once:
         context = self._engine.context
         # Under overload, answers that only refuse would themselves fill the memory.
         changed = context.log.written != self._written
-        if changed or context.commons.budget.room() > 2 * limits.PAYLOAD_BYTES:
+        if changed or context.shared.budget.room() > 2 * limits.PAYLOAD_BYTES:
             self._engine.answers.remember(self._id, self._fingerprint, answer)
 
 
@@ -100,6 +100,6 @@ def apply_once(call: Call, handler: Callable[[Call, Any], Message], request: Any
         return reply
     try:
         return once.answered(handler(call, request))
-    except Refusal as refusal:
+    except ApiError as refusal:
         once.refused(refusal)
         raise

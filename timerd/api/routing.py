@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from timerd.api.access import Grant
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.runtime.namespace import Namespace
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -22,7 +22,7 @@ class Caller(NamedTuple):
     hops: int = 0  # how many nodes have forwarded the call
 
 
-class NotHere(Refusal):
+class NotHere(ApiError):
     """Ends a Pipeline, whose later messages would otherwise overtake the one that was refused."""
 
     def __init__(self, message: str) -> None:

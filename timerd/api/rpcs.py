@@ -8,7 +8,7 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 from timerd.api.access import Grant, Role
-from timerd.api.call import Site
+from timerd.api.call import ServerState
 from timerd.api.handlers import backup, batches, looking, operations, steering, subscriptions
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -42,15 +42,15 @@ class Rpc:
         return self.kind not in (Kind.STREAM, Kind.PIPELINE)
 
 
-async def _list_namespaces(site: Site, grant: Grant) -> pb.ListNamespacesResponse:
-    names = {name for name, served in site.namespaces.served.items() if served.in_use}
-    if site.cluster:
-        names.update(await site.cluster.namespaces())
+async def _list_namespaces(server: ServerState, grant: Grant) -> pb.ListNamespacesResponse:
+    names = {name for name, served in server.namespaces.served.items() if served.in_use}
+    if server.cluster:
+        names.update(await server.cluster.namespaces())
     return pb.ListNamespacesResponse(namespaces=sorted(filter(grant.covers, names)))
 
 
-async def _get_cluster(site: Site, grant: Grant) -> pb.GetClusterResponse:
-    return await site.cluster.describe(grant) if site.cluster else pb.GetClusterResponse()
+async def _get_cluster(server: ServerState, grant: Grant) -> pb.GetClusterResponse:
+    return await server.cluster.describe(grant) if server.cluster else pb.GetClusterResponse()
 
 
 _TABLE: dict[str, tuple[Role, Kind, Callable[..., Any]]] = {

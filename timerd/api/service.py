@@ -6,13 +6,13 @@ from typing import Any
 
 import structlog
 
-from timerd.api.access import Gate, Grant
-from timerd.api.call import Call, Once, Site, apply_once
+from timerd.api.access import Authenticator, Grant
+from timerd.api.call import Call, Once, ServerState, apply_once
 from timerd.api.handlers import batches
 from timerd.api.routing import Caller, Peer, Write
 from timerd.api.rpcs import Kind, Rpc
-from timerd.common.errors import Code, Refusal
-from timerd.common.event_loop import take_turn
+from timerd.common.errors import ApiError, Code
+from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import MIB
 from timerd.store.committer import Waiter, unconfirmed
 
@@ -28,12 +28,12 @@ log = structlog.get_logger()
 
 
 class Service:
-    """Its methods raise nothing but `Refusal`."""
+    """Its methods raise nothing but `ApiError`."""
 
-    def __init__(self, site: Site, gate: Gate) -> None:
-        self.site = site
+    def __init__(self, server: ServerState, authenticator: Authenticator) -> None:
+        self.server = server
         self.loaded = False
-        self._gate = gate
+        self._authenticator = authenticator
         self._long_changes: dict[tuple[str, str], asyncio.Task[bytes]] = {}
         self._long_batches = 0
         self._entrance = asyncio.Lock()
@@ -41,11 +41,11 @@ class Service:
 
     @property
     def ready(self) -> bool:
-        cluster = self.site.cluster
-        return self.loaded and not self.site.stopping and (cluster is None or cluster.ready)
+        cluster = self.server.cluster
+        return self.loaded and not self.server.stopping and (cluster is None or cluster.ready)
 
     def authorize(self, rpc: Rpc, caller: Caller) -> Grant:
-        grant = self._gate.authenticate(caller.authorization)
+        grant = self._authenticator.authenticate(caller.authorization)
         grant.require(rpc.role, None if rpc.kind is Kind.DAEMON else caller.namespace)
         return grant
 
@@ -54,17 +54,17 @@ class Service:
 
         A disk that has stalled keeps none waiting: acks must be taken, and others refused.
         """
-        committer = self.site.namespaces.committer
+        committer = self.server.namespaces.committer
         async with self._entrance:
             while not committer.stalled and (
                 self._long_batches >= _CROWD_BATCHES or committer.waiting_bytes > _CROWD_BYTES
             ):
                 await asyncio.sleep(_CROWD_PAUSE_S)
-            await take_turn()
+            await yield_to_loop()
 
     async def call(self, rpc: Rpc, caller: Caller, request: Any) -> bytes:
         """A unary call. Returns the response, serialized."""
-        if self.site.cluster and rpc.kind is not Kind.DAEMON:
+        if self.server.cluster and rpc.kind is not Kind.DAEMON:
             try:
                 if peer := await self.locate(rpc, caller):
                     return await peer.call(rpc.name, caller, request.SerializeToString())
@@ -73,20 +73,20 @@ class Service:
         outcome, stored = await self.begin(rpc, caller, request)
         if stored and (refusal := await stored):
             raise self.refuse(refusal)
-        if isinstance(outcome, Refusal):
+        if isinstance(outcome, ApiError):
             raise outcome
         return outcome
 
     async def begin(
         self, rpc: Rpc, caller: Caller, request: Any
-    ) -> tuple[bytes | Refusal, Waiter | None]:
+    ) -> tuple[bytes | ApiError, Waiter | None]:
         """Applies a call. Even a refusal may rest on a change, so both wait for the commit."""
         call = None
-        outcome: bytes | Refusal
+        outcome: bytes | ApiError
         try:
             if rpc.kind is Kind.DAEMON:
                 grant = self._admit(rpc, caller)
-                return (await rpc.handler(self.site, grant)).SerializeToString(), None
+                return (await rpc.handler(self.server, grant)).SerializeToString(), None
             call = await self._enter(rpc, caller)
             if rpc.kind is Kind.READ:
                 response = rpc.handler(call, request)
@@ -102,7 +102,7 @@ class Service:
                 outcome = apply_once(call, rpc.handler, request)
         except Exception as error:
             outcome = self.refuse(error)
-        if call is None or (rpc.kind is Kind.READ and self.site.namespaces.committer.failing):
+        if call is None or (rpc.kind is Kind.READ and self.server.namespaces.committer.failing):
             return outcome, None
         return outcome, call.namespace.stored()
 
@@ -120,9 +120,9 @@ class Service:
 
     async def locate(self, rpc: Rpc, caller: Caller) -> Peer | None:
         """The node to forward to, if any. A caller that is refused here costs no other node."""
-        assert self.site.cluster
+        assert self.server.cluster
         self._admit(rpc, caller)
-        return await self.site.cluster.locate(caller)
+        return await self.server.cluster.locate(caller)
 
     async def relay(
         self,
@@ -133,7 +133,7 @@ class Service:
         name_owner: Callable[[str], Awaitable[None]],
     ) -> bool:
         """Runs a stream at its owner. Returns False at once if that is this daemon."""
-        if not (cluster := self.site.cluster):
+        if not (cluster := self.server.cluster):
             return False
         try:
             peer = await self.locate(rpc, caller)
@@ -149,41 +149,41 @@ class Service:
         for rpc, caller, call in self._streams.values():
             try:
                 self.authorize(rpc, caller)
-            except Refusal as refusal:
+            except ApiError as refusal:
                 call.interrupt(refusal)
 
-    def refuse(self, error: Exception) -> Refusal:
+    def refuse(self, error: Exception) -> ApiError:
         """What to tell the caller, which is never the text of a fault of the daemon's own."""
-        if not isinstance(error, Refusal):
+        if not isinstance(error, ApiError):
             log.error("call_failed", exc_info=error)
-            error = Refusal(Code.INTERNAL, "the daemon failed; its log says more")
-        self.site.refusals[error.code] += 1
+            error = ApiError(Code.INTERNAL, "the daemon failed; its log says more")
+        self.server.refusals[error.code] += 1
         return error.with_traceback(None)
 
     def _admit(self, rpc: Rpc, caller: Caller) -> Grant:
         grant = self.authorize(rpc, caller)
         if not self.loaded:
-            raise Refusal(Code.UNAVAILABLE, "timerd is loading its timers; try again shortly")
+            raise ApiError(Code.UNAVAILABLE, "timerd is loading its timers; try again shortly")
         return grant
 
     async def _enter(self, rpc: Rpc, caller: Caller) -> Call:
-        grant, namespaces = self._admit(rpc, caller), self.site.namespaces
+        grant, namespaces = self._admit(rpc, caller), self.server.namespaces
         name = caller.namespace
-        if cluster := self.site.cluster:
+        if cluster := self.server.cluster:
             namespace = cluster.local(name)
         else:
             namespace = namespaces.served.get(name) or await namespaces.get(name)
-        return Call(self.site, grant, namespace, namespace.enter())
+        return Call(self.server, grant, namespace, namespace.enter())
 
-    def _store_trouble(self, call: Call, request: Any) -> Refusal | None:
+    def _store_trouble(self, call: Call, request: Any) -> ApiError | None:
         """Acks are always taken, so that a fault of the store costs no event an attempt."""
-        failing = self.site.namespaces.committer.failing
+        failing = self.server.namespaces.committer.failing
         behind = call.engine.context.log.pending_bytes > _UNSTORED_BYTES
         if not (failing or behind) or batches.has_only_acks(request):
             return None
         if failing:
             return unconfirmed()
-        return Refusal(Code.RESOURCE_EXHAUSTED, "the disk cannot keep up; send less at once")
+        return ApiError(Code.RESOURCE_EXHAUSTED, "the disk cannot keep up; send less at once")
 
     async def _long_batch(self, call: Call, request: Any) -> bytes:
         self._long_batches += 1

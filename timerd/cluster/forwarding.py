@@ -15,7 +15,7 @@ import structlog
 from timerd.api.routing import HOPS_KEY, NAMESPACE_KEY, REFUSED_KEY, Caller, Write
 from timerd.api.rpcs import SERVICE
 from timerd.api.watched import Watched
-from timerd.common.errors import Code, Refusal, StartupError
+from timerd.common.errors import ApiError, Code, StartupError
 from timerd.settings import Settings
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -67,7 +67,7 @@ def _credentials(cert: bytes, key: bytes, ca: bytes | None = None) -> grpc.Chann
 
 
 class Peer:
-    """Another node. Its methods raise nothing but `Refusal`."""
+    """Another node. Its methods raise nothing but `ApiError`."""
 
     def __init__(self, address: str, dialer: Dialer) -> None:
         self.address = address
@@ -108,7 +108,7 @@ class Peer:
 
         async def drain_one(call: Any, caller: Caller, subscription: str) -> None:
             request = pb.DrainRequest(subscription_id=subscription).SerializeToString()
-            with suppress(Refusal):
+            with suppress(ApiError):
                 await self.call("Drain", caller, request)
                 await call.code()
 
@@ -139,7 +139,7 @@ class Peer:
             yield call
         except grpc.aio.AioRpcError as error:
             if REFUSED_KEY in (error.trailing_metadata() or ()):
-                raise Refusal(Code(error.code().value[0]), error.details() or "") from None
+                raise ApiError(Code(error.code().value[0]), error.details() or "") from None
             raise self._unreachable(error.details() or error.code().name) from None
         except asyncio.CancelledError:
             task = asyncio.current_task()
@@ -153,17 +153,17 @@ class Peer:
             self._subscriptions.pop(call, None)
             call.cancel()
 
-    def _unreachable(self, cause: str) -> Refusal:
+    def _unreachable(self, cause: str) -> ApiError:
         log.warning("forwarding_failed", to=self.address, error=cause)
-        return Refusal(
+        return ApiError(
             Code.UNAVAILABLE,
             "the node that owns the namespace cannot be reached just now. A change may still "
             "take effect: send it again with the same request_id",
         )
 
 
-def _stopping() -> Refusal:
-    return Refusal(Code.UNAVAILABLE, "this node is stopping; try again, at another")
+def _stopping() -> ApiError:
+    return ApiError(Code.UNAVAILABLE, "this node is stopping; try again, at another")
 
 
 def _metadata(caller: Caller) -> list[tuple[str, str]]:

@@ -20,10 +20,10 @@ from timerd.cluster.ownership import Ownership
 from timerd.cluster.registry import Registry
 from timerd.cluster.tasks import Tasks
 from timerd.common import limits
-from timerd.common.errors import Code, Refusal, StartupError
+from timerd.common.errors import ApiError, Code, StartupError
 from timerd.delivery.addresses import AddressPolicy
 from timerd.runtime.namespace import Namespace
-from timerd.runtime.registry import Namespaces
+from timerd.runtime.registry import NamespaceRegistry
 from timerd.settings import Address, Settings
 from timerd.store.base import Store, StoreError
 from timerd.store.postgres import PostgresStore
@@ -44,7 +44,7 @@ class Node:
         self,
         settings: Settings,
         store: Store,
-        namespaces: Namespaces,
+        namespaces: NamespaceRegistry,
         policy: AddressPolicy,
     ) -> None:
         assert isinstance(store, PostgresStore)
@@ -89,7 +89,7 @@ class Node:
         except StoreError as error:
             raise StartupError(f"cannot join the cluster of --store: {error}") from None
         replicas = ownership.replicas
-        for duty in (membership.keep_view, ownership.run, replicas.tail, replicas.tidy):
+        for duty in (membership.keep_view, ownership.run, replicas.tail, replicas.maintain):
             self._tasks.start(duty())
         while ownership.loading:
             await ownership.changed()
@@ -237,7 +237,7 @@ class Node:
         view, me = self._membership.view, self._membership.id
         if len(view.leases) + len(self._being_made) >= limits.NAMESPACES:
             message = f"a cluster takes {limits.NAMESPACES:,} namespaces"
-            raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+            raise ApiError(Code.RESOURCE_EXHAUSTED, message)
         owned = self._owned() + Counter(self._being_made.values())
         staying = [node for node, member in view.members.items() if not member.leaving]
         lightest = min(staying, key=lambda node: (owned[node], node != me), default=me)

@@ -15,10 +15,10 @@ from timerd.cluster.placement import Place
 from timerd.cluster.registry import Lease, Registry, Transfer, View
 from timerd.cluster.replicas import DAMAGED_PAUSE_S, Replicas
 from timerd.cluster.tasks import Tasks
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.common.units import SECOND
 from timerd.runtime.namespace import Namespace
-from timerd.runtime.registry import Namespaces
+from timerd.runtime.registry import NamespaceRegistry
 from timerd.store.base import Damaged, StoreError
 from timerd.store.committer import unconfirmed
 from timerd.store.postgres import PostgresStore
@@ -32,7 +32,7 @@ log = structlog.get_logger()
 class Ownership:
     def __init__(
         self,
-        namespaces: Namespaces,
+        namespaces: NamespaceRegistry,
         store: PostgresStore,
         registry: Registry,
         membership: Membership,
@@ -104,7 +104,7 @@ class Ownership:
 
     def turn_away(self) -> None:
         """With no lease, callers are better off at another node than waiting here."""
-        refusal = Refusal(Code.UNAVAILABLE, "this node has lost its database; subscribe again")
+        refusal = ApiError(Code.UNAVAILABLE, "this node has lost its database; subscribe again")
         for namespace in self._namespaces.served.values():
             namespace.journal.fail_waiters(unconfirmed())
             for outlet in namespace.outlets.values():
@@ -225,7 +225,7 @@ class Ownership:
         namespace.may_send = lambda: False
         with suppress(TimeoutError):
             await asyncio.wait_for(namespace.until(namespace.has_no_attempts), _QUIET_S)
-        with suppress(Refusal):
+        with suppress(ApiError):
             await namespace.finish(None for _ in namespace.engine.attempts.put_off(self._grace_us))
             if served.get(name) is namespace:
                 self._closing.add(name)  # calls wait, so that the commits come to an end

@@ -9,9 +9,9 @@ import structlog
 
 from timerd.cluster.registry import Lease
 from timerd.cluster.tasks import Tasks
-from timerd.common.event_loop import take_turn
+from timerd.common.event_loop import yield_to_loop
 from timerd.runtime.namespace import Namespace
-from timerd.runtime.registry import Namespaces
+from timerd.runtime.registry import NamespaceRegistry
 from timerd.store import loader
 from timerd.store.base import Damaged, StoreError
 from timerd.store.postgres import PostgresStore
@@ -33,7 +33,7 @@ class _Replica:
 
 
 class Replicas:
-    def __init__(self, namespaces: Namespaces, store: PostgresStore, tasks: Tasks) -> None:
+    def __init__(self, namespaces: NamespaceRegistry, store: PostgresStore, tasks: Tasks) -> None:
         self.on_warm: Callable[[], None] = lambda: None
         self.reloads = 0
         self._namespaces = namespaces
@@ -72,19 +72,19 @@ class Replicas:
                 self._follow(name, position)
             await asyncio.sleep(_BUSY_PAUSE_S if grown else _IDLE_PAUSE_S)
 
-    async def tidy(self) -> None:
+    async def maintain(self) -> None:
         """What an owner does as it fires."""
         while True:
             await asyncio.sleep(_IDLE_PAUSE_S)
             for count, (name, replica) in enumerate(list(self._replicas.items()), 1):
                 namespace = replica.namespace
-                slices = namespace.engine.tidy()
+                slices = namespace.engine.maintain()
                 while self._has(name, replica) and replica.namespace is namespace:
                     if next(slices, True):
                         break
-                    await take_turn()
+                    await yield_to_loop()
                 if count % 256 == 0:
-                    await take_turn()
+                    await yield_to_loop()
 
     def _has(self, name: str, replica: _Replica) -> bool:
         return self._replicas.get(name) is replica

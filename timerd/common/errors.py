@@ -18,7 +18,7 @@ class Code(IntEnum):
     UNAUTHENTICATED = 16
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """A call that timerd will not carry out."""
 
     def __init__(self, code: Code, message: str) -> None:
@@ -26,7 +26,7 @@ class Refusal(Exception):
         self.code = code
 
 
-class Invalid(Refusal, ValueError):
+class InvalidArgument(ApiError, ValueError):
     """Bad input. The message names the field and the limit."""
 
     def __init__(self, message: str) -> None:

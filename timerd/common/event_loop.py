@@ -12,7 +12,7 @@ def _lock(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
     return asyncio.Lock()
 
 
-async def take_turn() -> None:
+async def yield_to_loop() -> None:
     """Await it before each slice."""
     async with _lock(asyncio.get_running_loop()):
         for _ in range(_PASSES):

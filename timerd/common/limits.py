@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.units import DAY, KIB, MIB, NEVER
 
 ID_BYTES = 255
@@ -20,7 +20,7 @@ LATEST_US = 253_402_300_799_999_999  # the year 9999, where they end
 IN_FLIGHT = 100_000
 SUBSCRIBERS = 10_000
 CALLBACKS_PER_SUBSCRIBER = 10_000
-LANES = 100_000
+QUEUES = 100_000
 NAMESPACES = 10_000
 
 UNTIMED = "delay or deadline is required; a delay of 0 fires now"
@@ -40,40 +40,42 @@ _RESERVED_HEADER = re.compile(
 
 def check_size(field: str, size: int, limit: int) -> None:
     if size > limit:
-        raise Invalid(f"{field} has {size:,} bytes; the limit is {limit:,}")
+        raise InvalidArgument(f"{field} has {size:,} bytes; the limit is {limit:,}")
 
 
 def check_id(timer_id: str) -> str:
     if not timer_id:
-        raise Invalid(f"id is required: 1 to {ID_BYTES} bytes")
+        raise InvalidArgument(f"id is required: 1 to {ID_BYTES} bytes")
     check_size("id", len(timer_id.encode()), ID_BYTES)
     return timer_id
 
 
 def check_callback(name: str, field: str = "callback") -> str:
     if "://" in name:
-        raise Invalid(f"{field} is a name, not a URL; a URL goes in webhook.url")
+        raise InvalidArgument(f"{field} is a name, not a URL; a URL goes in webhook.url")
     if not _CALLBACK.fullmatch(name) or len(name.encode()) > NAME_BYTES:
-        raise Invalid(f"{field} must be 1 to {NAME_BYTES} bytes of letters, digits and _-.:/@")
+        raise InvalidArgument(
+            f"{field} must be 1 to {NAME_BYTES} bytes of letters, digits and _-.:/@"
+        )
     return name
 
 
 def check_namespace(name: str) -> None:
     if not _NAMESPACE.fullmatch(name) or len(name) > NAME_BYTES:
-        raise Invalid(f"timerd-namespace must be 1 to {NAME_BYTES} letters, digits and _-.")
+        raise InvalidArgument(f"timerd-namespace must be 1 to {NAME_BYTES} letters, digits and _-.")
 
 
 def check_deadline(deadline_us: int, now_us: int, field: str = "deadline") -> int:
     if deadline_us > now_us + HORIZON_US:
-        raise Invalid(f"{field} is too far ahead; the limit is 100 years")
+        raise InvalidArgument(f"{field} is too far ahead; the limit is 100 years")
     if deadline_us < EARLIEST_US:
-        raise Invalid(f"{field} is too far back; the limit is the year 1")
+        raise InvalidArgument(f"{field} is too far back; the limit is the year 1")
     return deadline_us
 
 
 def check_in_flight(count: int) -> None:
     if not 1 <= count <= IN_FLIGHT:
-        raise Invalid(f"max_in_flight must be from 1 to {IN_FLIGHT:,}")
+        raise InvalidArgument(f"max_in_flight must be from 1 to {IN_FLIGHT:,}")
 
 
 def is_reserved_header(name: str) -> bool:
@@ -87,13 +89,17 @@ def check_headers(headers: Mapping[str, str], *, for_webhook: bool) -> Headers:
     check_size("headers", sum(len((name + value).encode()) for name, value in pairs), HEADER_BYTES)
     for name, value in pairs:
         if not _HEADER_NAME.fullmatch(name):
-            raise Invalid("headers has a name that is not letters, digits and !#$%&'*+-.^_`|~")
+            raise InvalidArgument(
+                "headers has a name that is not letters, digits and !#$%&'*+-.^_`|~"
+            )
         if _CONTROL.search(value):
-            raise Invalid(f"headers[{name!r}] has a line break or another control character")
+            raise InvalidArgument(
+                f"headers[{name!r}] has a line break or another control character"
+            )
         if for_webhook and is_reserved_header(name):
-            raise Invalid(f"headers[{name!r}] is set by timerd itself")
+            raise InvalidArgument(f"headers[{name!r}] is set by timerd itself")
     if len({name.lower() for name, _ in pairs}) < len(pairs):
-        raise Invalid("headers has two names that differ only in letter case")
+        raise InvalidArgument("headers has two names that differ only in letter case")
     return pairs
 
 
@@ -104,17 +110,19 @@ def check_http_values(headers: Headers) -> None:
     """
     for name, value in headers:
         if not value.isascii():
-            raise Invalid(
+            raise InvalidArgument(
                 f"headers[{name!r}] is not ASCII, which many HTTP servers garble: "
                 "percent-encode it, or put it in the payload"
             )
         if value != value.strip():
-            raise Invalid(f"headers[{name!r}] starts or ends with a space or tab, which HTTP drops")
+            raise InvalidArgument(
+                f"headers[{name!r}] starts or ends with a space or tab, which HTTP drops"
+            )
 
 
 def check_rows(
     ids: Sequence[str], deadlines_us: Sequence[int], payloads: Sequence[bytes], now_us: int
-) -> dict[int, Refusal]:
+) -> dict[int, ApiError]:
     """The bad rows of these columns. `deadlines_us` and `payloads` may be empty."""
     joined = "".join(ids)
     if (
@@ -125,7 +133,7 @@ def check_rows(
         and (not deadlines_us or min(deadlines_us) >= EARLIEST_US)
     ):
         return {}
-    errors: dict[int, Refusal] = {}
+    errors: dict[int, ApiError] = {}
     for row, timer_id in enumerate(ids):
         try:
             check_id(timer_id)
@@ -133,7 +141,7 @@ def check_rows(
                 check_size("payload", len(payloads[row]), PAYLOAD_BYTES)
             if deadlines_us:
                 check_deadline(deadlines_us[row], now_us, "delay or deadline")
-        except Invalid as error:
+        except InvalidArgument as error:
             errors[row] = error.with_traceback(None)
     return errors
 
@@ -162,5 +170,5 @@ class Budget:
             raise (self._no_disk if self.disk_low else self._no_memory).with_traceback(None)
 
 
-def _exhausted(cause: str) -> Refusal:
-    return Refusal(Code.RESOURCE_EXHAUSTED, f"{cause}. Stored timers keep firing")
+def _exhausted(cause: str) -> ApiError:
+    return ApiError(Code.RESOURCE_EXHAUSTED, f"{cause}. Stored timers keep firing")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from timerd.common import limits
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.common.units import DAY, SECOND
 from timerd.core.context import Context
-from timerd.core.dispatch.queues import Lanes
+from timerd.core.dispatch.queues import Queues
 from timerd.core.journal.records import Callback, Secret
 
 DEFAULT_TIMEOUT_US = 20 * SECOND
@@ -16,18 +16,18 @@ DEFAULT_OVERLAP_US = DAY
 
 
 class Callbacks:
-    def __init__(self, context: Context, lanes: Lanes) -> None:
+    def __init__(self, context: Context, queues: Queues) -> None:
         self.secret: Secret | None = None  # the namespace's, made when first needed
         self._context = context
-        self._lanes = lanes
+        self._queues = queues
 
     def get(self, name: str) -> Callback:
-        lane = self._lanes.by_name.get(name)
-        return lane.callback if lane else Callback(name)
+        queue = self._queues.by_name.get(name)
+        return queue.callback if queue else Callback(name)
 
     def walk(self) -> Iterator[Callback]:
         """Each that is registered or paused, as it is when its turn comes."""
-        for name in list(self._lanes.by_name):
+        for name in list(self._queues.by_name):
             callback = self.get(name)
             if callback.registered or callback.paused:
                 yield callback
@@ -49,21 +49,21 @@ class Callbacks:
 
     def store(self, callback: Callback) -> None:
         context = self._context
-        self._lanes.require_room(callback.name)
+        self._queues.require_room(callback.name)
         if callback.registered and not self.get(callback.name).registered:
-            context.commons.budget.require(1)
+            context.shared.budget.require(1)
         if callback.webhook:
             self.secret_for("")
-        lane = self._lanes.configure(callback)
+        queue = self._queues.configure(callback)
         context.log.write(callback)
         # No request may be signed with a secret that a crash could lose.
-        self._lanes.await_commit(lane, context.log.next_seq())
+        self._queues.await_commit(queue, context.log.next_seq())
 
     def secret_for(self, name: str) -> Secret:
         """That of the callback, or with no name of the namespace."""
         if secret := name and self.get(name).secret:
             return secret
-        return self.secret or self.set_secret(Secret(self._context.commons.new_secret()))
+        return self.secret or self.set_secret(Secret(self._context.shared.new_secret()))
 
     def set_secret(self, secret: Secret) -> Secret:
         self.secret = secret
@@ -76,7 +76,7 @@ class Callbacks:
         if current == old.current:
             return old
         until_us = self._context.now.wall_us + overlap_us
-        secret = Secret(current or self._context.commons.new_secret(), old.current, until_us)
+        secret = Secret(current or self._context.shared.new_secret(), old.current, until_us)
         if callback is None:
             return self.set_secret(secret)
         self.store(replace(callback, secret=secret))
@@ -91,5 +91,5 @@ class Callbacks:
     def registered(self, name: str) -> Callback:
         callback = self.get(name)
         if not callback.registered:
-            raise Refusal(Code.NOT_FOUND, f"no callback is registered as {name!r}")
+            raise ApiError(Code.NOT_FOUND, f"no callback is registered as {name!r}")
         return callback

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.common.units import DAY, NEVER
 from timerd.core import queries
 from timerd.core.context import Context
@@ -32,8 +32,8 @@ class ClockSteps:
 
     def notice(self, timer: Timer, series: Series) -> None:
         """Call for each series that is replayed: the clock may have stepped in between."""
-        assert timer.spec.recurrence
-        reached_us = series.reached_us(timer.spec.recurrence, timer.stored_us)
+        assert timer.options.recurrence
+        reached_us = series.reached_us(timer.options.recurrence, timer.scheduled_us)
         self._latest_us = max(self._latest_us, reached_us)
         self._any_rewound |= bool(series.rewinds)
 
@@ -47,8 +47,12 @@ class ClockSteps:
 
     def check_change(self, old: Timer) -> None:
         """Refuses another schedule for a series whose owed runs depend on a time in doubt."""
-        if self._context.now.provisional and old.spec.recurrence and old.spec.recurrence.catch_up:
-            raise Refusal(
+        if (
+            self._context.now.provisional
+            and old.options.recurrence
+            and old.options.recurrence.catch_up
+        ):
+            raise ApiError(
                 Code.FAILED_PRECONDITION,
                 "the daemon's clock has just jumped by over a day, so it cannot tell what this "
                 "catch_up series owes: change its schedule in a minute",
@@ -108,10 +112,10 @@ class ClockSteps:
                 yield
 
     def _shift(self, timer: Timer, step_us: int) -> None:
-        timer.stored_us += step_us
+        timer.scheduled_us += step_us
         if isinstance(series := timer.progress, Series):
-            assert timer.spec.recurrence
-            series.shift(step_us, self._context.log.next_seq(), timer.spec.recurrence)
+            assert timer.options.recurrence
+            series.shift(step_us, self._context.log.next_seq(), timer.options.recurrence)
             self._timers.update(timer, series)
         elif not self._timers.may_have_been_sent(timer):
             run = self._timers.run_of(timer)
@@ -119,16 +123,16 @@ class ClockSteps:
             self._timers.update(timer, replace(run, deadline_us=due_us, due_us=due_us))
 
     def _adjust_series(self, timer: Timer, series: Series, went_back: bool) -> None:
-        rule, now_us = timer.spec.recurrence, self._context.now.wall_us
+        rule, now_us = timer.options.recurrence, self._context.now.wall_us
         assert rule
         if series.fault:
             return
         changed = series.undo_rewinds(rule, now_us)
-        reached_us = series.reached_us(rule, timer.stored_us)
+        reached_us = series.reached_us(rule, timer.scheduled_us)
         # Without proof of a large step, a series that is a little ahead just waits for the clock.
         if reached_us > now_us + (0 if went_back else DAY):
             series.rewind(rule, reached_us, self._context.log.next_seq(), now_us)
-            timer.stored_us, changed = now_us, True
+            timer.scheduled_us, changed = now_us, True
         for run in list(series.unfinished.values()):
             if run.deadline_us > now_us + DAY and not self._context.now.provisional:
                 # It cannot be retried before its deadline, and must not block the series till then.
@@ -146,7 +150,7 @@ class ClockSteps:
         due_us = max(run.deadline_us, self._context.now.wall_us)
         return (
             replace(run, due_us=due_us)
-            if run.sent and not run.out and run.due_us > due_us
+            if run.sent and not run.in_flight and run.due_us > due_us
             else None
         )
 

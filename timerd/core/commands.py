@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from timerd.common import limits
 from timerd.common.columns import is_uniform
-from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.core.callbacks import Callbacks
 from timerd.core.clock_steps import ClockSteps
 from timerd.core.context import Context
-from timerd.core.dispatch.queues import Lanes
+from timerd.core.dispatch.queues import Queues
 from timerd.core.journal.records import Ended, Moved, Stored
 from timerd.core.lifecycle import Timers
 from timerd.model.history import Outcome
 from timerd.model.run import Run
 from timerd.model.series import Series
-from timerd.model.timer import Spec, Timer
+from timerd.model.timer import Timer, TimerOptions
 from timerd.recurrence import cron_syntax
 
 
@@ -41,10 +41,10 @@ class Cancelled(IntEnum):
     NOT_FOUND = 3
 
 
-class Order(Struct, frozen=True, gc=False):
+class ScheduleOptions(Struct, frozen=True, gc=False):
     """All that a call asks for but the id, the time and the payload."""
 
-    spec: Spec
+    options: TimerOptions
     if_exists: IfExists = IfExists.FAIL
 
 
@@ -52,18 +52,18 @@ class Results(Struct, gc=False):
     """Says only what differs from what was asked, so that it is small enough to remember."""
 
     outcomes: bytearray  # for each row; 0 if it is in `errors`
-    errors: dict[int, Refusal]
+    errors: dict[int, ApiError]
     deadlines_us: dict[int, int]
     id_prefix: str = ""  # with the row, gives an id that was left empty
 
     @classmethod
-    def all(cls, outcome: int, rows: int, errors: dict[int, Refusal]) -> "Results":
+    def all(cls, outcome: int, rows: int, errors: dict[int, ApiError]) -> "Results":
         results = cls(bytearray((outcome,)) * rows, errors, {})
         for row in errors:
             results.outcomes[row] = 0
         return results
 
-    def fail(self, row: int, error: Refusal) -> None:
+    def fail(self, row: int, error: ApiError) -> None:
         self.outcomes[row] = 0
         self.errors[row] = error.with_traceback(None)
 
@@ -72,7 +72,7 @@ class Scheduling:
     def __init__(
         self,
         context: Context,
-        lanes: Lanes,
+        queues: Queues,
         timers: Timers,
         callbacks: Callbacks,
         clock_steps: ClockSteps,
@@ -80,12 +80,12 @@ class Scheduling:
         self._clock_steps = clock_steps
         self._callbacks = callbacks
         self._context = context
-        self._lanes = lanes
+        self._queues = queues
         self._timers = timers
 
     def schedule(
         self,
-        orders: Sequence[Order | Refusal],
+        orders: Sequence[ScheduleOptions | ApiError],
         ids: Sequence[str],
         deadlines_us: Sequence[int],
         payloads: Sequence[bytes],
@@ -103,13 +103,15 @@ class Scheduling:
         first_seq = context.log.next_seq(len(ids))
         errors = limits.check_rows(ids, deadlines_us, payloads, now_us)
         kinds = orders[:1] if is_uniform(orders) else orders
-        specs = [order.spec if isinstance(order, Order) else None for order in kinds]
-        if not (deadlines_us and all(specs)):
+        all_options = [
+            order.options if isinstance(order, ScheduleOptions) else None for order in kinds
+        ]
+        if not (deadlines_us and all(all_options)):
             for row, order in enumerate(orders):
-                if isinstance(order, Refusal):
+                if isinstance(order, ApiError):
                     errors[row] = order
-                elif not (deadlines_us or order.spec.recurrence):
-                    errors[row] = Invalid(limits.UNTIMED)
+                elif not (deadlines_us or order.options.recurrence):
+                    errors[row] = InvalidArgument(limits.UNTIMED)
         results = Results.all(Scheduled.CREATED, len(ids), errors)
         results.id_prefix = prefix
         columns = (
@@ -118,7 +120,7 @@ class Scheduling:
             repeat(None),
             ids,
             payloads or repeat(b""),
-            cycle(specs),
+            cycle(all_options),
             repeat(None),
             repeat(now_us),
         )
@@ -126,16 +128,16 @@ class Scheduling:
         if errors:
             timers = [timer for timer in timers if timer.seq - first_seq not in errors]
         all_fresh = True
-        for index in self._timers.add_fresh(timers, context.commons.budget.room):
+        for index in self._timers.add_fresh(timers, context.shared.budget.room):
             all_fresh = False
             timer = timers[index]
             row = timer.seq - first_seq
             start_us = deadlines_us[row] if deadlines_us else None
             order = orders[row]
-            assert isinstance(order, Order)
+            assert isinstance(order, ScheduleOptions)
             try:
                 outcome, deadline_us = self._place(timer, order.if_exists, start_us, by_delay)
-            except Refusal as error:
+            except ApiError as error:
                 results.fail(row, error)
                 continue
             results.outcomes[row] = outcome
@@ -145,10 +147,10 @@ class Scheduling:
             timers = [timer for timer in timers if self._timers.get(timer.id) is timer]
         if timers:
             record = Stored.of(timers)
-            if any(spec.webhook for spec in record.specs):
+            if any(options.webhook for options in record.all_options):
                 self._callbacks.secret_for("")  # stored before it first signs
             context.log.write(record)
-            context.tally.count_scheduled(len(timers))
+            context.counters.count_scheduled(len(timers))
             if by_delay or not deadlines_us:
                 self._clock_steps.note_delayed(timers)
         return results
@@ -175,14 +177,14 @@ class Scheduling:
                 if old.progress:
                     self._clock_steps.check_change(old)
                 timer = self.moved(old, deadlines_us[row], by_delay)
-            except Refusal as error:
+            except ApiError as error:
                 results.fail(row, error)
                 continue
-            if not old.spec.recurrence:
+            if not old.options.recurrence:
                 self._note_replaced(old)
             self._timers.add(timer)
             moved.append(timer)
-            if (timer.progress or timer.spec.max_wait_us) and timer.deadline_us != deadlines_us[
+            if (timer.progress or timer.options.max_wait_us) and timer.deadline_us != deadlines_us[
                 row
             ]:
                 results.deadlines_us[row] = timer.deadline_us
@@ -205,7 +207,7 @@ class Scheduling:
             if timer := timers.get(timer_id):
                 results.outcomes[row] = self.cancel_outcome(timer)
                 for run in timers.owed(timer) or [Run("", timer.deadline_us, 0)]:
-                    context.note(report, timer_id, timer.spec.lane, run, run.attempts)
+                    context.note(report, timer_id, timer.options.queue, run, run.attempts)
                 timers.remove(timer)
                 ended.append(timer_id)
         if ended:
@@ -227,11 +229,11 @@ class Scheduling:
             self._timers.update(timer, timer.progress)
             return
         run = self._timers.run_of(timer)
-        if run.out:
-            raise Refusal(Code.FAILED_PRECONDITION, f"timer {timer_id!r} is running already")
+        if run.in_flight:
+            raise ApiError(Code.FAILED_PRECONDITION, f"timer {timer_id!r} is running already")
         deadline_us = min(run.deadline_us, now_us)
         due_us = min(run.due_us, now_us)
-        if run.paused or timer.spec.max_lateness_us:
+        if run.paused or timer.options.max_lateness_us:
             due_us = now_us
         self._timers.update(
             timer, replace(run, deadline_us=deadline_us, due_us=due_us, paused=False)
@@ -241,7 +243,7 @@ class Scheduling:
         timer = self._timers.get(timer_id)
         if timer is None:
             message = f"no timer has the id {timer_id!r}: it may have fired or been cancelled"
-            raise Refusal(Code.NOT_FOUND, message)
+            raise ApiError(Code.NOT_FOUND, message)
         return timer
 
     def moved(self, old: Timer, deadline_us: int, by_delay: bool) -> Timer:
@@ -249,15 +251,15 @@ class Scheduling:
         log, progress = self._context.log, old.progress
         seq = log.next_seq()
         now_us = self._context.now.wall_us
-        timer = Timer(deadline_us, seq, None, old.id, old.payload, old.spec, None, now_us)
+        timer = Timer(deadline_us, seq, None, old.id, old.payload, old.options, None, now_us)
         if isinstance(progress, Series):
-            rule = old.spec.recurrence
+            rule = old.options.recurrence
             assert rule
             ended = progress.move(deadline_us, seq, rule, now_us)
             self._timers.note_ended(old, ended, Outcome.REPLACED)
             timer.progress = progress
         else:
-            if old.spec.max_wait_us:
+            if old.options.max_wait_us:
                 self._hold_to_max_wait(timer, old)
             if progress and (progress.paused or progress.timer_id):
                 timer.progress = run = Run(log.event_id(seq), timer.due_us, timer.due_us)
@@ -276,28 +278,28 @@ class Scheduling:
                 f"a timer with the id {timer.id!r} exists; "
                 "set if_exists to REPLACE to take over, or to KEEP to leave it"
             )
-            raise Refusal(Code.ALREADY_EXISTS, message)
+            raise ApiError(Code.ALREADY_EXISTS, message)
         running = None
         if old and if_exists is IfExists.KEEP:
-            if old.spec.recurrence or old.shown_id != old.id:
+            if old.options.recurrence or old.public_id != old.id:
                 return Scheduled.KEPT, old.deadline_us
-            if not old.out:
+            if not old.in_flight:
                 self._timers.mark_kept(old)
                 return Scheduled.KEPT, old.deadline_us
             running = self._timers.run_of(old)
-        self._lanes.require_room(timer.spec.lane)
-        freed = old.weight if old and not running else 0
-        self._context.commons.budget.require(timer.weight - freed)
-        if timer.spec.recurrence:
+        self._queues.require_room(timer.options.queue)
+        freed = old.size_bytes if old and not running else 0
+        self._context.shared.budget.require(timer.size_bytes - freed)
+        if timer.options.recurrence:
             timer.progress = series = self._series(timer, old, start_us, by_delay)
             if old and series.ended:
                 self._timers.end(old)
                 return Scheduled.REPLACED, self._context.now.wall_us
-        elif timer.spec.max_wait_us:
+        elif timer.options.max_wait_us:
             self._hold_to_max_wait(timer, old)
         if old and running:
             self._timers.displace(old, running)
-        elif old and not (old.spec.recurrence and timer.spec.recurrence):
+        elif old and not (old.options.recurrence and timer.options.recurrence):
             self._note_replaced(old)
         self._timers.add(timer)
         return Scheduled.REPLACED if old else Scheduled.CREATED, timer.deadline_us
@@ -310,11 +312,11 @@ class Scheduling:
         self, timer: Timer, old: Timer | None, start_us: int | None, by_delay: bool
     ) -> Series:
         """The progress of a series that is declared, in place of any series that `old` is."""
-        rule, now_us = timer.spec.recurrence, self._context.now.wall_us
+        rule, now_us = timer.options.recurrence, self._context.now.wall_us
         assert rule
         absolute_us = None if by_delay else start_us
         prefix = self._context.log.event_id(timer.seq)
-        if not (old and (old_rule := old.spec.recurrence)):
+        if not (old and (old_rule := old.options.recurrence)):
             cron_syntax.refuse_ambiguous(rule.cron)
             series = Series.new(prefix, timer.seq, rule, now_us, start_us)
             series.start_us = absolute_us
@@ -324,7 +326,7 @@ class Scheduling:
         if not (same_rule := not was.fault and old_rule.same_rule(rule)):
             cron_syntax.refuse_ambiguous(rule.cron)
         if same_rule and (absolute_us is None or not was.is_moved_by(absolute_us, rule, now_us)):
-            timer.stored_us = old.stored_us
+            timer.scheduled_us = old.scheduled_us
             ended = was.redeclare(old_rule, rule, now_us)
         else:
             self._clock_steps.check_change(old)
@@ -340,6 +342,6 @@ class Scheduling:
 
     def _hold_to_max_wait(self, timer: Timer, old: Timer | None) -> None:
         """A burst lasts until its timer is sent."""
-        if old and not old.spec.recurrence and not self._timers.may_have_been_sent(old):
-            timer.stored_us = old.stored_us
-        timer.due_us = min(timer.due_us, timer.stored_us + timer.spec.max_wait_us)
+        if old and not old.options.recurrence and not self._timers.may_have_been_sent(old):
+            timer.scheduled_us = old.scheduled_us
+        timer.due_us = min(timer.due_us, timer.scheduled_us + timer.options.max_wait_us)

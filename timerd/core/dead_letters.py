@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from timerd.core.context import Context
-from timerd.core.dispatch.queues import Lanes
+from timerd.core.dispatch.queues import Queues
 from timerd.core.journal.records import DeadLetter, DeadLetterRemoved
 from timerd.core.lifecycle import Timers
 from timerd.core.table import Table
@@ -17,12 +17,12 @@ SERIES_PAUSES_AT = 1_000
 class DeadLetters:
     """`add` and `remove` only change memory. The other changes also write their record."""
 
-    def __init__(self, context: Context, lanes: Lanes, timers: Timers) -> None:
+    def __init__(self, context: Context, queues: Queues, timers: Timers) -> None:
         self.table: Table[DeadLetter] = Table()
         self.count = 0
         self._watchers: dict[int, list[tuple[str, str]]] = {}
         self._context = context
-        self._lanes = lanes
+        self._queues = queues
         self._timers = timers
         self._by_series: Table[dict[str, DeadLetter]] = Table()
 
@@ -68,14 +68,14 @@ class DeadLetters:
         dead, now_us = letter.run, self._context.now.wall_us
         due_us = max(now_us, dead.deadline_us)  # which is ahead again if the clock was set back
         run = Run(dead.event_id, dead.deadline_us, due_us, dead.missed, sent=True)
-        timer_id = letter.shown_id
+        timer_id = letter.public_id
         if letter.series or self._timers.get(timer_id):
             run.timer_id, timer_id = timer_id, dead.event_id
             while self._timers.get(timer_id):
                 timer_id += "+"
-        spec = letter.spec.for_one_run()
+        options = letter.options.for_one_run()
         seq = self._context.log.next_seq()
-        self._timers.store(Timer(due_us, seq, None, timer_id, letter.payload, spec, run, now_us))
+        self._timers.store(Timer(due_us, seq, None, timer_id, letter.payload, options, run, now_us))
         self.delete(letter)
         for retried in self._watchers.values():
             retried.append((timer_id, dead.event_id))
@@ -92,9 +92,9 @@ class DeadLetters:
 
     def _count(self, letter: DeadLetter, sign: int) -> None:
         self.count += sign
-        self._lanes.get(letter.spec.lane).dead_letters += sign
-        self._context.charge(sign * letter.weight)
+        self._queues.get(letter.options.queue).dead_letters += sign
+        self._context.charge(sign * letter.size_bytes)
 
 
 def _keeps_all(letter: DeadLetter) -> bool:
-    return bool(letter.spec.recurrence and letter.spec.recurrence.catch_up)
+    return bool(letter.options.recurrence and letter.options.recurrence.catch_up)

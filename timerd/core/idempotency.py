@@ -3,7 +3,7 @@
 from collections import deque
 
 from timerd.common import limits
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import SECOND
 from timerd.core.context import Context
 from timerd.core.journal.records import Answer
@@ -15,13 +15,13 @@ WINDOW_US = 75 * SECOND
 ANSWER_BYTES = 330
 
 
-class Answers:
+class IdempotencyCache:
     def __init__(self, context: Context) -> None:
         self.table: Table[Answer] = Table()
         self._context = context
         # Two queues and not one of pairs, which the collector would have to visit.
         self._answers: deque[Answer] = deque()
-        self._ends_us: deque[int] = deque()  # in steady time
+        self._ends_us: deque[int] = deque()  # in monotonic time
 
     def __len__(self) -> int:
         return len(self._answers)
@@ -30,7 +30,7 @@ class Answers:
         limits.check_size("request_id", len(request_id.encode()), limits.REQUEST_ID_BYTES)
         answer = self.table.get(request_id)
         if answer and answer.fingerprint != fingerprint:
-            raise Invalid("request_id was used for a different request; give each its own")
+            raise InvalidArgument("request_id was used for a different request; give each its own")
         return answer.reply if answer else None
 
     def remember(self, request_id: str, fingerprint: int, reply: bytes) -> None:
@@ -46,24 +46,24 @@ class Answers:
             context.after(WINDOW_US, self._forget)
         self.table.put(answer.request_id, answer)
         self._answers.append(answer)
-        self._ends_us.append(context.now.steady_us + WINDOW_US)
-        context.charge(_weight(answer))
+        self._ends_us.append(context.now.monotonic_us + WINDOW_US)
+        context.charge(_size_bytes(answer))
 
     def _forget(self) -> int:
         context, ends_us = self._context, self._ends_us
         count = 0
-        while ends_us and ends_us[0] <= context.now.steady_us and count < SLICE:
+        while ends_us and ends_us[0] <= context.now.monotonic_us and count < SLICE:
             ends_us.popleft()
             answer = self._answers.popleft()
             if self.table.get(answer.request_id) is answer:
                 self.table.pop(answer.request_id)
-            context.charge(-_weight(answer))
+            context.charge(-_size_bytes(answer))
             count += 1
         if ends_us:
-            wait_us = ends_us[0] - context.now.steady_us
+            wait_us = ends_us[0] - context.now.monotonic_us
             context.after(max(wait_us, SECOND) if wait_us > 0 else 0, self._forget)
         return count
 
 
-def _weight(answer: Answer) -> int:
+def _size_bytes(answer: Answer) -> int:
     return ANSWER_BYTES + len(answer.reply)

@@ -3,12 +3,12 @@
 from msgspec import Struct
 
 from timerd.common import limits
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.core.engine import Engine
 from timerd.core.journal.records import Callback, DeadLetter, Secret, Stored
 from timerd.model.run import Run
 from timerd.model.series import Series
-from timerd.model.timer import Spec, Timer
+from timerd.model.timer import Timer, TimerOptions
 from timerd.recurrence import cron_syntax
 from timerd.recurrence.rule import MAX_CONCURRENT
 
@@ -18,7 +18,7 @@ class TimerCopy(Struct, gc=False):
 
     id: str
     payload: bytes
-    spec: Spec
+    options: TimerOptions
     start_us: int | None
     paused: bool
     runs: list[Run]
@@ -49,7 +49,7 @@ class Importer:
     def flush(self) -> None:
         if self._added:
             self._engine.context.log.write(Stored.of(self._added))
-            self._engine.context.tally.count_scheduled(len(self._added))
+            self._engine.context.counters.count_scheduled(len(self._added))
             self._added = []
 
     def _take_timer(self, copy: TimerCopy) -> bool:
@@ -60,18 +60,18 @@ class Importer:
         if letters.count and runs and not copy.series and letters.table.get(runs[0].event_id):
             return False  # it has been imported before, and has died here since
         if not (runs or copy.series):  # written by hand, not exported
-            engine.lanes.check_headers(copy.spec)
+            engine.queues.check_headers(copy.options)
         timer = self._timer(copy)
         if self._storing:
-            self._make_room(timer.spec, timer.weight)
+            self._make_room(timer.options, timer.size_bytes)
             engine.timers.add(timer)
             self._added.append(timer)
         return True
 
     def _timer(self, copy: TimerCopy) -> Timer:
         context = self._engine.context
-        now_us, seq, rule = context.now.wall_us, context.log.next_seq(), copy.spec.recurrence
-        timer = Timer(now_us, seq, None, copy.id, copy.payload, copy.spec, None, now_us)
+        now_us, seq, rule = context.now.wall_us, context.log.next_seq(), copy.options.recurrence
+        timer = Timer(now_us, seq, None, copy.id, copy.payload, copy.options, None, now_us)
         if rule:
             if not copy.series:
                 cron_syntax.refuse_ambiguous(rule.cron)
@@ -85,15 +85,15 @@ class Importer:
                 rule.check_anchor(series.anchor_us)
             series.redeclare(rule, rule, now_us)
             if series.ended or len(copy.runs) > MAX_CONCURRENT + 1:
-                raise Invalid(
+                raise InvalidArgument(
                     "position needs a deadline within until and max_runs, or 1 to 1,001 runs"
                 )
             timer.progress = series
             return timer
         if copy.start_us is None:
-            raise Invalid(limits.UNTIMED)
+            raise InvalidArgument(limits.UNTIMED)
         if copy.series or len(copy.runs) > 1:
-            raise Invalid("position and several runs are for a series")
+            raise InvalidArgument("position and several runs are for a series")
         timer.due_us = copy.start_us
         if copy.runs or copy.paused:
             [run] = copy.runs or [Run(context.log.event_id(seq), copy.start_us, copy.start_us)]
@@ -125,15 +125,15 @@ class Importer:
         engine, event_id = self._engine, letter.run.event_id
         if engine.dead_letters.table.get(event_id) or engine.dead_letters.is_outdated(letter):
             return False
-        if any(engine.timers.owner(name, event_id) for name in (letter.shown_id, event_id)):
+        if any(engine.timers.owner(name, event_id) for name in (letter.public_id, event_id)):
             return False  # it is being tried again
         if self._storing:
-            self._make_room(letter.spec, letter.weight)
+            self._make_room(letter.options, letter.size_bytes)
             engine.dead_letters.store(letter)
         return True
 
-    def _make_room(self, spec: Spec, weight: int) -> None:
-        self._engine.lanes.require_room(spec.lane)
-        self._engine.context.commons.budget.require(weight)
-        if spec.webhook:
+    def _make_room(self, options: TimerOptions, size_bytes: int) -> None:
+        self._engine.queues.require_room(options.queue)
+        self._engine.context.shared.budget.require(size_bytes)
+        if options.webhook:
             self._engine.callbacks.secret_for("")

@@ -1,4 +1,4 @@
-"""The live timers of a namespace. Keeps each one's id, place in its lane and weight in step."""
+"""The live timers of a namespace. Keeps each one's id, place in its queue and size in step."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from timerd.common.units import NEVER
 from timerd.core.context import Context
-from timerd.core.dispatch.queues import Lanes
+from timerd.core.dispatch.queues import Queues
 from timerd.core.journal.records import Ended, Moved, Stored
 from timerd.core.journal.watermark import Watermark
 from timerd.core.table import SHARD_MASK, Table
@@ -22,7 +22,7 @@ from timerd.timing.deferred import Wake
 class Timers:
     """`add` and `remove` only change memory. The other changes also write their record."""
 
-    def __init__(self, context: Context, lanes: Lanes, watermark: Watermark) -> None:
+    def __init__(self, context: Context, queues: Queues, watermark: Watermark) -> None:
         self.table: Table[Timer] = Table()
         self.get = self.table.get
         self.count = 0
@@ -31,7 +31,7 @@ class Timers:
         self.faulty = 0
         self.displaced_count = 0
         self._context = context
-        self._lanes = lanes
+        self._queues = queues
         self._watermark = watermark
         self._expiries: Table[Wake] = Table()
         self._displaced: Table[dict[str, None]] = Table()  # their own ids, by the id that they lost
@@ -40,10 +40,12 @@ class Timers:
     def add(self, timer: Timer) -> None:
         """Takes over from any timer with its id."""
         shard = self.table.shards[hash(timer.id) & SHARD_MASK]
-        old, spec = shard.get(timer.id), timer.spec
+        old, options = shard.get(timer.id), timer.options
         if old is None:
             self._count(timer, 1)
-        elif old.spec is spec and not (old.progress or timer.progress or spec.max_lateness_us):
+        elif old.options is options and not (
+            old.progress or timer.progress or options.max_lateness_us
+        ):
             # A reset, which keepalives and debounces do all day.
             if grown := len(timer.payload) - len(old.payload):
                 self._context.charge(grown)
@@ -61,39 +63,39 @@ class Timers:
 
         Yields the index of each other timer, for the caller to deal with before this goes on.
         """
-        shards, lanes, context = self.table.shards, self._lanes, self._context
+        shards, queues, context = self.table.shards, self._queues, self._context
         now_us = context.now.wall_us
-        spec, queue, base = None, None, 0
-        start, weight, limit = 0, 0, room()
+        options, waiting, base = None, None, 0
+        start, size_bytes, limit = 0, 0, room()
         for index, timer in enumerate(timers):
-            if timer.spec is not spec:
-                spec = timer.spec
-                base = spec.weight
-                plain = not (spec.recurrence or spec.max_lateness_us or spec.max_wait_us)
-                plain = plain and lanes.has_room(spec.lane)
-                queue = lanes.get(spec.lane).queue.add if plain else None
+            if timer.options is not options:
+                options = timer.options
+                base = options.size_bytes
+                plain = not (options.recurrence or options.max_lateness_us or options.max_wait_us)
+                plain = plain and queues.has_room(options.queue)
+                waiting = queues.get(options.queue).timers.add if plain else None
             timer_id = timer.id
-            more = weight + base + len(timer_id) + len(timer.payload)
+            more = size_bytes + base + len(timer_id) + len(timer.payload)
             if (
-                queue
+                waiting
                 and more <= limit
                 and timer.progress is None
                 and shards[hash(timer_id) & SHARD_MASK].setdefault(timer_id, timer) is timer
             ):
-                queue(timer, now_us)
-                weight = more
+                waiting(timer, now_us)
+                size_bytes = more
             else:
                 self.count += index - start
-                context.charge(weight)
+                context.charge(size_bytes)
                 yield index
-                start, weight, limit = index + 1, 0, room()
+                start, size_bytes, limit = index + 1, 0, room()
         self.count += len(timers) - start
-        context.charge(weight)
+        context.charge(size_bytes)
 
     def remove(self, timer: Timer) -> None:
         del self.table.shards[hash(timer.id) & SHARD_MASK][timer.id]
         self._count(timer, -1)
-        if timer.spec.max_lateness_us:
+        if timer.options.max_lateness_us:
             self.stop_expiry(timer)
         self._unqueue(timer)
 
@@ -109,19 +111,19 @@ class Timers:
         """A quicker `end` for timers that were out. Returns those that it leaves to the caller."""
         shards = self.table.shards
         ids, others = [], []
-        weight = 0
+        size_bytes = 0
         for timer in timers:
             timer_id = timer.id
             shard = shards[hash(timer_id) & SHARD_MASK]
             if timer.progress is None and shard.get(timer_id) is timer:
                 del shard[timer_id]
                 ids.append(timer_id)
-                weight += timer.spec.weight + len(timer_id) + len(timer.payload)
+                size_bytes += timer.options.size_bytes + len(timer_id) + len(timer.payload)
             else:
                 others.append(timer)
         if ids:
             self.count -= len(ids)
-            self._context.charge(-weight)
+            self._context.charge(-size_bytes)
             self._context.log.write(Ended(ids))
         return others
 
@@ -130,7 +132,7 @@ class Timers:
         seq = timer.seq if keep_turn and timer.place is None else self._context.log.next_seq()
         due_us = progress.due_us if isinstance(progress, Run) else timer.due_us
         return Timer(
-            due_us, seq, None, timer.id, timer.payload, timer.spec, progress, timer.stored_us
+            due_us, seq, None, timer.id, timer.payload, timer.options, progress, timer.scheduled_us
         )
 
     def update(self, timer: Timer, progress: Run | Series, *, keep_turn: bool = False) -> None:
@@ -140,7 +142,7 @@ class Timers:
             return
         same = keep_turn and progress is timer.progress
         if same and timer.place is None:
-            self._queue(timer)  # a series that was out of its lane, as after most acks
+            self._queue(timer)  # a series that was out of its queue, as after most acks
         elif not (same and _stands_right(timer)):  # a new number would wait for its commit
             timer = self._successor(timer, progress, keep_turn=keep_turn)
             self.add(timer)
@@ -171,9 +173,11 @@ class Timers:
         assert not isinstance(timer.progress, Series)
         if run := timer.progress:
             return replace(run, sent=True) if not run.sent and self.due_at_startup(timer) else run
-        out = timer.place is None
-        sent = out or self.due_at_startup(timer)
-        return Run(self._context.log.event_id(timer.seq), timer.due_us, timer.due_us, 0, sent, out)
+        in_flight = timer.place is None
+        sent = in_flight or self.due_at_startup(timer)
+        return Run(
+            self._context.log.event_id(timer.seq), timer.due_us, timer.due_us, 0, sent, in_flight
+        )
 
     def event_ids(self, attempts: list[Timer]) -> list[str]:
         """A quicker `run_of(attempt).event_id` for many."""
@@ -188,8 +192,8 @@ class Timers:
         if progress is None and timer.due_us > now_us and timer.place is not None:
             return []
         if isinstance(progress, Series):
-            assert timer.spec.recurrence
-            return progress.owed(timer.spec.recurrence, now_us)
+            assert timer.options.recurrence
+            return progress.owed(timer.options.recurrence, now_us)
         run = self.run_of(timer)
         return [run] if run.sent or run.deadline_us <= now_us else []
 
@@ -230,9 +234,11 @@ class Timers:
         own_id = run.event_id + "+"  # callers like to name follow-up timers after an event
         while self.get(own_id):
             own_id += "+"
-        spec = timer.spec.for_one_run() if timer.spec.recurrence else timer.spec
+        options = timer.options.for_one_run() if timer.options.recurrence else timer.options
         seq = self._context.log.next_seq()
-        self.store(Timer(run.due_us, seq, None, own_id, timer.payload, spec, run, timer.stored_us))
+        self.store(
+            Timer(run.due_us, seq, None, own_id, timer.payload, options, run, timer.scheduled_us)
+        )
 
     def displaced(self, timer_id: str) -> list[Timer]:
         """The unfinished runs that `displace` took from timers with this id."""
@@ -248,7 +254,7 @@ class Timers:
             self._context.log.write(Moved.of([timer]))
 
     def requeue_series(self, timer: Timer) -> None:
-        """Puts a series back in its lane after it had its turn. Like sending, writes nothing."""
+        """Puts a series back in its queue after it had its turn. Like sending, writes nothing."""
         self._queue(timer)
 
     def drop(self, timer: Timer) -> None:
@@ -258,16 +264,16 @@ class Timers:
 
     def note_dropped(self, timer: Timer, run: Run) -> None:
         report = self._context.report(Outcome.DROPPED, error="not started within max_lateness")
-        self._context.note(report, timer.id, timer.spec.lane, run, 0)
+        self._context.note(report, timer.id, timer.options.queue, run, 0)
 
     def note_ended(self, timer: Timer, runs: list[Run], outcome: Outcome) -> None:
         """Records why these runs of `timer` will not be delivered."""
         context = self._context
         for run in runs:
-            context.note(context.report(outcome), timer.id, timer.spec.lane, run, run.attempts)
+            context.note(context.report(outcome), timer.id, timer.options.queue, run, run.attempts)
 
     def stop_expiry(self, timer: Timer) -> None:
-        self._context.wall_chores.cancel(self._expiries.pop(timer.id))
+        self._context.wall_calls.cancel(self._expiries.pop(timer.id))
 
     def clear(self) -> Iterator[None]:
         yield from self._expiries.clear()
@@ -277,22 +283,22 @@ class Timers:
     def _queue(self, timer: Timer) -> None:
         context, progress = self._context, timer.progress
         if isinstance(progress, Series):
-            assert timer.spec.recurrence
-            timer.due_us = progress.due_us(timer.spec.recurrence)
+            assert timer.options.recurrence
+            timer.due_us = progress.due_us(timer.options.recurrence)
             if timer.due_us == NEVER:
                 return
-        elif progress and (progress.paused or progress.out):
+        elif progress and (progress.paused or progress.in_flight):
             return
-        elif timer.spec.max_lateness_us and not (progress and progress.attempts):
-            expires_us = timer.due_us + timer.spec.max_lateness_us + 1
-            chore = partial(self._expire, timer.id)
-            expiry = context.wall_chores.add(expires_us, chore, context.now.wall_us)
+        elif timer.options.max_lateness_us and not (progress and progress.attempts):
+            expires_us = timer.due_us + timer.options.max_lateness_us + 1
+            action = partial(self._expire, timer.id)
+            expiry = context.wall_calls.add(expires_us, action, context.now.wall_us)
             self._expiries.put(timer.id, expiry)
-        self._lanes.get(timer.spec.lane).queue.add(timer, context.now.wall_us)
+        self._queues.get(timer.options.queue).timers.add(timer, context.now.wall_us)
 
     def _unqueue(self, timer: Timer) -> None:
         if timer.place is not None:
-            self._lanes.get(timer.spec.lane).queue.remove(timer)
+            self._queues.get(timer.options.queue).timers.remove(timer)
             # It can linger in the heap, where it should be small and equal to its other remains.
             timer.payload, timer.progress = b"", None
 
@@ -304,7 +310,7 @@ class Timers:
 
     def _count(self, timer: Timer, sign: int) -> None:
         self.count += sign
-        self._context.charge(sign * timer.weight)
+        self._context.charge(sign * timer.size_bytes)
         if progress := timer.progress:
             self.paused += sign * progress.paused
             if isinstance(progress, Series):
@@ -322,6 +328,6 @@ class Timers:
 
 
 def _stands_right(timer: Timer) -> bool:
-    """Whether it is a series that is in its lane for what it will start next."""
-    series, rule = timer.progress, timer.spec.recurrence
+    """Whether it is a series that is in its queue for what it will start next."""
+    series, rule = timer.progress, timer.options.recurrence
     return isinstance(series, Series) and rule is not None and series.due_us(rule) == timer.due_us

@@ -6,11 +6,11 @@ An attempt finds its timer by event id, so it can never touch a newer timer or r
 from msgspec import Struct
 from msgspec.structs import replace
 
-from timerd.common.errors import Refusal
+from timerd.common.errors import ApiError
 from timerd.core.commands import Scheduling
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
-from timerd.core.dispatch.queues import Lanes
+from timerd.core.dispatch.queues import Queues
 from timerd.core.journal.records import DeadLetter
 from timerd.core.lifecycle import Timers
 from timerd.model import retry
@@ -18,7 +18,7 @@ from timerd.model.history import Outcome, Report
 from timerd.model.run import Run
 from timerd.model.series import Series
 from timerd.model.timer import Timer
-from timerd.model.webhook_result import Reply
+from timerd.model.webhook_result import WebhookResult
 
 _GONE = 410
 _DISCONNECTED = "the subscriber's stream ended"
@@ -41,7 +41,7 @@ class Failure(Struct, frozen=True, gc=False):
     from_subscriber: bool = False
 
     @classmethod
-    def of(cls, reply: Reply) -> "Failure":
+    def of(cls, reply: WebhookResult) -> "Failure":
         return cls(
             reply.error,
             permanent=reply.status == _GONE,
@@ -55,13 +55,13 @@ class Outcomes:
     def __init__(
         self,
         context: Context,
-        lanes: Lanes,
+        queues: Queues,
         timers: Timers,
         scheduling: Scheduling,
         dead_letters: DeadLetters,
     ) -> None:
         self._context = context
-        self._lanes = lanes
+        self._queues = queues
         self._timers = timers
         self._scheduling = scheduling
         self._dead_letters = dead_letters
@@ -81,11 +81,13 @@ class Outcomes:
             timer, run = owner
             if run.kept:
                 return False  # it began before the call that was told KEPT
-            context.note(report, timer.id, timer.spec.lane, run, max(run.attempts, 1))
+            context.note(report, timer.id, timer.options.queue, run, max(run.attempts, 1))
             self._finish(timer, run, again)
             return True
         if letter := self._dead_letters.table.get(event_id):
-            context.note(report, letter.timer_id, letter.spec.lane, letter.run, letter.run.attempts)
+            context.note(
+                report, letter.timer_id, letter.options.queue, letter.run, letter.run.attempts
+            )
             self._dead_letters.delete(letter)
         return letter is not None
 
@@ -102,10 +104,10 @@ class Outcomes:
             elif failure.delay_us is not None:
                 self._retry(timer, run, failure.delay_us)
             else:
-                backoff_us = policy.backoff_us(attempts, self._context.commons.random)
+                backoff_us = policy.backoff_us(attempts, self._context.shared.random)
                 asked_us = min(failure.at_least_us, policy.max_backoff_us)
                 self._retry(timer, run, max(backoff_us, asked_us))
-        self._context.note(report, attempt.id, attempt.spec.lane, run, run.attempts)
+        self._context.note(report, attempt.id, attempt.options.queue, run, run.attempts)
 
     def lose(self, attempt: Timer, sent_us: int, blamed: bool, by_daemon: bool) -> None:
         """The stream ended. The attempt counts against the event only if it is to blame."""
@@ -121,17 +123,17 @@ class Outcomes:
             elif blamed and policy.is_spent(run.attempts):
                 self._bury(timer, run, report)
             else:
-                random = self._context.commons.random
+                random = self._context.shared.random
                 self._retry(timer, run, policy.backoff_us(run.disconnects - 1, random))
-        self._context.note(report, attempt.id, attempt.spec.lane, run, run.attempts)
+        self._context.note(report, attempt.id, attempt.options.queue, run, run.attempts)
 
     def put_back(self, attempt: Timer, *, later: bool = False) -> None:
         """The attempt never started, and so does not count."""
         if owner := self._owner(attempt):
             timer, run = owner
-            run = replace(run, out=False)
+            run = replace(run, in_flight=False)
             if later:
-                random = self._context.commons.random
+                random = self._context.shared.random
                 self._retry(timer, run, self._policy(timer).backoff_us(1, random))
             else:
                 self._store(timer, run, keep_turn=True)
@@ -150,18 +152,18 @@ class Outcomes:
 
     def _owner(self, attempt: Timer) -> tuple[Timer, Run] | None:
         owner = self._timers.owner(attempt.id, self._timers.run_of(attempt).event_id)
-        return owner if owner and owner[1].out else None
+        return owner if owner and owner[1].in_flight else None
 
     def _ended(self, attempt: Timer, error: str) -> tuple[Timer | None, Run]:
         """The attempt's timer if it still has one, and its run with the attempt counted."""
         timer, run = self._owner(attempt) or (None, self._timers.run_of(attempt))
-        return timer, replace(run, out=False, attempts=run.attempts + 1, last_error=error)
+        return timer, replace(run, in_flight=False, attempts=run.attempts + 1, last_error=error)
 
     def _policy(self, timer: Timer) -> retry.RetryPolicy:
-        return self._lanes.get(timer.spec.lane).retry_policy(timer)
+        return self._queues.get(timer.options.queue).retry_policy(timer)
 
     def _finish(self, timer: Timer, run: Run, again: Again | None) -> None:
-        series, rule = timer.progress, timer.spec.recurrence
+        series, rule = timer.progress, timer.options.recurrence
         if isinstance(series, Series) and rule:
             series.finish(run, rule, self._context.now.wall_us)
             if again and self._set_again(timer, again):
@@ -176,7 +178,7 @@ class Outcomes:
             return False  # a newer timer has taken over
         try:
             successor = self._scheduling.moved(timer, again.deadline_us, again.by_delay)
-        except Refusal:
+        except ApiError:
             return False  # past the end of its series, or a limit
         if isinstance(successor.progress, Series) and successor.progress.ended:
             return False
@@ -200,7 +202,7 @@ class Outcomes:
     def _bury(self, timer: Timer, run: Run, report: Report) -> None:
         report.outcome = Outcome.DEAD
         series = timer.progress.prefix if isinstance(timer.progress, Series) else ""
-        letter = DeadLetter(timer.id, timer.payload, timer.spec, run, report.at_us, series)
+        letter = DeadLetter(timer.id, timer.payload, timer.options, run, report.at_us, series)
         full = self._dead_letters.store(letter)
         self._finish(timer, run, None)
         if full and (live := self._timers.get(timer.id)):

@@ -36,9 +36,9 @@ class TimerFilter(Struct, frozen=True):
 
     def select(self, timers: list[Timer]) -> list[Timer]:
         if prefix := self.id_prefix:
-            timers = [t for t in timers if (t.shown_id if t.progress else t.id).startswith(prefix)]
+            timers = [t for t in timers if (t.public_id if t.progress else t.id).startswith(prefix)]
         if callback := self.callback:
-            timers = [timer for timer in timers if timer.spec.lane == callback]
+            timers = [timer for timer in timers if timer.options.queue == callback]
         if self.from_us > EARLIEST_US or self.before_us < NEVER:
             timers = [t for t in timers if self.from_us <= t.deadline_us < self.before_us]
         if self.state:
@@ -57,9 +57,9 @@ class LetterFilter(Struct, frozen=True):
             letter
             for letter in letters
             if (not self.event_ids or letter.run.event_id in self.event_ids)
-            and (not self.callback or letter.spec.lane == self.callback)
-            and (not self.timer_id or letter.shown_id == self.timer_id)
-            and letter.shown_id.startswith(self.id_prefix)
+            and (not self.callback or letter.options.queue == self.callback)
+            and (not self.timer_id or letter.public_id == self.timer_id)
+            and letter.public_id.startswith(self.id_prefix)
         ]
 
 
@@ -149,7 +149,7 @@ def letter_order(letter: DeadLetter) -> tuple[int, str]:
 
 
 def recent_notes(
-    history: History, namespace: str, timer_id: str, lane: str, limit: int
+    history: History, namespace: str, timer_id: str, queue: str, limit: int
 ) -> Search[list[Note]]:
     notes = list(history.notes)
     found: list[Note] = []
@@ -158,7 +158,7 @@ def recent_notes(
             note
             for note in reversed(notes[max(0, end - _SLICE) : end])
             if (not timer_id or note.timer_id == timer_id)
-            and (not lane or note.lane == lane)
+            and (not queue or note.queue == queue)
             and note.report.namespace == namespace
         ]
         if len(found) >= limit:

@@ -6,7 +6,7 @@ from timerd.common.units import NEVER
 from timerd.core.context import Context
 from timerd.core.dispatch.dispatcher import dispatch
 from timerd.core.dispatch.in_flight import Attempts
-from timerd.core.dispatch.queues import Lane, Lanes
+from timerd.core.dispatch.queues import Queue, Queues
 from timerd.core.dispatch.receivers import Receiver, Subscriber
 from timerd.core.journal.watermark import Watermark
 from timerd.core.lifecycle import Timers
@@ -29,31 +29,31 @@ class Sending:
     def __init__(
         self,
         context: Context,
-        lanes: Lanes,
+        queues: Queues,
         timers: Timers,
         attempts: Attempts,
         watermark: Watermark,
     ) -> None:
         self._context = context
-        self._lanes = lanes
+        self._queues = queues
         self._timers = timers
         self._attempts = attempts
         self._watermark = watermark
         self._shipments = 0
 
     def send_due(self) -> list[Events]:
-        receivers = dispatch(self._context, self._lanes, self._admit)
+        receivers = dispatch(self._context, self._queues, self._admit)
         return [events for receiver in receivers if (events := self._ship(receiver))]
 
-    def _admit(self, lane: Lane, due: list[Timer]) -> list[Timer]:
-        if not [timer for timer in due if timer.progress or timer.spec.max_lateness_us]:
+    def _admit(self, queue: Queue, due: list[Timer]) -> list[Timer]:
+        if not [timer for timer in due if timer.progress or timer.options.max_lateness_us]:
             return due
         admitted = []
         again_us = NEVER
         for timer in due:
             if timer.due_us > again_us:
                 # A series just before it has another run that comes first.
-                lane.queue.add(timer, self._context.now.wall_us)
+                queue.timers.add(timer, self._context.now.wall_us)
             elif isinstance(timer.progress, Series):
                 if attempt := self._start_run(timer, timer.progress):
                     admitted.append(attempt)
@@ -65,26 +65,30 @@ class Sending:
 
     def _start_once(self, timer: Timer) -> bool:
         run = timer.run
-        if limit_us := timer.spec.max_lateness_us:
+        if limit_us := timer.options.max_lateness_us:
             self._timers.stop_expiry(timer)
             if not (run and run.attempts) and self._context.now.wall_us - timer.due_us > limit_us:
                 self._timers.drop(timer)
                 return False
         if run:
-            run.out, run.kept = True, False
+            run.in_flight, run.kept = True, False
         return True
 
     def _start_run(self, timer: Timer, series: Series) -> Timer | None:
-        context, spec = self._context, timer.spec
-        assert spec.recurrence
-        rule, now_us, loaded_seq = spec.recurrence, context.now.wall_us, self._watermark.loaded_seq
+        context, options = self._context, timer.options
+        assert options.recurrence
+        rule, now_us, loaded_seq = (
+            options.recurrence,
+            context.now.wall_us,
+            self._watermark.loaded_seq,
+        )
         from_before = series.phase_seq <= loaded_seq and not rule.catch_up
         if from_before:
             sent_us = self._watermark.marked_us(series.phase_seq)
             if series.wait_for_latest(rule, sent_us, now_us):
                 self._timers.update(timer, series, keep_turn=True)
                 return None
-        start = series.start(rule, spec.max_lateness_us, now_us)
+        start = series.start(rule, options.max_lateness_us, now_us)
         run = start.run
         if from_before and run.deadline_us == series.last_us and not run.sent:
             series.phase_seq = loaded_seq + 1  # its later runs cannot have been sent
@@ -93,17 +97,17 @@ class Sending:
             self._timers.update(timer, series)
             return None
         for folded in start.folded:
-            context.note(context.report(Outcome.FOLDED), timer.id, spec.lane, folded, 0)
-        run.out = True
+            context.note(context.report(Outcome.FOLDED), timer.id, options.queue, folded, 0)
+        run.in_flight = True
         self._timers.requeue_series(timer)
         return Timer(
-            run.due_us, timer.seq, None, timer.id, timer.payload, spec, run, timer.stored_us
+            run.due_us, timer.seq, None, timer.id, timer.payload, options, run, timer.scheduled_us
         )
 
     def _ship(self, receiver: Receiver) -> Events | None:
         context = self._context
         timers, receiver.outbox = receiver.outbox, []
-        self._lanes.touch(receiver)
+        self._queues.touch(receiver)
         runs = [timer.progress for timer in timers if type(timer.progress) is Run]
         first = timers
         if runs:
@@ -116,11 +120,11 @@ class Sending:
                 return None
         now_us = context.now.wall_us
         lateness_us = [
-            now_us - (timer.due_us if timer.due_us > timer.stored_us else timer.stored_us)
+            now_us - (timer.due_us if timer.due_us > timer.scheduled_us else timer.scheduled_us)
             for timer in first
         ]
         lateness_us.sort()
-        context.tally.count_attempts(receiver.kind, len(timers), lateness_us)
+        context.counters.count_attempts(receiver.kind, len(timers), lateness_us)
 
         self._shipments += 1
         receiver.served_seq = self._shipments

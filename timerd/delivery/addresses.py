@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 import idna
 import psutil
 
-from timerd.common.errors import Code, Invalid, Refusal, StartupError
+from timerd.common.errors import ApiError, Code, InvalidArgument, StartupError
 from timerd.common.limits import check_namespace
 
 Address = IPv4Address | IPv6Address
@@ -75,9 +75,11 @@ class AddressPolicy:
     def check(self, namespace: str, url: str) -> str:
         """The origin of a URL that may be stored. Names are judged later, on connecting."""
         if not url.isprintable() or " " in url:
-            raise Invalid("webhook.url must have no control characters or spaces (write %20)")
+            raise InvalidArgument(
+                "webhook.url must have no control characters or spaces (write %20)"
+            )
         if len(url.encode()) > MAX_URL_BYTES:
-            raise Invalid(f"webhook.url is longer than {MAX_URL_BYTES:,} bytes")
+            raise InvalidArgument(f"webhook.url is longer than {MAX_URL_BYTES:,} bytes")
         scheme, _, authority, _ = split_url(url)
         return self._checked_origin(namespace, scheme, authority)
 
@@ -126,7 +128,7 @@ class AddressPolicy:
         reach = self.reach(namespace, host)
         objections = [self.objection(reach, str(ip), port) for ip in _known_addresses(host)]
         if objections and all(objections):
-            raise Refusal(Code.PERMISSION_DENIED, f"webhook.url: {origin} {objections[0]}")
+            raise ApiError(Code.PERMISSION_DENIED, f"webhook.url: {origin} {objections[0]}")
         return origin
 
     def _is_own(self, address: Address, port: int) -> bool:
@@ -143,7 +145,7 @@ def split_url(url: str) -> tuple[str, ...]:
     """
     parts = _URL.match(url)
     if parts is None:
-        raise Invalid("webhook.url must start with http:// or https://")
+        raise InvalidArgument("webhook.url must start with http:// or https://")
     return parts.groups("")
 
 
@@ -156,17 +158,17 @@ def _host_and_port(authority: str, default_port: int) -> tuple[str, int]:
     # No message repeats its input: a password with a "/" in it ends up here as host and port.
     parts = _AUTHORITY.fullmatch(authority)
     if parts is None or not parts[1]:
-        raise Invalid("webhook.url has no host")
+        raise InvalidArgument("webhook.url has no host")
     host, port = parts[1], parts[2] or str(default_port)
     if not (port.isascii() and port.isdigit() and 0 < int(port) < 65_536):
-        raise Invalid("webhook.url has a bad port: it must be from 1 to 65535")
+        raise InvalidArgument("webhook.url has a bad port: it must be from 1 to 65535")
     try:
         if host.startswith("[") and host.endswith("]") and "%" not in host:
             return f"[{IPv6Address(host[1:-1])}]", int(port)
         host = _host_name(host)
         return str(IPv4Address(host)) if _ENDS_IN_A_NUMBER.search(host) else host, int(port)
     except ValueError:
-        raise Invalid(
+        raise InvalidArgument(
             "webhook.url has a bad host: give a DNS name, an IPv4 address as four decimal"
             " numbers, or an IPv6 address in brackets"
         ) from None

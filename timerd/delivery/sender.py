@@ -23,7 +23,7 @@ from timerd.delivery.connections import Connection, NotAllowed, OutOfResources, 
 from timerd.delivery.excerpts import excerpt
 from timerd.delivery.exchange import Ending, Exchange
 from timerd.delivery.signing import sign
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.webhook_result import Contact, WebhookResult
 
 # A connection that the server had already closed fails within a round trip. A later failure
 # is more likely the handler's, and counts as an attempt.
@@ -65,7 +65,7 @@ class Sender:
         self._loop = asyncio.get_running_loop()
         self._route = lru_cache(maxsize=16_384)(self._find_route)
 
-    async def send(self, post: Post) -> Reply:
+    async def send(self, post: Post) -> WebhookResult:
         """Raises nothing but cancellation."""
         started = self._loop.time()
         ends = started + post.timeout_us / SECOND
@@ -85,9 +85,13 @@ class Sender:
                 connection = await self._pool.open(route, exchange)
             return _reply(post, exchange, await self._finish(connection, exchange))
         except OutOfResources as error:
-            return Reply(Contact.NOT_TRIED, error=f"{post.origin} was not tried{_reason(error)}")
+            return WebhookResult(
+                Contact.NOT_TRIED, error=f"{post.origin} was not tried{_reason(error)}"
+            )
         except Exception as error:
-            return Reply(Contact.UNREACHABLE, error=f"{post.origin} {_unreachable(post, error)}")
+            return WebhookResult(
+                Contact.UNREACHABLE, error=f"{post.origin} {_unreachable(post, error)}"
+            )
 
     async def close(self) -> None:
         self._pool.close()
@@ -177,15 +181,15 @@ def _basic(userinfo: str) -> str:
     return "Basic " + b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
 
 
-def _reply(post: Post, exchange: Exchange, ending: Ending) -> Reply:
+def _reply(post: Post, exchange: Exchange, ending: Ending) -> WebhookResult:
     status = exchange.status
     if exchange.succeeded:
-        return Reply(Contact.ANSWERED, status)
+        return WebhookResult(Contact.ANSWERED, status)
     if status:
         _, userinfo, _, target = split_url(post.url)
         credentials = [userinfo, _basic(userinfo)] if userinfo else []
         private = [target, *credentials, *post.secrets, *(value for _, value in post.headers)]
-        return Reply(
+        return WebhookResult(
             Contact.ANSWERED,
             status,
             f"{post.origin} answered {status} {responses.get(status, '')}".rstrip(),
@@ -198,7 +202,7 @@ def _reply(post: Post, exchange: Exchange, ending: Ending) -> Reply:
         what = "closed the connection without an answer"
     else:
         what = "sent a reply that is not valid HTTP"
-    return Reply(Contact.SILENT, error=f"{post.origin} {what}")
+    return WebhookResult(Contact.SILENT, error=f"{post.origin} {what}")
 
 
 def _retry_after_us(value: str) -> int | None:

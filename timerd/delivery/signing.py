@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from secrets import token_bytes
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 
 _PREFIX = "whsec_"
 _KEY_BYTES = range(24, 65)
@@ -22,7 +22,7 @@ def check_secret(secret: str) -> None:
     except ValueError:
         valid = False
     if not valid:
-        raise Invalid(f'secret must be "{_PREFIX}" followed by 24 to 64 bytes in base64')
+        raise InvalidArgument(f'secret must be "{_PREFIX}" followed by 24 to 64 bytes in base64')
 
 
 def sign(secrets: Iterable[str], event_id: str, timestamp: str, body: bytes) -> str:

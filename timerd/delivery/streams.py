@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from timerd.common.errors import Refusal
+from timerd.common.errors import ApiError
 from timerd.core.dispatch.receivers import Subscriber
 from timerd.core.sending import Events
 from timerd.runtime.namespace import Namespace
@@ -12,7 +12,7 @@ HEARTBEAT_S = 5
 
 
 class Stream:
-    """Takes no events while it writes: they wait in their lanes, where they can be cancelled."""
+    """Takes no events while it writes: they wait in their queues, where they can be cancelled."""
 
     def __init__(self, namespace: Namespace, subscriber: Subscriber, *, auto_ack: bool) -> None:
         self._namespace = namespace
@@ -23,7 +23,7 @@ class Stream:
         self._events: Events | None = None
         self._beat_due = False
         self._ended = False
-        self._refusal: Refusal | None = None
+        self._refusal: ApiError | None = None
         subscriber.busy = True
         namespace.outlets[subscriber] = self
         self._beat()
@@ -33,7 +33,7 @@ class Stream:
         self._events = events
         self._news.set()
 
-    def end(self, refusal: Refusal | None) -> None:
+    def end(self, refusal: ApiError | None) -> None:
         """With a refusal the daemon ends it, which is no fault of the events that it holds."""
         if not self._ended:
             self._ended, self._refusal = True, refusal
@@ -63,7 +63,7 @@ class Stream:
                 if subscriber.busy and not self._events:
                     subscriber.busy = False
                     if subscriber.parked:
-                        namespace.enter().lanes.touch(subscriber)
+                        namespace.enter().queues.touch(subscriber)
         finally:
             self._close()
         if self._refusal:

@@ -1,4 +1,4 @@
-"""Posts the events of webhook lanes, and tells the engine what came of each."""
+"""Posts the events of webhook queues, and tells the engine what came of each."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,10 +23,10 @@ class Webhooks:
         for timer, event_id, receipt in zip(
             events.timers, events.ids, events.receipts, strict=True
         ):
-            spec, run = timer.spec, timer.run
-            webhook, headers, timeout_us = spec.webhook, spec.headers, 0
+            options, run = timer.options, timer.run
+            webhook, headers, timeout_us = options.webhook, options.headers, 0
             if webhook is None:
-                callback = callbacks.get(spec.lane)
+                callback = callbacks.get(options.queue)
                 webhook, timeout_us = callback.webhook, callback.timeout_us
                 headers = _merged(headers, callback.headers) if headers else callback.headers
             assert webhook
@@ -38,11 +38,11 @@ class Webhooks:
                 headers=headers,
                 body=timer.payload,
                 event_id=event_id,
-                timer_id=timer.shown_id,
+                timer_id=timer.public_id,
                 deadline_us=timer.deadline_us,
                 attempt=run.attempts + 1 if run else 1,
                 missed=run.missed if run else 0,
-                secrets=callbacks.signing_secrets(spec.callback),
+                secrets=callbacks.signing_secrets(options.callback),
                 timeout_us=timeout_us or DEFAULT_TIMEOUT_US,
             )
             task = self._loop.create_task(self._attempt(namespace, post, receipt))

@@ -40,7 +40,7 @@ class Note(Struct, gc=False):
     report: Report
     event: str  # its id, or a receipt, which starts with it
     timer_id: str
-    lane: str
+    queue: str
     deadline_us: int
     attempt: int
     missed: int = 0
@@ -50,9 +50,9 @@ class Note(Struct, gc=False):
         return self.event.partition(".")[0]
 
     @classmethod
-    def of(cls, report: Report, timer_id: str, lane: str, run: Run, attempt: int) -> "Note":
-        shown_id = run.timer_id or timer_id
-        return cls(report, run.event_id, shown_id, lane, run.deadline_us, attempt, run.missed)
+    def of(cls, report: Report, timer_id: str, queue: str, run: Run, attempt: int) -> "Note":
+        public_id = run.timer_id or timer_id
+        return cls(report, run.event_id, public_id, queue, run.deadline_us, attempt, run.missed)
 
 
 class History:
@@ -103,10 +103,10 @@ class Histogram:
 KINDS = ("subscriber", "webhook")
 
 
-class Tally:
+class Counters:
     """Counts since start-up. A namespace's tally also adds to its daemon's, the `total`."""
 
-    def __init__(self, total: "Tally | None" = None) -> None:
+    def __init__(self, total: "Counters | None" = None) -> None:
         self.scheduled = 0
         self.attempts = dict.fromkeys(KINDS, 0)
         self.lateness = {kind: Histogram() for kind in KINDS}

@@ -11,7 +11,7 @@ class Run(Struct, array_like=True, gc=False, tag=0):
     due_us: int  # when its next attempt may start
     missed: int = 0
     sent: bool = False  # or may have been
-    out: bool = False
+    in_flight: bool = False
     attempts: int = 0  # that have ended
     disconnects: int = 0
     forgiven: int = 0  # attempts that were lost through no fault of this event

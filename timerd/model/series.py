@@ -7,7 +7,7 @@ decides what that is at the moment a receiver takes it.
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.limits import EARLIEST_US, check_deadline
 from timerd.common.units import DAY, MINUTE, NEVER
 from timerd.model.run import Run
@@ -63,7 +63,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         first_us = rule.first(now_us, start_us, _earliest_us(rule, now_us, covered_us))
         if first_us is None:
             passed = ": it has passed" if rule.until_us < now_us else ""
-            raise Invalid(f"until is earlier than the first run{passed}")
+            raise InvalidArgument(f"until is earlier than the first run{passed}")
         check_deadline(first_us, now_us, "the first run")
         anchor_us = now_us if start_us is None else start_us
         return cls(prefix, seq, first_us, last_us=covered_us or 0, anchor_us=anchor_us)
@@ -88,7 +88,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             return NEVER
         if not self.unfinished:
             return self._next_due_us(rule)
-        if len([run for run in self.unfinished.values() if run.out]) >= rule.max_concurrent:
+        if len([run for run in self.unfinished.values() if run.in_flight]) >= rule.max_concurrent:
             return NEVER
         return min([self._next_due_us(rule), *[run.due_us for run in self._waiting()]])
 
@@ -177,7 +177,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if all(run.sent for run in self.unfinished.values()):
             if len(self.unfinished) > MAX_CONCURRENT:
                 message = f"the series has more than {MAX_CONCURRENT:,} unfinished runs already"
-                raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+                raise ApiError(Code.RESOURCE_EXHAUSTED, message)
             event_id = f"{self._extra_prefix}{seq:x}"
             self.unfinished[event_id] = Run(event_id, now_us, now_us)
 
@@ -205,7 +205,9 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if deadline_us < earliest_us:
             next_us = rule.first(now_us, deadline_us, earliest_us)
         if next_us is None or next_us > rule.until_us:
-            raise Invalid("delay or deadline puts the coming run later than the series' until")
+            raise InvalidArgument(
+                "delay or deadline puts the coming run later than the series' until"
+            )
         if owed:
             self.backlogs = self._with_backlog(rule, owed)
             self.runs += 1 + owed.missed
@@ -222,11 +224,11 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             self.phase_seq, self.anchor_us = seq, self.anchor_us + step_us
             self._plan(rule, rule.after(self.anchor_us) if by_cron else self.next_us + step_us)
 
-    def reached_us(self, rule: Recurrence, stored_us: int) -> int:
+    def reached_us(self, rule: Recurrence, scheduled_us: int) -> int:
         """The latest time that the clock is known to have shown it."""
         if rule.gap_us and self.runs and self.next_us and self.next_us != self.anchor_us:
             return self.next_us - rule.gap_us
-        return max(self.last_us, stored_us)
+        return max(self.last_us, scheduled_us)
 
     def rewind(self, rule: Recurrence, reached_us: int, seq: int, now_us: int) -> None:
         """Goes on from the present, after the clock has gone back from `reached_us` or later."""
@@ -290,7 +292,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
 
     def _with_backlog(self, rule: Recurrence, owed: Run) -> tuple[Backlog, ...]:
         if len(self.backlogs) >= MAX_BACKLOGS:
-            raise Refusal(
+            raise ApiError(
                 Code.RESOURCE_EXHAUSTED,
                 f"the series still owes runs of {MAX_BACKLOGS} earlier schedules: "
                 "let them be delivered, or cancel it",
@@ -312,7 +314,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     def _waiting(self) -> list[Run]:
         # An extra run starts even in a paused series: someone has just asked for it.
         runs = self.unfinished.values()
-        return [run for run in runs if not run.out and not (self.paused and run.sent)]
+        return [run for run in runs if not run.in_flight and not (self.paused and run.sent)]
 
     def _next_due_us(self, rule: Recurrence) -> int:
         if self.paused:

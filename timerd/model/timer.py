@@ -26,48 +26,48 @@ class Webhook(Struct, frozen=True, array_like=True, gc=False):
     origin: str
 
 
-class Spec(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+class TimerOptions(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     """The options of a timer. Timers that were asked for alike share one."""
 
-    lane: str  # the callback, or the origin of the webhook
+    queue: str  # the callback, or the origin of the webhook
     webhook: Webhook | None = None
     headers: Headers = ()
     retry: RetryPolicy = INHERIT
     max_lateness_us: int = 0
     max_wait_us: int = 0
     recurrence: Recurrence | None = None
-    weight: int = 0  # see `shared`
+    size_bytes: int = 0  # see `shared`
 
     @property
     def callback(self) -> str:
-        return "" if self.webhook else self.lane
+        return "" if self.webhook else self.queue
 
-    def for_one_run(self) -> "Spec":
+    def for_one_run(self) -> "TimerOptions":
         """For a run that is sent again by hand, however late and whatever became of its series."""
-        return shared(Spec(self.lane, self.webhook, self.headers, self.retry))
+        return shared(TimerOptions(self.queue, self.webhook, self.headers, self.retry))
 
 
 @lru_cache(maxsize=16_384)
-def _one_copy(spec: Spec) -> Spec:
-    return spec
+def _one_copy(options: TimerOptions) -> TimerOptions:
+    return options
 
 
-def shared(spec: Spec) -> Spec:
-    """`spec` with the weight of a timer that has it; the same object each time, if it is small.
+def shared(options: TimerOptions) -> TimerOptions:
+    """`options` with the size of a timer that has it; the same object each time, if it is small.
 
     Each timer is charged as if its options were its alone, which they often are.
     """
-    weight = TIMER_BYTES + sum(200 + len(name) + len(value) for name, value in spec.headers)
-    if spec.webhook:
-        weight += 300 + len(spec.webhook.url)
-    elif spec.headers or spec.retry != INHERIT or spec.max_wait_us:
-        weight += 280
-    if spec.recurrence:
-        weight += SERIES_BYTES
-    if spec.max_lateness_us:
-        weight += 400
-    spec = replace(spec, weight=weight)
-    return _one_copy(spec) if weight < 2 * KIB else spec
+    size_bytes = TIMER_BYTES + sum(200 + len(name) + len(value) for name, value in options.headers)
+    if options.webhook:
+        size_bytes += 300 + len(options.webhook.url)
+    elif options.headers or options.retry != INHERIT or options.max_wait_us:
+        size_bytes += 280
+    if options.recurrence:
+        size_bytes += SERIES_BYTES
+    if options.max_lateness_us:
+        size_bytes += 400
+    options = replace(options, size_bytes=size_bytes)
+    return _one_copy(options) if size_bytes < 2 * KIB else options
 
 
 class State(IntEnum):
@@ -79,29 +79,29 @@ class State(IntEnum):
 
 
 class Timer(Entry):
-    """An entry of a lane. There are millions, so all that is rare hangs off `progress`.
+    """An entry of a queue. There are millions, so all that is rare hangs off `progress`.
 
-    A series is one timer that stands in its lane for whatever it will start next. Each of its
+    A series is one timer that stands in its queue for whatever it will start next. Each of its
     attempts is a copy, with the run as its `progress`.
     """
 
     id: str
     payload: bytes
-    spec: Spec
+    options: TimerOptions
     progress: Run | Series | None
     # With `max_wait`, when the first call of the burst came. Last, because msgspec orders two
     # equal structs by their last field, which must allow it.
-    stored_us: int
+    scheduled_us: int
 
     @property
-    def weight(self) -> int:
-        weight = self.spec.weight + len(self.id) + len(self.payload)
+    def size_bytes(self) -> int:
+        size_bytes = self.options.size_bytes + len(self.id) + len(self.payload)
         if type(self.progress) is Run:
-            weight += RUN_BYTES + len(self.progress.last_error)
-        return weight
+            size_bytes += RUN_BYTES + len(self.progress.last_error)
+        return size_bytes
 
     @property
-    def shown_id(self) -> str:
+    def public_id(self) -> str:
         """What its events call it."""
         return (type(self.progress) is Run and self.progress.timer_id) or self.id
 
@@ -133,18 +133,18 @@ class Timer(Entry):
         return self.progress
 
     @property
-    def out(self) -> bool:
+    def in_flight(self) -> bool:
         progress = self.progress
         if progress is None:
             return self.place is None
         if isinstance(progress, Run):
-            return progress.out
-        return any(run.out for run in progress.unfinished.values())
+            return progress.in_flight
+        return any(run.in_flight for run in progress.unfinished.values())
 
     def state(self, now_us: int) -> State:
         if self.paused or (isinstance(self.progress, Series) and self.progress.fault):
             return State.PAUSED
-        if self.out:
+        if self.in_flight:
             return State.IN_FLIGHT
         if (run := self.run) and run.attempts:
             return State.RETRYING

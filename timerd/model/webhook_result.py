@@ -14,7 +14,7 @@ class Contact(Enum):
     NOT_TRIED = auto()  # this machine was out of descriptors or ports: no fault of the event's
 
 
-class Reply(Struct, frozen=True, gc=False):
+class WebhookResult(Struct, frozen=True, gc=False):
     contact: Contact
     status: int = 0
     # Empty exactly when the status is 2xx. Safe to log: it names the origin at most.

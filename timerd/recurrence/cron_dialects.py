@@ -2,7 +2,7 @@
 
 import re
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 
 WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
@@ -50,7 +50,9 @@ def translate(words: list[str]) -> list[str]:
     typed = " ".join(words)
     for form, advice in _OTHER_KINDS.items():
         if len(words) < 5 and (other := re.fullmatch(form, typed, re.IGNORECASE)):
-            raise Invalid(f"cron {typed[:64]!r} {advice.format(*map(_cited, other.groups()))}")
+            raise InvalidArgument(
+                f"cron {typed[:64]!r} {advice.format(*map(_cited, other.groups()))}"
+            )
     if wrapped := re.fullmatch(r"cron ?\((.*)\)", typed, re.IGNORECASE):
         words = wrapped[1].split()
     _refuse_command(words)
@@ -63,7 +65,7 @@ def translate(words: list[str]) -> list[str]:
         return words
     *words, year = words
     if year not in ("*", "?"):
-        raise Invalid(
+        raise InvalidArgument(
             f"cron ends in {year[:64]!r}, where {'AWS' if from_aws else 'Quartz'} has a year, and "
             f"timerd has no such field: write {_cited(' '.join(words))}, "
             "and limit it with a start and until"
@@ -98,7 +100,7 @@ def refuse_ambiguous(words: list[str]) -> None:
         unix = f"{spelled(clock, day, _named(weekday, 0))} if Monday is 1 (Spring, Kubernetes)"
         quartz = f"{spelled(clock, day, _named(weekday, 1))} if Sunday is 1 (Quartz, AWS), or "
         has_zero = 0 in map(int, _WEEKDAY_NUMBER.findall(weekday))
-        raise Invalid(
+        raise InvalidArgument(
             f"cron is ambiguous, as dialects disagree on the weekday {weekday[:64]!r} beside ?: "
             f"write {'' if has_zero else quartz}{unix}"
         )
@@ -114,7 +116,7 @@ def refuse_ambiguous(words: list[str]) -> None:
             either = spelled(clock[1:], day, weekday)
         else:
             either = f"two series, {spelled(clock, day, '*')} and {spelled(clock, '*', weekday)}"
-        raise Invalid(
+        raise InvalidArgument(
             "cron is ambiguous, as dialects disagree on six fields with both a day and a weekday: "
             f"for days that match both (Spring), write {both}; "
             f"for days that match either (robfig/cron), write {either}"
@@ -123,13 +125,15 @@ def refuse_ambiguous(words: list[str]) -> None:
 
 def _refuse_odd_steps(day: str, weekday: str) -> None:
     if re.search(r"LW?/", day):
-        raise Invalid(f"cron has a bad day field, {day[:64]!r}: L is one day, and takes no step")
+        raise InvalidArgument(
+            f"cron has a bad day field, {day[:64]!r}: L is one day, and takes no step"
+        )
     for term in _named(weekday, 0).split(","):
         first, _, step = term.partition("/")
         if first[:3] in WEEKDAYS[1:] and first.isalpha() and step.isdigit():
             days = [WEEKDAYS[n % 7] for n in range(WEEKDAYS.index(first[:3]), 8, int(step))]
             if days[-1] == "SUN":
-                raise Invalid(
+                raise InvalidArgument(
                     f"cron is ambiguous, as dialects disagree on whether {weekday[:64]!r} reaches "
                     f"Sunday: write {','.join(days[:-1])} (Quartz, robfig/cron) "
                     f"or {','.join(days)} (Spring)"
@@ -148,7 +152,7 @@ def _refuse_command(words: list[str]) -> None:
     for place, word in enumerate(words[length:], length):
         is_weekday = place == 5 and word[:3].upper() in WEEKDAYS
         if not is_weekday and re.match(r"#|[/.~$]*[a-z]{2}", word, re.IGNORECASE):
-            raise Invalid(
+            raise InvalidArgument(
                 f"cron goes on with {word[:64]!r}, as a crontab line does with its command: "
                 f"write only the schedule, {_cited(' '.join(words[:place]))}"
             )
@@ -163,7 +167,7 @@ def _refuse_hash(words: list[str]) -> None:
 
     if any(map(term.search, words)):
         lowest = ["0"] * (len(words) - 3) + ["1", "1", "SUN"]
-        raise Invalid(
+        raise InvalidArgument(
             "cron has H, for which Jenkins picks a value: pick one yourself, as in "
             f"{_cited(' '.join(map(fixed, words, lowest)))}, and set jitter to spread the load"
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cronsim import CronSim, CronSimError
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.recurrence import cron_dialects, cron_zones
 from timerd.recurrence.calendar_names import MONTHS, WEEKDAYS
 
@@ -80,19 +80,21 @@ class Pattern(NamedTuple):
 def normal_form(cron: str, timezone: str) -> tuple[str, str]:
     """A valid expression and zone in their standard spelling."""
     if len(cron) > MAX_LENGTH:
-        raise Invalid(f"cron is longer than {MAX_LENGTH:,} characters")
+        raise InvalidArgument(f"cron is longer than {MAX_LENGTH:,} characters")
     typed = re.sub(r"""^(["'`])(.*)\1$""", r"\2", cron.strip())
     words = typed.replace("\N{EN DASH}", "-").split()
     zone = cron_zones.canonical(timezone) if timezone else ""
     if words and words[0].upper().startswith(("CRON_TZ=", "TZ=")):
         named = cron_zones.canonical(words.pop(0).partition("=")[2].strip("\"'"))
         if zone and zone != named:
-            raise Invalid(f"cron names the zone {named}, but timezone is {zone}: give only one")
+            raise InvalidArgument(
+                f"cron names the zone {named}, but timezone is {zone}: give only one"
+            )
         zone = named
     words = cron_dialects.translate(words)
     cron = " ".join(words)
     if not pattern(cron).dates.ever:
-        raise Invalid(f"cron {typed!r} names a date that never comes")
+        raise InvalidArgument(f"cron {typed!r} names a date that never comes")
     cron = cron.lower() if cron.startswith("@") else cron.upper()
     if not cron_dialects.has_weekday_number(words[-1]):  # or else `refuse_ambiguous` needs the ?
         cron = cron.replace("?", "*")
@@ -119,26 +121,26 @@ def pattern(cron: str) -> Pattern:
 
 
 def fields(cron: str) -> list[str]:
-    """The six fields, as cronsim takes them. Raises `Invalid`."""
+    """The six fields, as cronsim takes them. Raises `InvalidArgument`."""
     if cron.startswith("@"):
         if cron.lower() not in _NICKNAMES:
-            raise Invalid(
+            raise InvalidArgument(
                 f"cron {cron[:64]!r} is not one of {', '.join(_NICKNAMES)}: "
                 "use every for an interval, or a delay to run once"
             )
         cron = _NICKNAMES[cron.lower()]
     words = cron.split()
     if len(words) not in (5, 6):
-        raise Invalid(
+        raise InvalidArgument(
             "cron needs 5 fields (minute hour day month weekday), or 6 with seconds first, "
             f"and has {len(words)}"
         )
     try:
         return [_plain(field, word) for field, word in enumerate(["0", *words][-6:])]
-    except Invalid as error:
+    except InvalidArgument as error:
         if len(words) == 5:
             raise
-        raise Invalid(f"{error} (of six fields, seconds come first)") from None
+        raise InvalidArgument(f"{error} (of six fields, seconds come first)") from None
 
 
 def explain(cron: str) -> str:
@@ -158,7 +160,7 @@ def _plain(field: int, typed: str) -> str:
     problem = f"cron has a bad {name} field, {typed[:64]!r}"
     text = "*" if typed == "?" and field in (_DAY, _WEEKDAY) else typed.upper()
     if "?" in text:
-        raise Invalid(f"{problem}: ? stands only for a whole day or weekday field")
+        raise InvalidArgument(f"{problem}: ? stands only for a whole day or weekday field")
     if numbers := _NUMBERS.get(field):
         text = re.sub(rf"\b({'|'.join(numbers)})(?=L?\b)", lambda m: numbers[m[1]], text)
     if field == _WEEKDAY:
@@ -169,10 +171,12 @@ def _plain(field: int, typed: str) -> str:
     except CronSimError:
         advice = cron_dialects.advice(name, typed)
         usual = f"it takes {takes}, in lists and ranges, and steps over * or a rising range"
-        raise Invalid(f"{problem}: {advice or usual}") from None
+        raise InvalidArgument(f"{problem}: {advice or usual}") from None
     if any(int(step) > size for step in re.findall(r"/(\d+)", text)):
         # */90 reads like every 90 minutes, and would run every 60.
-        raise Invalid(f"{problem}: a step is at most {size}; use every for a longer interval")
+        raise InvalidArgument(
+            f"{problem}: a step is at most {size}; use every for a longer interval"
+        )
     return text
 
 

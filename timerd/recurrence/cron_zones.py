@@ -13,7 +13,7 @@ from importlib.resources import files
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 
 # zoneinfo does not list a zone's clock changes, so they are found by probing. Since 1970 no two
 # changes of one zone have been as close as this, about 6 days.
@@ -43,7 +43,7 @@ def canonical(name: str) -> str:
     likely = _cities().get(key.replace(" ", "_").rpartition("/")[2])
     usual = "use a name such as Europe/Berlin or UTC, or an offset such as UTC+05:30"
     advice = f"did you mean {likely}?" if likely else usual
-    raise Invalid(f"timezone {name[:64]!r} is not an IANA zone: {advice}")
+    raise InvalidArgument(f"timezone {name[:64]!r} is not an IANA zone: {advice}")
 
 
 def _fixed(name: str) -> timezone | None:

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from msgspec import Struct
 from msgspec.structs import replace
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.limits import EARLIEST_US, HORIZON_US
 from timerd.common.units import DAY, HOUR, MILLISECOND, MINUTE, NEVER, SECOND
 from timerd.recurrence import cron, cron_syntax, cron_zones, local_days
@@ -35,27 +35,33 @@ class Recurrence(Struct, frozen=True, array_like=True, gc=False):
     catch_up: bool = False
 
     def checked(self) -> "Recurrence":
-        """This in its standard spelling. Raises `Invalid`."""
+        """This in its standard spelling. Raises `InvalidArgument`."""
         if bool(self.every_us) + bool(self.gap_us) + bool(self.cron) != 1:
-            raise Invalid("a series needs exactly one of every, gap (10 ms or more) and cron")
+            raise InvalidArgument(
+                "a series needs exactly one of every, gap (10 ms or more) and cron"
+            )
         if not 0 <= self.jitter_us <= MAX_INTERVAL_US:
-            raise Invalid("jitter must be from 0 to 100 years")
+            raise InvalidArgument("jitter must be from 0 to 100 years")
         if self.max_runs < 0:
-            raise Invalid("max_runs must not be negative")
+            raise InvalidArgument("max_runs must not be negative")
         if not 1 <= self.max_concurrent <= MAX_CONCURRENT:
-            raise Invalid(f"max_concurrent must be from 1 to {MAX_CONCURRENT:,}")
+            raise InvalidArgument(f"max_concurrent must be from 1 to {MAX_CONCURRENT:,}")
         if self.gap_us and self.max_concurrent != 1:
-            raise Invalid("max_concurrent must be 1 with gap, which counts from the end of a run")
+            raise InvalidArgument(
+                "max_concurrent must be 1 with gap, which counts from the end of a run"
+            )
         if self.cron:
             expression, zone = cron_syntax.normal_form(self.cron, self.timezone)
             # Also when nothing changes, so that series share the cache's strings.
             return replace(self, cron=expression, timezone=zone)
         if not MIN_INTERVAL_US <= (self.every_us or self.gap_us) <= MAX_INTERVAL_US:
-            raise Invalid(f"{'every' if self.every_us else 'gap'} must be from 10 ms to 100 years")
+            raise InvalidArgument(
+                f"{'every' if self.every_us else 'gap'} must be from 10 ms to 100 years"
+            )
         if not self.timezone:
             return self
         if self.gap_us or self.every_us % DAY:
-            raise Invalid(
+            raise InvalidArgument(
                 "timezone needs cron, or an every of whole days: other intervals count real time"
             )
         return replace(self, timezone=cron_zones.canonical(self.timezone))
@@ -78,7 +84,7 @@ class Recurrence(Struct, frozen=True, array_like=True, gc=False):
         """The first run's deadline, or None if that is past `until_us`.
 
         Of the runs from `start_us` on, it passes over those before `earliest_us`.
-        Raises `Invalid` if the zone's clock skips every time that the cron matches.
+        Raises `InvalidArgument` if the zone's clock skips every time that the cron matches.
         """
         if not self.cron:
             if start_us is None:
@@ -90,12 +96,14 @@ class Recurrence(Struct, frozen=True, array_like=True, gc=False):
         after_us = now_us if start_us is None else max(start_us, earliest_us) - 1
         match_s = cron.after(self.cron, self.timezone, after_us // SECOND)
         if match_s is None:
-            raise Invalid(f"cron {self.cron!r} names a time that never comes in {self.timezone}")
+            raise InvalidArgument(
+                f"cron {self.cron!r} names a time that never comes in {self.timezone}"
+            )
         return self._unless_ended(match_s * SECOND)
 
     def check_anchor(self, anchor_us: int) -> None:
         if self.every_us and self.timezone and not 0 <= anchor_us <= _LAST_US - _ZONE_MARGIN_US:
-            raise Invalid("every with a timezone must start in the years 1970 to 9996")
+            raise InvalidArgument("every with a timezone must start in the years 1970 to 9996")
 
     def after(self, us: int, anchor_us: int | None = None) -> int | None:
         """The next deadline later than `us`, or None if the series ends first."""

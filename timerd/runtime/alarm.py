@@ -12,7 +12,7 @@ import structlog
 from timerd.common.units import MILLISECOND, NEVER, SECOND
 from timerd.model.history import Histogram
 from timerd.runtime.clock import Clock, ManualClock
-from timerd.timing.deferred import Chores, Wake
+from timerd.timing.deferred import DeferredCalls, Wake
 
 _STEP_CHECK_S = 0.5
 _NOTICED_STEP_US = MILLISECOND
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 class Alarm:
-    """Rings in steady time. A ring is only a hint: whoever is woken reads the clock again."""
+    """Rings in monotonic time. A ring is only a hint: whoever is woken reads the clock again."""
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
@@ -30,7 +30,7 @@ class Alarm:
         self.steps = 0
         self.on_step: Callable[[], None] = lambda: None
         self._loop = asyncio.get_running_loop()
-        self._bells = Chores()
+        self._bells = DeferredCalls()
         self._set_for_us = NEVER
         self._timer = (
             None
@@ -41,14 +41,14 @@ class Alarm:
 
     def set(self, old: Wake | None, wait_us: int, ring: Callable[[], None]) -> Wake:
         """Replaces `old`, unless that is still to ring and no later."""
-        steady_us = self.clock.now.steady_us
-        due_us = steady_us + wait_us
+        monotonic_us = self.clock.now.monotonic_us
+        due_us = monotonic_us + wait_us
         if old and old.subject and old.due_us <= due_us:
             return old
         self._bells.cancel(old)
         if due_us < self._set_for_us:
             self._set_timer(due_us)
-        return self._bells.add(due_us, ring, steady_us)
+        return self._bells.add(due_us, ring, monotonic_us)
 
     def cancel(self, bell: Wake | None) -> None:
         self._bells.cancel(bell)
@@ -59,13 +59,13 @@ class Alarm:
             self._timer.close()
 
     def _woken(self) -> None:
-        steady_us = self.clock.read().steady_us
-        self.lag.observe(max(0, steady_us - self._set_for_us))
+        monotonic_us = self.clock.read().monotonic_us
+        self.lag.observe(max(0, monotonic_us - self._set_for_us))
         self._set_for_us = 0  # the bells may set others; the timer is set once, after them
         try:
-            self._bells.run(steady_us)
+            self._bells.run(monotonic_us)
         finally:
-            self._set_timer(max(self._bells.wake_us, steady_us))
+            self._set_timer(max(self._bells.wake_us, monotonic_us))
 
     def _set_timer(self, due_us: int) -> None:
         self._set_for_us = due_us

@@ -23,22 +23,22 @@ class Clock:
         self.now = Now()
         self.held = False
         self.changes = 0  # of `held`, and of the standing of `now`
-        wall_us, steady_us = self._read_system()
-        self.system_offset_us = self._offset_us = wall_us - steady_us
+        wall_us, monotonic_us = self._read_system()
+        self.system_offset_us = self._offset_us = wall_us - monotonic_us
         self._offset_before_us = 0  # before a step back that is provisional
         self._provisional_until_us = 0
         self.read()
 
     def read(self) -> Now:
         now = self.now
-        wall_us, steady_us = self._read_system()
-        self.system_offset_us = offset_us = wall_us - steady_us
-        now.steady_us = steady_us
+        wall_us, monotonic_us = self._read_system()
+        self.system_offset_us = offset_us = wall_us - monotonic_us
+        now.monotonic_us = monotonic_us
         if now.provisional or not -DAY <= offset_us - self._offset_us <= DAY:
             self._weigh_step(offset_us - self._offset_us)
         if not self.held:
             self._offset_us = offset_us
-        now.wall_us = steady_us + self._offset_us
+        now.wall_us = monotonic_us + self._offset_us
         return now
 
     def _read_system(self) -> tuple[int, int]:
@@ -46,7 +46,7 @@ class Clock:
 
     def _weigh_step(self, step_us: int) -> None:
         now = self.now
-        if now.provisional and now.steady_us >= self._provisional_until_us:
+        if now.provisional and now.monotonic_us >= self._provisional_until_us:
             if self.held and step_us > DAY:
                 log.warning("clock_hold_ended", step="followed")
                 self._enter(step_us=step_us)
@@ -71,7 +71,7 @@ class Clock:
     def _enter(self, *, step_us: int = 0, provisional: bool = False, held: bool = False) -> None:
         self.held, self.now.provisional = held, provisional
         self.now.stepped_us += step_us
-        self._provisional_until_us = self.now.steady_us + HOLD_US
+        self._provisional_until_us = self.now.monotonic_us + HOLD_US
         self.changes += 1
 
 

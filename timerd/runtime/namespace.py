@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable, Generator
 from contextlib import asynccontextmanager
 from typing import Protocol, TypeVar
 
-from timerd.common.errors import Code, Refusal
-from timerd.common.event_loop import take_turn
+from timerd.common.errors import ApiError, Code
+from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import DAY, MILLISECOND
-from timerd.core.context import Commons
+from timerd.core.context import SharedResources
 from timerd.core.dispatch.receivers import Receiver
 from timerd.core.engine import Engine
 from timerd.core.sending import Events
@@ -27,7 +27,7 @@ class Outlet(Protocol):
 
     def put(self, events: Events) -> None: ...
 
-    def end(self, refusal: Refusal | None) -> None: ...
+    def end(self, refusal: ApiError | None) -> None: ...
 
 
 class Namespace:
@@ -36,13 +36,13 @@ class Namespace:
     def __init__(
         self,
         name: str,
-        commons: Commons,
+        shared: SharedResources,
         alarm: Alarm,
         committer: Committer,
         post: Callable[["Namespace", Events], None],
     ) -> None:
         self.name = name
-        self.engine = Engine(name, commons, alarm.clock.read())
+        self.engine = Engine(name, shared, alarm.clock.read())
         self.engine.context.wake = self.wake
         self.journal = Journal(name, self.engine.context.log)
         self.journal.on_commit = self._committed
@@ -72,7 +72,7 @@ class Namespace:
 
     def check_open(self) -> None:
         if self.closed:
-            raise Refusal(Code.UNAVAILABLE, "the namespace is no longer served here; try again")
+            raise ApiError(Code.UNAVAILABLE, "the namespace is no longer served here; try again")
 
     def stored(self) -> Waiter:
         return self._committer.stored(self.journal)
@@ -90,7 +90,7 @@ class Namespace:
     async def finish(self, work: Generator[None, None, T]) -> T:
         """Runs long work on the engine, and lets all else have a turn wherever it yields."""
         while True:
-            await take_turn()
+            await yield_to_loop()
             self.enter()
             try:
                 next(work)
@@ -123,10 +123,10 @@ class Namespace:
     def has_no_attempts(self) -> bool:
         return not self.engine.attempts
 
-    def end_when_idle(self, subscriber: Receiver, refusal: Refusal | None) -> None:
+    def end_when_idle(self, subscriber: Receiver, refusal: ApiError | None) -> None:
         """Ends its stream once it holds no event."""
         outlet = self.outlets[subscriber]
-        self.when(lambda: not subscriber.out, lambda: outlet.end(refusal))
+        self.when(lambda: not subscriber.in_flight, lambda: outlet.end(refusal))
 
     async def settle(self) -> None:
         """Waits until nothing more can be done without time passing or a receiver answering."""
@@ -146,7 +146,7 @@ class Namespace:
         self._alarm.cancel(self._bell)
         self._committer.forget(self.journal)
         for outlet in self.outlets.values():
-            outlet.end(Refusal(Code.UNAVAILABLE, "the namespace has moved; subscribe again"))
+            outlet.end(ApiError(Code.UNAVAILABLE, "the namespace has moved; subscribe again"))
         self._tell_watchers()
         for _ in self.engine.clear():
             await asyncio.sleep(0)

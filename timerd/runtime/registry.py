@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from timerd.common import limits
-from timerd.common.errors import Code, Refusal, StartupError
-from timerd.common.event_loop import take_turn
+from timerd.common.errors import ApiError, Code, StartupError
+from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import MIB, MINUTE
-from timerd.core.context import Commons
+from timerd.core.context import SharedResources
 from timerd.core.sending import Events
 from timerd.runtime.alarm import Alarm
 from timerd.runtime.namespace import Namespace
@@ -24,15 +24,15 @@ _EMPTY_FOR_US = 10 * MINUTE
 log = structlog.get_logger()
 
 
-class Namespaces:
+class NamespaceRegistry:
     def __init__(
         self,
-        commons: Commons,
+        shared: SharedResources,
         alarm: Alarm,
         committer: Committer,
         post: Callable[[Namespace, Events], None],
     ) -> None:
-        self.commons = commons
+        self.shared = shared
         self.alarm = alarm
         self.committer = committer
         self.served: dict[str, Namespace] = {}
@@ -63,17 +63,17 @@ class Namespaces:
             if name not in self.served:
                 if len(self.served) >= limits.NAMESPACES:
                     message = f"a daemon takes {limits.NAMESPACES:,} namespaces"
-                    raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+                    raise ApiError(Code.RESOURCE_EXHAUSTED, message)
                 try:
                     await self._load(name)
                 except (StoreError, Damaged) as error:
                     log.error("store_unreadable", namespace=name, error=str(error))
-                    raise Refusal(Code.UNAVAILABLE, "the store cannot be read just now") from None
+                    raise ApiError(Code.UNAVAILABLE, "the store cannot be read just now") from None
         return self.served[name]
 
     def new(self, name: str) -> Namespace:
         """An empty one, to load a journal into."""
-        namespace = Namespace(name, self.commons, self.alarm, self.committer, self._post)
+        namespace = Namespace(name, self.shared, self.alarm, self.committer, self._post)
         namespace.may_send = lambda: False
         return namespace
 
@@ -102,11 +102,11 @@ class Namespaces:
                 low = free < max(sizes, default=0) + _RESERVE_BYTES
                 if low:
                     log.error("disk_low", free_bytes=free)
-                self.commons.budget.disk_low = low
+                self.shared.budget.disk_low = low
         except StoreError as error:
             log.error("store_unreadable", error=str(error))
 
-    async def tidy(self) -> None:
+    async def maintain(self) -> None:
         """Compacts the journals that have grown, one at a time, and drops empty namespaces."""
         for count, namespace in enumerate(list(self.served.values()), 1):
             if namespace.closed:
@@ -117,10 +117,10 @@ class Namespaces:
                     self.compactions += 1
                 elif self._long_empty(namespace):
                     await self.drop(namespace)
-            except (Refusal, StoreError, Damaged) as error:
+            except (ApiError, StoreError, Damaged) as error:
                 log.warning("compaction_abandoned", namespace=namespace.name, error=str(error))
             if count % 256 == 0:
-                await take_turn()
+                await yield_to_loop()
 
     async def drop(self, namespace: Namespace) -> None:
         """Deletes an empty namespace, so that it no longer counts towards the limit."""
@@ -147,7 +147,7 @@ class Namespaces:
         since = self._empty_since_us.pop(namespace.name, None)
         if not namespace.engine.empty:
             return False
-        now_us, written = self.alarm.clock.now.steady_us, namespace.journal.records.written
+        now_us, written = self.alarm.clock.now.monotonic_us, namespace.journal.records.written
         if since is None or since[1] != written:
             since = now_us, written
         elif now_us - since[0] > (_EMPTY_FOR_US if written else MINUTE):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import structlog
 
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.core.journal.records import Log
 from timerd.model.history import Histogram
 from timerd.store.base import Damaged, Row, Store, StoreError
@@ -18,11 +18,11 @@ _STALLED_S = 1.0
 log = structlog.get_logger()
 
 # Ends with None, or with why the commit failed.
-Waiter = asyncio.Future[Refusal | None]
+Waiter = asyncio.Future[ApiError | None]
 
 
-def unconfirmed() -> Refusal:
-    return Refusal(
+def unconfirmed() -> ApiError:
+    return ApiError(
         Code.UNAVAILABLE,
         "the store cannot be written just now. A change may still take effect: "
         "send it again with the same request_id",
@@ -44,7 +44,7 @@ class Journal:
         self.in_commit: list[Waiter] = []
         self.in_next: list[Waiter] = []
 
-    def fail_waiters(self, refusal: Refusal) -> None:
+    def fail_waiters(self, refusal: ApiError) -> None:
         _release(self.in_commit, refusal)
         _release(self.in_next, refusal)
 
@@ -150,7 +150,7 @@ class Committer:
             journal.fail_waiters(unconfirmed())
 
 
-def _release(waiters: list[Waiter], outcome: Refusal | None) -> None:
+def _release(waiters: list[Waiter], outcome: ApiError | None) -> None:
     for waiter in waiters:
         if not waiter.done():
             waiter.set_result(outcome)

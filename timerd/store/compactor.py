@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from timerd.common.event_loop import take_turn
+from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import KIB, MIB
 from timerd.core.engine import Engine
 from timerd.core.journal import replay
@@ -42,7 +42,7 @@ class Compactor:
         slices = replay.snapshot(self._engine)
         done = False
         while not done:
-            await take_turn()
+            await yield_to_loop()
             check_open()
             before = journal.records.pending_bytes
             done = next(slices, True) is True

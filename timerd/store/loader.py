@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 import msgspec
 
-from timerd.common.event_loop import take_turn
+from timerd.common.event_loop import yield_to_loop
 from timerd.core.engine import Engine
 from timerd.core.journal import replay
 from timerd.store.base import Damaged, Row, Store
@@ -38,7 +38,7 @@ async def load(store: Store, journal: Journal, engine: Engine, through: int | No
             unbroken += len(row.data)
             if unbroken > _SLICE_BYTES:
                 unbroken = 0
-                await take_turn()
+                await yield_to_loop()
     if journal.position < (through or 0):
         raise Gap(f"row {journal.position + 1} is missing")
 

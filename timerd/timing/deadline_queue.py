@@ -66,8 +66,8 @@ class Entry(Struct, order=True, gc=False):
 E = TypeVar("E", bound=Entry)
 
 
-class Deadlines(Generic[E]):
-    """Hands out entries in order once they are due. Call `tidy` when `tidy_us` has come."""
+class DeadlineQueue(Generic[E]):
+    """Hands out entries in order once they are due. Call `maintain` when `maintain_us` has come."""
 
     def __init__(self) -> None:
         self._heap: list[E] = []
@@ -165,18 +165,18 @@ class Deadlines(Generic[E]):
         return min(head, self._line_head()) if self._line else head
 
     @property
-    def tidy_us(self) -> int:
-        """When `tidy` next has work."""
+    def maintain_us(self) -> int:
+        """When `maintain` next has work."""
         if self._swept or (self._heap and self._heap[0].place is None):
             return 0
         return self._opens_us
 
     @property
     def wake_us(self) -> int:
-        """When `tidy` or `pop_due` next has work."""
-        return min(self.tidy_us, self.head()[0])
+        """When `maintain` or `pop_due` next has work."""
+        return min(self.maintain_us, self.head()[0])
 
-    def tidy(self, now_us: int) -> None:
+    def maintain(self, now_us: int) -> None:
         """One slice of the upkeep: drops stale entries, and moves those that have come near."""
         if self._swept:
             self._sweep(SLICE)
@@ -189,9 +189,9 @@ class Deadlines(Generic[E]):
         if self._opens_us <= now_us:
             self._cascade(now_us)
 
-    def tidy_all(self, now_us: int) -> Iterator[None]:
-        while self.tidy_us <= now_us:
-            self.tidy(now_us)
+    def maintain_all(self, now_us: int) -> Iterator[None]:
+        while self.maintain_us <= now_us:
+            self.maintain(now_us)
             yield
 
     def count_due(self, now_us: int) -> Iterator[int]:

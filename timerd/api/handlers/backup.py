@@ -6,10 +6,10 @@ from operator import attrgetter
 from timerd.api.call import Call
 from timerd.api.handlers.operations import write_error
 from timerd.api.replies import REPLY_BYTES, shorten
-from timerd.api.wire import items, options
+from timerd.api.wire import definitions, items
 from timerd.common import limits
-from timerd.common.errors import Invalid, Refusal
-from timerd.common.event_loop import take_turn
+from timerd.common.errors import ApiError, InvalidArgument
+from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import KIB, MIB
 from timerd.core import queries
 from timerd.core.importer import Importer, Item
@@ -29,18 +29,18 @@ async def export(
     """Not one moment's picture, but all that is stored from its start to its end is in it."""
     engine = call.engine
     response = pb.ExportResponse(estimated_items=engine.timers.count + engine.dead_letters.count)
-    weight = 0
-    refusals: list[Refusal] = []
+    size_bytes = 0
+    refusals: list[ApiError] = []
     call.interrupt = refusals.append
     with engine.dead_letters.watch_retried() as retried:
         for thing in _walk(call, retried):
             if thing is not None:
-                weight += _write_item(call, response.items.add(), thing)
-                if weight <= _MESSAGE_WEIGHT:
+                size_bytes += _write_item(call, response.items.add(), thing)
+                if size_bytes <= _MESSAGE_WEIGHT:
                     continue
                 await write(response.SerializeToString())
-                response, weight = pb.ExportResponse(), 0
-            await take_turn()
+                response, size_bytes = pb.ExportResponse(), 0
+            await yield_to_loop()
             if refusals:
                 raise refusals[0]
             call.namespace.enter()
@@ -48,9 +48,9 @@ async def export(
 
 
 async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportResponse:
-    call.site.require_running()
+    call.server.require_running()
     if len(request.items) > limits.BATCH_OPERATIONS:
-        raise Invalid(f"items has more than the limit of {limits.BATCH_OPERATIONS:,}")
+        raise InvalidArgument(f"items has more than the limit of {limits.BATCH_OPERATIONS:,}")
     importer = Importer(call.engine, validate_only=request.validate_only)
     response = pb.ImportResponse()
     room = REPLY_BYTES // max(len(request.items), 1)
@@ -60,7 +60,7 @@ async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportRespon
         for place, item in enumerate(request.items):
             try:
                 imported += importer.take(_read_item(call, item))
-            except Refusal as refusal:
+            except ApiError as refusal:
                 write_error(response.errors[place], refusal, room)
             if place % SLICE == SLICE - 1:
                 importer.flush()
@@ -100,10 +100,10 @@ def _walk(
 def _write_item(call: Call, item: pb.Item, thing: Secret | Callback | Timer | DeadLetter) -> int:
     """Returns about how large it is."""
     if isinstance(thing, Timer):
-        run = None if thing.spec.recurrence else call.engine.timers.run_of(thing)
+        run = None if thing.options.recurrence else call.engine.timers.run_of(thing)
         items.write_timer(item.timer, thing, run)
         if run:
-            return thing.weight
+            return thing.size_bytes
         for stored in (runs := item.timer.runs):
             stored.last_error = shorten(stored.last_error, max(_RUN_ERRORS_BYTES // len(runs), 16))
         return item.ByteSize() + KIB
@@ -112,12 +112,12 @@ def _write_item(call: Call, item: pb.Item, thing: Secret | Callback | Timer | De
     elif isinstance(thing, Callback):
         items.write_callback(item.callback, thing, call.now_us)
     else:
-        options.write_secret(item.secret, thing, call.now_us)
+        definitions.write_secret(item.secret, thing, call.now_us)
     return item.ByteSize() + KIB
 
 
 def _read_item(call: Call, item: pb.Item) -> Item:
-    policy, namespace = call.site.policy, call.namespace.name
+    policy, namespace = call.server.policy, call.namespace.name
     match item.WhichOneof("kind"):
         case "timer":
             return items.read_timer(item.timer, policy, namespace, call.now_us)
@@ -127,4 +127,4 @@ def _read_item(call: Call, item: pb.Item) -> Item:
             return items.read_callback(item.callback, policy, namespace)
         case "secret":
             return items.read_secret(item.secret)
-    raise Invalid("an item needs a kind")
+    raise InvalidArgument("an item needs a kind")

@@ -16,7 +16,7 @@ from timerd.api.handlers.by_column import SLICE_ROWS
 from timerd.api.handlers.operations import Replies, write_error
 from timerd.api.replies import REPLY_BYTES
 from timerd.common import limits
-from timerd.common.errors import Invalid, Refusal
+from timerd.common.errors import ApiError, InvalidArgument
 from timerd_client.v1 import timers_pb2 as pb
 
 Request = pb.BatchRequest | pb.PipelineRequest
@@ -90,9 +90,9 @@ def _slices(
             yield
         opened += map(_open, request.operations[start : start + SLICE_ROWS])
     if (rows := sum(map(_rows, opened))) > limits.BATCH_OPERATIONS:
-        raise Invalid(f"operations has more than the limit of {limits.BATCH_OPERATIONS:,}")
-    if call.site.stopping and any(kind.startswith("schedule") for kind, _ in opened):
-        call.site.require_running()
+        raise InvalidArgument(f"operations has more than the limit of {limits.BATCH_OPERATIONS:,}")
+    if call.server.stopping and any(kind.startswith("schedule") for kind, _ in opened):
+        call.server.require_running()
     room = _room_for_each(opened, rows)
     work = 0
     for kind, alike in groupby(opened, itemgetter(0)):
@@ -108,7 +108,7 @@ def _slices(
             work += len(bodies[0].ids)
             try:
                 reply: object = yield from _BY_COLUMN[kind](call, bodies[0], room)
-            except Refusal as refusal:
+            except ApiError as refusal:
                 reply = refusal.with_traceback(None)
             _add_results(call, response, "columns", [reply], room)
 
@@ -124,7 +124,9 @@ def _room_for_each(opened: list[tuple[str, Any]], rows: int) -> int:
         room = (REPLY_BYTES - stale) // rows
         with_id = any(kind == "schedule" for kind, _ in opened)
         if room < (_LEAST_ROOM_WITH_ID if with_id else _LEAST_ROOM):
-            raise Invalid("with so many receipts the reply could pass 4 MiB; send smaller batches")
+            raise InvalidArgument(
+                "with so many receipts the reply could pass 4 MiB; send smaller batches"
+            )
     return room
 
 
@@ -133,9 +135,9 @@ def _add_results(
 ) -> None:
     add_result = response.results.add
     for reply in replies:
-        if isinstance(reply, Refusal):
+        if isinstance(reply, ApiError):
             write_error(add_result().error, reply, room)
-            call.site.refusals[reply.code] += 1
+            call.server.refusals[reply.code] += 1
         else:
             getattr(add_result(), field).CopyFrom(reply)
 
@@ -143,7 +145,7 @@ def _add_results(
 def _apply_alike(call: Call, kind: str, requests: list[Any]) -> Replies:
     """Neighbours go to the engine together, unless they have answers of their own to remember."""
     if not kind:
-        return [Invalid("an operation needs a kind")] * len(requests)
+        return [InvalidArgument("an operation needs a kind")] * len(requests)
     if kind in _BY_ROW and not any(request.request_id for request in requests):
         return _BY_ROW[kind](call, requests)
     handler, response_type = _ALONE[kind]
@@ -151,6 +153,6 @@ def _apply_alike(call: Call, kind: str, requests: list[Any]) -> Replies:
     for request in requests:
         try:
             replies.append(response_type.FromString(apply_once(call, handler, request)))
-        except Refusal as refusal:
+        except ApiError as refusal:
             replies.append(refusal.with_traceback(None))
     return replies

@@ -6,10 +6,10 @@ from typing import Any
 
 from timerd.api.call import Call
 from timerd.api.handlers.operations import write_error
-from timerd.api.wire import options
+from timerd.api.wire import definitions
 from timerd.common.columns import spread
-from timerd.common.errors import Invalid, Refusal
-from timerd.core.commands import Order, Results
+from timerd.common.errors import ApiError, InvalidArgument
+from timerd.core.commands import Results, ScheduleOptions
 from timerd_client.v1 import timers_pb2 as pb
 
 SLICE_ROWS = 1_000
@@ -24,16 +24,16 @@ def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
     deadlines_us = _deadlines_us(columns, len(ids), now_us)
     indexes, shared = _column(columns, "shared_indexes", len(ids)), columns.shared
     if max(indexes, default=0) >= len(shared) or (len(shared) > 1 and not indexes):
-        raise Invalid("shared needs one item, or shared_indexes must name one for each row")
+        raise InvalidArgument("shared needs one item, or shared_indexes must name one for each row")
     if len(shared) > max(len(ids), 1):
-        raise Invalid("shared has more items than there are rows")
-    kinds: list[Order | Refusal] = []
+        raise InvalidArgument("shared has more items than there are rows")
+    kinds: list[ScheduleOptions | ApiError] = []
     for count, request in enumerate(shared[:], 1):
         try:
-            order = options.read_order(request, call.site.policy, call.namespace.name)
-            call.engine.lanes.check_headers(order.spec)
+            order = definitions.read_order(request, call.server.policy, call.namespace.name)
+            call.engine.queues.check_headers(order.options)
             kinds.append(order)
-        except Refusal as refusal:
+        except ApiError as refusal:
             kinds.append(refusal.with_traceback(None))
         if count % (SLICE_ROWS // 10) == 0:
             yield
@@ -52,7 +52,7 @@ def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
     ids = columns.ids[:]
     deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
     if ids and not deadlines_us:
-        raise Invalid("delays_us or deadlines_us is required")
+        raise InvalidArgument("delays_us or deadlines_us is required")
     command = partial(call.engine.scheduling.reschedule, by_delay=bool(columns.delays_us))
     return _in_slices(call, room, call.now_us, command, ids, deadlines_us)
 
@@ -71,14 +71,14 @@ def _in_slices(
             message.deadlines_us[start + row] = deadline_us
         for row, refusal in results.errors.items():
             write_error(message.errors[start + row], refusal, room)
-            call.site.refusals[refusal.code] += 1
+            call.server.refusals[refusal.code] += 1
     return message
 
 
 def _column(columns: pb.Columns, name: str, rows: int) -> list[Any]:
     values: list[Any] = getattr(columns, name)[:]
     if values and len(values) != rows:
-        raise Invalid(f"{name} has {len(values):,} items for {rows:,} ids")
+        raise InvalidArgument(f"{name} has {len(values):,} items for {rows:,} ids")
     return values
 
 
@@ -87,5 +87,5 @@ def _deadlines_us(columns: pb.Columns, rows: int, now_us: int) -> list[int]:
     if not delays_us:
         return _column(columns, "deadlines_us", rows)
     if columns.deadlines_us:
-        raise Invalid("give delays_us or deadlines_us, not both")
+        raise InvalidArgument("give delays_us or deadlines_us, not both")
     return [now_us + delay_us for delay_us in delays_us]

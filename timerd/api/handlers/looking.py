@@ -10,9 +10,9 @@ import msgspec
 
 from timerd.api.call import Call
 from timerd.api.replies import REPLY_BYTES
-from timerd.api.wire import options, times, views
+from timerd.api.wire import definitions, times, views
 from timerd.common import limits
-from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.units import KIB, MIB, NEVER, SECOND
 from timerd.core import queries
 from timerd.core.queries import Cursor
@@ -36,7 +36,7 @@ def get(call: Call, request: pb.GetRequest) -> pb.GetResponse:
 
 async def list_timers(call: Call, request: pb.ListRequest) -> pb.ListResponse:
     if request.state not in pb.TimerState.values():
-        raise Invalid("state is not a TimerState")
+        raise InvalidArgument("state is not a TimerState")
     timers = call.engine.timers
     wanted = queries.TimerFilter(
         request.callback,
@@ -100,22 +100,22 @@ async def list_dead_letters(
 
 
 async def list_callbacks(call: Call, request: pb.ListCallbacksRequest) -> pb.ListCallbacksResponse:
-    size, lanes = _size(request.page_size), call.engine.lanes.by_name
-    names = nsmallest(size + 1, filter(request.page_token.__lt__, lanes))
+    size, queues = _size(request.page_size), call.engine.queues.by_name
+    names = nsmallest(size + 1, filter(request.page_token.__lt__, queues))
     response = pb.ListCallbacksResponse()
 
     def work() -> Generator[None, None, None]:
-        weight = 0
+        size_bytes = 0
         for count, name in enumerate(names[:size], 1):
-            if (lane := lanes.get(name)) and not lane.unused:
+            if (queue := queues.get(name)) and not queue.unused:
                 view = response.callbacks.add()
-                views.show_lane(view, lane, call.now_us)
-                weight += view.ByteSize()
+                views.show_queue(view, queue, call.now_us)
+                size_bytes += view.ByteSize()
                 if view.HasField("oldest_due"):
-                    for due in lane.queue.count_due(call.now_us):
+                    for due in queue.timers.count_due(call.now_us):
                         view.due += due
                         yield
-            if count < len(names) and (count == size or weight > _PAGE_BYTES):
+            if count < len(names) and (count == size or size_bytes > _PAGE_BYTES):
                 response.next_page_token = name
                 return
             if count % _SHOWN_IN_A_SLICE == 0:
@@ -127,8 +127,8 @@ async def list_callbacks(call: Call, request: pb.ListCallbacksRequest) -> pb.Lis
 
 def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
     engine = call.engine
-    tally, budget = engine.context.tally, engine.context.commons.budget
-    counts = zip(*(histogram.counts for histogram in tally.lateness.values()), strict=True)
+    counters, budget = engine.context.counters, engine.context.shared.budget
+    counts = zip(*(histogram.counts for histogram in counters.lateness.values()), strict=True)
     response = pb.StatsResponse(
         timers=engine.timers.count,
         series=engine.timers.series,
@@ -136,16 +136,16 @@ def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
         paused=engine.timers.paused,
         dead_letters=engine.dead_letters.count,
         subscribers=len(engine.subscribers),
-        scheduled=tally.scheduled,
-        sent=sum(tally.attempts.values()),
-        outcomes={outcome.name.lower(): min(n, NEVER) for outcome, n in tally.outcomes.items()},
+        scheduled=counters.scheduled,
+        sent=sum(counters.attempts.values()),
+        outcomes={outcome.name.lower(): min(n, NEVER) for outcome, n in counters.outcomes.items()},
         lateness_bounds_seconds=[bound_us / SECOND for bound_us in BOUNDS_US],
         lateness_counts=[sum(kinds) for kinds in counts],
         memory_used_bytes=budget.used,
         memory_limit_bytes=budget.limit,
-        version=call.site.version,
-        daemon_paused=call.site.paused,
-        clock_held=call.site.namespaces.alarm.clock.held,
+        version=call.server.version,
+        daemon_paused=call.server.paused,
+        clock_held=call.server.namespaces.alarm.clock.held,
     )
     times.set_us(response.now, call.now_us)
     return response
@@ -153,7 +153,7 @@ def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
 
 async def history(call: Call, request: pb.HistoryRequest) -> pb.HistoryResponse:
     context = call.engine.context
-    kept, limit = context.commons.history, _size(request.limit)
+    kept, limit = context.shared.history, _size(request.limit)
     response = pb.HistoryResponse()
     times.set_us(response.reaches_back_to, kept.reaches_back_us(context.started_us, call.now_us))
     search = queries.recent_notes(kept, context.namespace, request.id, request.callback, limit)
@@ -170,10 +170,10 @@ async def history(call: Call, request: pb.HistoryRequest) -> pb.HistoryResponse:
 
 def preview(call: Call, request: pb.PreviewRequest) -> pb.PreviewResponse:
     if request.count > _LARGEST_PAGE:
-        raise Invalid(f"count is {request.count:,}; the limit is {_LARGEST_PAGE:,}")
-    rule = options.read_recurrence(request)
+        raise InvalidArgument(f"count is {request.count:,}; the limit is {_LARGEST_PAGE:,}")
+    rule = definitions.read_recurrence(request)
     given = request.HasField("start")
-    start_us = options.read_instant(request.start, "start") if given else call.now_us
+    start_us = definitions.read_instant(request.start, "start") if given else call.now_us
     response = pb.PreviewResponse(description=rule.describe(), timezone=rule.timezone)
     cron_syntax.refuse_ambiguous(rule.cron)
     rule.check_anchor(start_us)
@@ -186,7 +186,9 @@ def preview(call: Call, request: pb.PreviewRequest) -> pb.PreviewResponse:
 
 def letter_filter(message: pb.DeadLetterFilter) -> queries.LetterFilter:
     if len(message.event_ids) > limits.BATCH_OPERATIONS:
-        raise Invalid(f"filter.event_ids has more than the limit of {limits.BATCH_OPERATIONS:,}")
+        raise InvalidArgument(
+            f"filter.event_ids has more than the limit of {limits.BATCH_OPERATIONS:,}"
+        )
     event_ids = frozenset(message.event_ids)
     return queries.LetterFilter(event_ids, message.timer_id, message.callback, message.id_prefix)
 
@@ -211,7 +213,7 @@ def _read_token(call: Call, token: str) -> Cursor:
         data = base64.urlsafe_b64decode(token.encode())
         startup, number, key = msgspec.msgpack.decode(data, type=tuple[str, int, str])
     except (binascii.Error, ValueError):
-        raise Invalid("page_token is not one that timerd gave") from None
+        raise InvalidArgument("page_token is not one that timerd gave") from None
     if startup != call.engine.context.startup:
-        raise Refusal(Code.ABORTED, "page_token is from before a restart; list from the start")
+        raise ApiError(Code.ABORTED, "page_token is from before a restart; list from the start")
     return number, key

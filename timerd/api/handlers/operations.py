@@ -7,11 +7,11 @@ from google.protobuf.message import Message
 
 from timerd.api.call import Call
 from timerd.api.replies import REPLY_BYTES, shorten
-from timerd.api.wire import options, times
+from timerd.api.wire import definitions, times
 from timerd.common import limits
-from timerd.common.errors import Invalid, Refusal
+from timerd.common.errors import ApiError, InvalidArgument
 from timerd.common.units import MILLISECOND
-from timerd.core.commands import Order
+from timerd.core.commands import ScheduleOptions
 from timerd.core.outcomes import Again, Failure
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -22,7 +22,7 @@ _CANCEL_RESPONSES = [pb.CancelResponse(outcome=name) for name, _ in pb.CancelOut
 
 
 def schedule(call: Call, request: pb.ScheduleRequest) -> Message:
-    call.site.require_running()
+    call.server.require_running()
     return schedule_row(call, request)
 
 
@@ -42,7 +42,9 @@ def reschedule(call: Call, request: pb.RescheduleRequest) -> Message:
 def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:
     attempts, receipts = call.engine.attempts, request.receipts[:]
     if len(receipts) > limits.BATCH_OPERATIONS:
-        raise Invalid(f"receipts has {len(receipts):,}; the limit is {limits.BATCH_OPERATIONS:,}")
+        raise InvalidArgument(
+            f"receipts has {len(receipts):,}; the limit is {limits.BATCH_OPERATIONS:,}"
+        )
     if request.HasField("window"):
         limits.check_in_flight(request.window.max_in_flight)
     match request.WhichOneof("action"):
@@ -57,32 +59,32 @@ def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:
             stale = attempts.extend(receipts, duration_us)
         case _:
             if not request.hand_back:
-                raise Invalid("hand_back must be true, or left out to finish the events")
+                raise InvalidArgument("hand_back must be true, or left out to finish the events")
             stale = attempts.hand_back(receipts)
     if request.HasField("window"):
         call.engine.resize(request.window.subscription_id, request.window.max_in_flight)
     return pb.AckResponse(stale_receipts=stale)
 
 
-def write_error(error: pb.Error, refusal: Refusal, room: int = REPLY_BYTES) -> None:
+def write_error(error: pb.Error, refusal: ApiError, room: int = REPLY_BYTES) -> None:
     """`room` is the row's share of the reply, in bytes."""
     error.code, error.message = refusal.code, shorten(str(refusal), room - _FAILED_ROW_BYTES)
 
 
 def schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
-    now_us, policy, namespace = call.now_us, call.site.policy, call.namespace.name
-    lanes = call.engine.lanes
+    now_us, policy, namespace = call.now_us, call.server.policy, call.namespace.name
+    queues = call.engine.queues
     rows = []
     for request in requests:
         timer_id, payload = request.id, request.payload
-        order: Order | Refusal
+        order: ScheduleOptions | ApiError
         by_delay = request.HasField("delay")
         try:
             start_us = times.deadline_us(request, now_us)
-            order = options.take_order(request, policy, namespace)
-            if order.spec.headers:
-                lanes.check_headers(order.spec)
-        except Refusal as refusal:
+            order = definitions.take_order(request, policy, namespace)
+            if order.options.headers:
+                queues.check_headers(order.options)
+        except ApiError as refusal:
             start_us, order = now_us, refusal.with_traceback(None)
         rows.append((order, timer_id, start_us, payload, by_delay))
     replies: Replies = []
@@ -120,7 +122,7 @@ def reschedule_rows(call: Call, requests: list[pb.RescheduleRequest]) -> Replies
                 places.append(len(replies))
                 ids.append(request.id)
                 replies.append(pb.RescheduleResponse())
-            except Refusal as refusal:
+            except ApiError as refusal:
                 replies.append(refusal.with_traceback(None))
         results = call.engine.scheduling.reschedule(ids, deadlines_us, by_delay=by_delay)
         for row, place in enumerate(places):
@@ -133,7 +135,7 @@ def reschedule_rows(call: Call, requests: list[pb.RescheduleRequest]) -> Replies
 
 
 def _only(replies: Replies) -> Message:
-    if isinstance(replies[0], Refusal):
+    if isinstance(replies[0], ApiError):
         raise replies.pop()
     response: Message = replies[0]
     return response

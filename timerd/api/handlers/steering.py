@@ -5,9 +5,9 @@ from collections.abc import Callable, Generator
 
 from timerd.api.call import Call
 from timerd.api.handlers.looking import letter_filter
-from timerd.api.wire import options, times, views
+from timerd.api.wire import definitions, times, views
 from timerd.common import limits
-from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.core import queries
 from timerd.core.callbacks import DEFAULT_OVERLAP_US
 from timerd.core.commands import Cancelled
@@ -36,12 +36,12 @@ def run_now(call: Call, request: pb.RunNowRequest) -> pb.RunNowResponse:
 def drain(call: Call, request: pb.DrainRequest) -> pb.DrainResponse:
     subscriber = call.engine.drain(request.subscription_id)
     call.namespace.end_when_idle(subscriber, None)
-    return pb.DrainResponse(in_flight=subscriber.out)
+    return pb.DrainResponse(in_flight=subscriber.in_flight)
 
 
 async def cancel_many(call: Call, request: pb.CancelManyRequest) -> pb.CancelManyResponse:
     if not (request.callback or request.id_prefix):
-        raise Invalid("callback or id_prefix is required")
+        raise InvalidArgument("callback or id_prefix is required")
     engine = call.engine
     wanted = queries.TimerFilter(request.callback, request.id_prefix)
     outcomes: Counter[int] = Counter()
@@ -62,10 +62,10 @@ async def cancel_many(call: Call, request: pb.CancelManyRequest) -> pb.CancelMan
 def register_callback(
     call: Call, request: pb.RegisterCallbackRequest
 ) -> pb.RegisterCallbackResponse:
-    callback = options.read_callback(request, call.site.policy, call.namespace.name)
+    callback = definitions.read_callback(request, call.server.policy, call.namespace.name)
     call.engine.callbacks.register(callback)
     response = pb.RegisterCallbackResponse()
-    views.show_lane(response.callback, call.engine.lanes.get(callback.name), call.now_us)
+    views.show_queue(response.callback, call.engine.queues.get(callback.name), call.now_us)
     return response
 
 
@@ -93,7 +93,7 @@ def get_secret(call: Call, request: pb.GetSecretRequest) -> pb.GetSecretResponse
         call.engine.callbacks.registered(limits.check_callback(request.callback))
     response = pb.GetSecretResponse()
     secret = call.engine.callbacks.secret_for(request.callback)
-    options.write_secret(response.secret, secret, call.now_us)
+    definitions.write_secret(response.secret, secret, call.now_us)
     return response
 
 
@@ -105,21 +105,21 @@ def rotate_secret(call: Call, request: pb.RotateSecretRequest) -> pb.RotateSecre
     name = request.callback and limits.check_callback(request.callback)
     secret = call.engine.callbacks.rotate(name, request.secret, overlap_us)
     response = pb.RotateSecretResponse()
-    options.write_secret(response.secret, secret, call.now_us)
+    definitions.write_secret(response.secret, secret, call.now_us)
     return response
 
 
 async def advance_clock(call: Call, request: pb.AdvanceClockRequest) -> pb.AdvanceClockResponse:
-    namespaces = call.site.namespaces
+    namespaces = call.server.namespaces
     clock = namespaces.alarm.clock
     if not isinstance(clock, ManualClock):
         message = "this daemon runs on the real clock; start one with --manual-clock"
-        raise Refusal(Code.FAILED_PRECONDITION, message)
+        raise ApiError(Code.FAILED_PRECONDITION, message)
     if not call.grant.everywhere:
-        raise Refusal(Code.PERMISSION_DENIED, "the clock needs a token for all namespaces")
+        raise ApiError(Code.PERMISSION_DENIED, "the clock needs a token for all namespaces")
     by_us = times.duration_us(request, "by")
     if clock.now.wall_us + by_us + 2 * limits.HORIZON_US > limits.LATEST_US:
-        raise Invalid("by would take the clock too near the year 9999")
+        raise InvalidArgument("by would take the clock too near the year 9999")
     clock.advance(by_us)
     for namespace in list(namespaces.served.values()):
         await namespace.settle()
@@ -130,7 +130,7 @@ async def advance_clock(call: Call, request: pb.AdvanceClockRequest) -> pb.Advan
 
 def _set_paused(call: Call, request: pb.PauseRequest | pb.ResumeRequest, paused: bool) -> None:
     if bool(request.id) == bool(request.callback):
-        raise Invalid("give exactly one of id and callback")
+        raise InvalidArgument("give exactly one of id and callback")
     if request.id:
         call.engine.scheduling.set_paused(request.id, paused)
     else:
@@ -144,7 +144,7 @@ async def _each_dead_letter(
 ) -> int:
     wanted = letter_filter(request.filter)
     if wanted == queries.LetterFilter() and not request.filter.all:
-        raise Invalid("filter needs event_ids, timer_id, callback, id_prefix or all")
+        raise InvalidArgument("filter needs event_ids, timer_id, callback, id_prefix or all")
 
     def work() -> Generator[None, None, int]:
         count, table = 0, call.engine.dead_letters.table

@@ -6,9 +6,9 @@ from timerd.api.call import Call
 from timerd.api.wire import events as wire
 from timerd.api.wire import times
 from timerd.common import limits
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import MILLISECOND, SECOND
-from timerd.core.dispatch.flow_control import Pace
+from timerd.core.dispatch.flow_control import FlowControl
 from timerd.core.sending import Events
 from timerd.delivery.streams import HEARTBEAT_S, Stream
 from timerd.runtime.clock import ManualClock
@@ -21,9 +21,9 @@ _DEFAULT_TIMEOUT_US = 60 * SECOND
 async def subscribe(
     call: Call, request: pb.SubscribeRequest, write: Callable[[bytes], Awaitable[None]]
 ) -> None:
-    call.site.require_running()
+    call.server.require_running()
     if not 1 <= len(request.callbacks) <= limits.CALLBACKS_PER_SUBSCRIBER:
-        raise Invalid(f"callbacks must have 1 to {limits.CALLBACKS_PER_SUBSCRIBER:,} names")
+        raise InvalidArgument(f"callbacks must have 1 to {limits.CALLBACKS_PER_SUBSCRIBER:,} names")
     names = [limits.check_callback(name, "each of callbacks") for name in request.callbacks]
     timeout_us = times.duration_us(request, "ack_timeout", least_us=10 * MILLISECOND)
     subscriber = call.engine.subscribe(
@@ -39,8 +39,8 @@ async def subscribe(
         for message in wire.messages(events, by_column=request.columns):
             await write(message)
 
-    if not isinstance(call.site.namespaces.alarm.clock, ManualClock):
-        subscriber.pace = Pace(reads_ahead=request.reads_ahead)
+    if not isinstance(call.server.namespaces.alarm.clock, ManualClock):
+        subscriber.flow_control = FlowControl(reads_ahead=request.reads_ahead)
     stream = Stream(call.namespace, subscriber, auto_ack=request.auto_ack)
     call.interrupt = stream.end
     await stream.run(send, lambda: write(heartbeat.SerializeToString()))

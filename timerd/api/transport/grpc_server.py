@@ -17,7 +17,7 @@ from timerd.api.service import Service
 from timerd.api.transport import timeouts
 from timerd.api.transport.tls import Tls
 from timerd.common import limits
-from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.units import KIB
 from timerd.store.committer import Waiter
 from timerd_client.v1 import timers_pb2 as pb
@@ -49,7 +49,7 @@ _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 _ENDS_PIPELINE = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
-_Answer = tuple[bytes | Refusal, Waiter | None]
+_Answer = tuple[bytes | ApiError, Waiter | None]
 
 
 class GrpcServer:
@@ -101,7 +101,7 @@ class GrpcServer:
             if len(data) > _LARGE_BYTES:
                 await self._service.make_way()
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
-        except Refusal as refusal:
+        except ApiError as refusal:
             _set_status(context, refusal)
             return b""
 
@@ -111,7 +111,7 @@ class GrpcServer:
             if not await self._relay(rpc, data, context):
                 write = partial(_write, context)
                 await self._service.stream(rpc, _caller(context), _parse(rpc, data), write)
-        except Refusal as refusal:
+        except ApiError as refusal:
             _set_status(context, refusal)
 
     async def _relay(
@@ -124,7 +124,7 @@ class GrpcServer:
         try:
             if not await self._relay(rpc, requests, context):
                 await self._answer_pipeline(rpc, context)
-        except Refusal as refusal:
+        except ApiError as refusal:
             _set_status(context, refusal)
 
     async def _answer_pipeline(self, rpc: Rpc, context: Context) -> None:
@@ -136,7 +136,7 @@ class GrpcServer:
                 outcome, stored = answer
                 if stored and (refusal := await stored):
                     outcome = self._service.refuse(refusal)
-                if isinstance(outcome, Refusal):
+                if isinstance(outcome, ApiError):
                     if outcome.code in _ENDS_PIPELINE or isinstance(outcome, NotHere):
                         raise outcome
                     response = pb.PipelineResponse()
@@ -157,12 +157,12 @@ class GrpcServer:
                     await self._service.make_way()
                 try:
                     answer = await self._service.begin(rpc, caller, _parse(rpc, data))
-                except Invalid as refusal:
+                except InvalidArgument as refusal:
                     answer = refusal, None
                 await answers.put(answer)
                 if isinstance(answer[0], NotHere):
                     break
-        except Refusal as refusal:
+        except ApiError as refusal:
             await answers.put((refusal, None))
         except grpc.aio.BaseError:
             pass  # the caller has gone
@@ -174,9 +174,9 @@ async def _only_request(context: Context) -> bytes:
         async with asyncio.timeout(timeouts.BODY_S):
             data = await context.read()
     except TimeoutError:
-        raise Refusal(Code.UNAVAILABLE, f"no whole request came in {timeouts.BODY_S} s") from None
+        raise ApiError(Code.UNAVAILABLE, f"no whole request came in {timeouts.BODY_S} s") from None
     if not isinstance(data, bytes):
-        raise Invalid("the call has no request")
+        raise InvalidArgument("the call has no request")
     return data
 
 
@@ -191,7 +191,7 @@ def _parse(rpc: Rpc, data: bytes) -> Any:
     try:
         request = rpc.request_type.FromString(data)
     except DecodeError:
-        raise Invalid(f"the request is not a {rpc.request_type.__name__}") from None
+        raise InvalidArgument(f"the request is not a {rpc.request_type.__name__}") from None
     if rpc.name != "Schedule":  # whose fields have smaller limits, and clearer errors
         limits.check_size("the request", len(data), limits.BATCH_BYTES)
     return request
@@ -211,7 +211,7 @@ async def _name_owner(context: Context, address: str) -> None:
         raise asyncio.CancelledError from None
 
 
-def _set_status(context: Context, refusal: Refusal) -> None:
+def _set_status(context: Context, refusal: ApiError) -> None:
     if _caller(context).hops:
         context.set_trailing_metadata([(REFUSED_KEY, "1")])
     context.set_code(_STATUSES[refusal.code])

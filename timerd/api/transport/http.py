@@ -9,13 +9,13 @@ import structlog
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from timerd.api.access import Gate, Grant, Role
+from timerd.api.access import Authenticator, Grant, Role
 from timerd.api.routing import NAMESPACE_KEY
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
 from timerd.api.transport import http_json, timeouts
 from timerd.api.transport.tls import Tls
-from timerd.common.errors import Code, Invalid, Refusal
+from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.limits import BATCH_BYTES
 from timerd.common.units import MIB
 from timerd.settings import Address
@@ -23,7 +23,7 @@ from timerd.settings import Address
 # Room for base64 and for the indented field names of 10,000 operations.
 MAX_BODY_BYTES = 12 * MIB
 
-_TOO_LARGE = Refusal(
+_TOO_LARGE = ApiError(
     Code.RESOURCE_EXHAUSTED,
     f"a request takes up to {BATCH_BYTES // MIB} MiB as protobuf "
     f"and {MAX_BODY_BYTES // MIB} MiB as JSON",
@@ -68,12 +68,12 @@ log = structlog.get_logger()
 def make_app(
     address: Address,
     service: Service,
-    gate: Gate,
+    authenticator: Authenticator,
     tls: Tls | None,
     metrics: Callable[[Grant], Awaitable[bytes]],
 ) -> web.Application:
-    routes = _Routes(service, gate, metrics)
-    guard = _Guard(gate, tls, loopback_only=address.is_loopback)
+    routes = _Routes(service, authenticator, metrics)
+    guard = _Guard(authenticator, tls, loopback_only=address.is_loopback)
     middlewares = [routes.answer_errors, guard.admit]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.on_response_prepare.append(_add_headers)
@@ -90,10 +90,13 @@ def make_app(
 
 class _Routes:
     def __init__(
-        self, service: Service, gate: Gate, metrics: Callable[[Grant], Awaitable[bytes]]
+        self,
+        service: Service,
+        authenticator: Authenticator,
+        metrics: Callable[[Grant], Awaitable[bytes]],
     ) -> None:
         self._service = service
-        self._gate = gate
+        self._authenticator = authenticator
         self._metrics = metrics
 
     async def health(self, request: web.Request) -> web.Response:
@@ -105,7 +108,7 @@ class _Routes:
         return web.Response(text="not ready\n", status=503)
 
     async def metrics(self, request: web.Request) -> web.Response:
-        grant = self._gate.authenticate(request.headers.get(hdrs.AUTHORIZATION))
+        grant = self._authenticator.authenticate(request.headers.get(hdrs.AUTHORIZATION))
         grant.require(Role.METRICS, None)
         return web.Response(
             body=await self._metrics(grant),
@@ -121,11 +124,13 @@ class _Routes:
             return _error(404, "UNIMPLEMENTED", f"{rpc.name} is a stream: call it over gRPC")
         # A page from elsewhere cannot send this type without asking first, and is never told yes.
         if request.content_type != "application/json":
-            return self._refuse(Invalid("send Content-Type: application/json"), 415)
+            return self._refuse(InvalidArgument("send Content-Type: application/json"), 415)
         if request.query_string:  # such as ?dry_run=true, which must not pass for a real run
-            raise Invalid(f"the URL takes no query: use the body and the {NAMESPACE_KEY} header")
+            raise InvalidArgument(
+                f"the URL takes no query: use the body and the {NAMESPACE_KEY} header"
+            )
         if len(set(request.headers.getall(NAMESPACE_KEY, ()))) > 1:
-            raise Invalid(f"give one {NAMESPACE_KEY} header")
+            raise InvalidArgument(f"give one {NAMESPACE_KEY} header")
         caller = Caller(
             request.headers.get(NAMESPACE_KEY, "default"),
             request.headers.get(hdrs.AUTHORIZATION),
@@ -139,14 +144,14 @@ class _Routes:
         except web.HTTPRequestEntityTooLarge:
             return self._refuse(_TOO_LARGE, 413)
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
-            return self._refuse(Invalid(f"no whole body came in {timeouts.BODY_S} s"), 408)
+            return self._refuse(InvalidArgument(f"no whole body came in {timeouts.BODY_S} s"), 408)
         message = rpc.request_type()
         await http_json.parse(body, message)
         if message.ByteSize() > BATCH_BYTES:
             return self._refuse(_TOO_LARGE, 413)
         try:
             reply = rpc.response_type.FromString(await self._service.call(rpc, caller, message))
-        except Refusal as refusal:
+        except ApiError as refusal:
             return _refused(refusal)  # The service has counted it.
         return web.Response(body=await http_json.render(reply), content_type="application/json")
 
@@ -154,7 +159,7 @@ class _Routes:
     async def answer_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
-        except Refusal as refusal:
+        except ApiError as refusal:
             return self._refuse(refusal)
         except web.HTTPMethodNotAllowed as error:
             method = min(error.allowed_methods)
@@ -166,9 +171,9 @@ class _Routes:
             return _error(404, "UNIMPLEMENTED", f"try {paths}")
         except Exception as error:
             log.error("http_request_failed", error=type(error).__name__)
-            return self._refuse(Refusal(Code.INTERNAL, "the daemon failed; its log says more"))
+            return self._refuse(ApiError(Code.INTERNAL, "the daemon failed; its log says more"))
 
-    def _refuse(self, refusal: Refusal, status: int | None = None) -> web.Response:
+    def _refuse(self, refusal: ApiError, status: int | None = None) -> web.Response:
         """Counts it too."""
         return _refused(self._service.refuse(refusal), status)
 
@@ -176,8 +181,10 @@ class _Routes:
 class _Guard:
     """Keeps out web pages from elsewhere and, under mutual TLS, callers with no certificate."""
 
-    def __init__(self, gate: Gate, tls: Tls | None, *, loopback_only: bool) -> None:
-        self._gate = gate
+    def __init__(
+        self, authenticator: Authenticator, tls: Tls | None, *, loopback_only: bool
+    ) -> None:
+        self._authenticator = authenticator
         self._tls = tls
         self._loopback_only = loopback_only
 
@@ -189,17 +196,17 @@ class _Guard:
 
     def _check(self, request: web.Request) -> None:
         if self._tls and self._tls.mutual and not request.get_extra_info("peercert"):
-            raise Refusal(Code.UNAUTHENTICATED, "this daemon asks for a client certificate")
+            raise ApiError(Code.UNAUTHENTICATED, "this daemon asks for a client certificate")
         host = request.headers.get(hdrs.HOST, "localhost").lower()
         origin = request.headers.get(hdrs.ORIGIN)
         # Either scheme, because a proxy in front may have ended TLS.
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            raise Refusal(
+            raise ApiError(
                 Code.PERMISSION_DENIED,
                 "the Origin header names another site; a proxy must pass the Host header on as is",
             )
         if self._could_be_rebound(host, request.path):
-            raise Refusal(
+            raise ApiError(
                 Code.PERMISSION_DENIED,
                 "a daemon without tokens answers only to localhost and IP addresses: use one of "
                 "those in the URL or the Host header, or start it with --token or --tokens-file",
@@ -207,7 +214,7 @@ class _Guard:
 
     def _could_be_rebound(self, host: str, path: str) -> bool:
         """Whether this may be a page whose owner has pointed its DNS name at the daemon."""
-        if not self._gate.open or self._tls:
+        if not self._authenticator.open or self._tls:
             return False  # Such a page has no token, and the certificate lacks its name.
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if name == "localhost" or _address(name):
@@ -216,7 +223,7 @@ class _Guard:
         return self._loopback_only or path != "/metrics" or "." in name
 
 
-def _refused(refusal: Refusal, status: int | None = None) -> web.Response:
+def _refused(refusal: ApiError, status: int | None = None) -> web.Response:
     return _error(status or _STATUSES[refusal.code], refusal.code.name, str(refusal))
 
 

@@ -18,8 +18,8 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from timerd.api.transport import json_values
-from timerd.common.errors import Code, Invalid, Refusal
-from timerd.common.event_loop import take_turn
+from timerd.common.errors import ApiError, Code, InvalidArgument
+from timerd.common.event_loop import yield_to_loop
 
 SLICE_S = 0.0005
 VALUES_AT_ONCE = 200
@@ -35,15 +35,15 @@ async def parse(body: bytes, message: Message) -> None:
     """Fills `message`. Errors name the field and what it takes, never what it was given."""
     body = body.removeprefix(codecs.BOM_UTF8).strip() or b"{}"
     if len(body) > MAX_VALUES and body.count(b",") > MAX_VALUES:
-        raise Refusal(Code.RESOURCE_EXHAUSTED, f"the body has over {MAX_VALUES:,} values")
+        raise ApiError(Code.RESOURCE_EXHAUSTED, f"the body has over {MAX_VALUES:,} values")
     try:
         document = msgspec.json.decode(body)
         if _may_repeat_a_key(body, document):
             json.loads(body, object_pairs_hook=_refuse_repeats)
     except msgspec.DecodeError as error:
-        raise Invalid(f"the body is not valid JSON ({error})") from None
+        raise InvalidArgument(f"the body is not valid JSON ({error})") from None
     except (UnicodeDecodeError, RecursionError):
-        raise Invalid("the body must be JSON in UTF-8, and not deeply nested") from None
+        raise InvalidArgument("the body must be JSON in UTF-8, and not deeply nested") from None
     await _fill(message, document, "", _Slicer())
 
 
@@ -62,7 +62,7 @@ def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
     if len(dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
         named = f'"{key}"' if _NAME.fullmatch(key) else "a key"
-        raise Invalid(f"an object has {named} twice: give it once")
+        raise InvalidArgument(f"an object has {named} twice: give it once")
 
 
 class _Slicer:
@@ -71,13 +71,13 @@ class _Slicer:
 
     async def pause_if_due(self) -> None:
         if time.perf_counter() > self._until:
-            await take_turn()
+            await yield_to_loop()
             self._until = time.perf_counter() + SLICE_S
 
 
 async def _fill(message: Message, document: Any, path: str, slicer: _Slicer) -> None:
     if not isinstance(document, dict):
-        raise Invalid(f"{path or 'the body'} must be a JSON object")
+        raise InvalidArgument(f"{path or 'the body'} must be a JSON object")
     await slicer.pause_if_due()
     message.SetInParent()
     given: dict[object, str] = {}
@@ -88,7 +88,7 @@ async def _fill(message: Message, document: Any, path: str, slicer: _Slicer) -> 
             continue
         rival = given.setdefault(field.containing_oneof or field, key)
         if rival != key:
-            raise Invalid(f"{where} cannot be given together with {rival}")
+            raise InvalidArgument(f"{where} cannot be given together with {rival}")
         await _fill_field(message, field, value, where, slicer)
 
 
@@ -98,7 +98,7 @@ async def _fill_field(
     target = getattr(message, field.name)
     if _is_map(field):
         if not isinstance(value, dict):
-            raise Invalid(f"{path} must be {_form(field)}")
+            raise InvalidArgument(f"{path} must be {_form(field)}")
         keys = list(value)
         for start in range(0, len(keys), VALUES_AT_ONCE):
             part = {key: value[key] for key in keys[start : start + VALUES_AT_ONCE]}
@@ -106,7 +106,7 @@ async def _fill_field(
             await slicer.pause_if_due()
     elif isinstance(target, MutableSequence):
         if not isinstance(value, list):
-            raise Invalid(f"{path} must be a list")
+            raise InvalidArgument(f"{path} must be a list")
         if _is_object(field):
             for index, item in enumerate(value):
                 await _fill(getattr(message, field.name).add(), item, f"{path}[{index}]", slicer)
@@ -132,7 +132,7 @@ def _merge(message: Message, field: FieldDescriptor, value: Any, path: str) -> N
         else:
             setattr(message, field.name, json_values.reader(field)(value))
     except (ValueError, TypeError, OverflowError):
-        raise Invalid(f"{path} must be {_form(field)}") from None
+        raise InvalidArgument(f"{path} must be {_form(field)}") from None
 
 
 def _field(message: Message, key: str, path: str) -> FieldDescriptor:
@@ -142,7 +142,7 @@ def _field(message: Message, key: str, path: str) -> FieldDescriptor:
         return field
     named = f'no field "{key}"' if _NAME.fullmatch(key) else "an unknown field"
     known = ", ".join(descriptor.fields_by_name) or "no fields"
-    raise Invalid(f"{path or descriptor.name} has {named}; it takes {known}")
+    raise InvalidArgument(f"{path or descriptor.name} has {named}; it takes {known}")
 
 
 def _form(field: FieldDescriptor) -> str:

@@ -8,13 +8,13 @@ from timerd.common.columns import distinct
 from timerd.common.units import MIB
 from timerd.core.sending import Events
 from timerd.model.run import Run
-from timerd.model.timer import Spec, Timer
+from timerd.model.timer import Timer, TimerOptions
 from timerd_client.v1 import timers_pb2 as pb
 
-# Receivers refuse messages over 4 MiB, and text can take three times its weight.
+# Receivers refuse messages over 4 MiB, and text can take three times its size.
 _MESSAGE_WEIGHT = MIB
 
-_Shared = tuple[Spec, int, int]  # with the attempt, and the count of missed runs
+_Shared = tuple[TimerOptions, int, int]  # with the attempt, and the count of missed runs
 
 
 def messages(events: Events, *, by_column: bool) -> Iterator[bytes]:
@@ -26,14 +26,14 @@ def messages(events: Events, *, by_column: bool) -> Iterator[bytes]:
 
 
 def _cuts(timers: list[Timer]) -> list[int]:
-    weights = [timer.spec.weight + len(timer.payload) for timer in timers]
+    weights = [timer.options.size_bytes + len(timer.payload) for timer in timers]
     cuts, total = [0], 0
     if sum(weights) > _MESSAGE_WEIGHT:
-        for index, weight in enumerate(weights):
-            if total + weight > _MESSAGE_WEIGHT:
+        for index, size_bytes in enumerate(weights):
+            if total + size_bytes > _MESSAGE_WEIGHT:
                 cuts.append(index)
                 total = 0
-            total += weight
+            total += size_bytes
     return [*cuts, len(timers)]
 
 
@@ -42,7 +42,7 @@ def _write_rows(
 ) -> None:
     for timer, event_id, receipt in zip(timers, ids, receipts, strict=True):
         event = response.events.add()
-        event.id, event.timer_id, event.receipt = event_id, timer.shown_id, receipt
+        event.id, event.timer_id, event.receipt = event_id, timer.public_id, receipt
         event.payload = timer.payload
         set_us(event.deadline, timer.deadline_us)
         _write_shared(event, _shared(timer))
@@ -56,14 +56,14 @@ def _write_columns(
     columns.receipts.extend(receipts)
     columns.payloads.extend([timer.payload for timer in timers])
     if [timer for timer in timers if timer.progress]:
-        columns.timer_ids.extend([timer.shown_id for timer in timers])
+        columns.timer_ids.extend([timer.public_id for timer in timers])
         columns.deadlines_us.extend([timer.deadline_us for timer in timers])
         kinds, indexes = distinct(list(map(_shared, timers)))
     else:
         columns.timer_ids.extend([timer.id for timer in timers])
         columns.deadlines_us.extend([timer.due_us for timer in timers])
-        specs, indexes = distinct([timer.spec for timer in timers])
-        kinds = [(spec, 1, 0) for spec in specs]
+        all_options, indexes = distinct([timer.options for timer in timers])
+        kinds = [(options, 1, 0) for options in all_options]
     columns.shared_indexes.extend(indexes)
     for kind in kinds:
         _write_shared(columns.shared.add(), kind)
@@ -71,11 +71,13 @@ def _write_columns(
 
 def _shared(timer: Timer) -> _Shared:
     run = timer.progress
-    return (timer.spec, run.attempts + 1, run.missed) if type(run) is Run else (timer.spec, 1, 0)
+    return (
+        (timer.options, run.attempts + 1, run.missed) if type(run) is Run else (timer.options, 1, 0)
+    )
 
 
 def _write_shared(event: pb.Event, shared: _Shared) -> None:
-    spec, event.attempt, event.missed = shared
-    event.callback = spec.lane
-    for name, value in spec.headers:
+    options, event.attempt, event.missed = shared
+    event.callback = options.queue
+    for name, value in options.headers:
         event.headers[name] = value

@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from timerd.api.wire import options
-from timerd.api.wire.options import read_instant
+from timerd.api.wire import definitions
+from timerd.api.wire.definitions import read_instant
 from timerd.api.wire.times import deadline_us, set_us
 from timerd.common import limits
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import NEVER
 from timerd.core.importer import TimerCopy
 from timerd.core.journal.records import Callback, DeadLetter, Secret
@@ -17,7 +17,7 @@ from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import check_secret
 from timerd.model.run import Run
 from timerd.model.series import MAX_BACKLOGS, Backlog, Series
-from timerd.model.timer import Spec, Timer
+from timerd.model.timer import Timer, TimerOptions
 from timerd_client.v1 import timers_pb2 as pb
 
 # No dot, which both receipts and webhook signatures use to set an event id apart.
@@ -29,7 +29,7 @@ _MOST_RUNS = 2**50
 
 def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
     """`run` is that of a one-shot timer."""
-    _write_definition(stored.definition, timer.id, timer.payload, timer.spec)
+    _write_definition(stored.definition, timer.id, timer.payload, timer.options)
     stored.paused = timer.paused
     if run:
         set_us(stored.definition.deadline, run.deadline_us)
@@ -38,7 +38,7 @@ def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
         _write_position(stored.position, series)
         for backlog in series.backlogs:
             message = stored.position.backlogs.add()
-            options.write_options(message.schedule, Spec("", recurrence=backlog.rule))
+            definitions.write_options(message.schedule, TimerOptions("", recurrence=backlog.rule))
             _write_position(message, backlog.position)
         if series.start_us is not None:
             set_us(stored.definition.deadline, series.start_us)
@@ -47,7 +47,7 @@ def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
 
 
 def write_dead_letter(stored: pb.StoredDeadLetter, letter: DeadLetter) -> None:
-    _write_definition(stored.definition, letter.timer_id, letter.payload, letter.spec)
+    _write_definition(stored.definition, letter.timer_id, letter.payload, letter.options)
     _write_run(stored.run, letter.run, with_deadline=True)
     set_us(stored.died, letter.died_us)
 
@@ -56,10 +56,10 @@ def write_callback(stored: pb.StoredCallback, callback: Callback, now_us: int) -
     definition = stored.definition
     definition.name = callback.name
     stored.registered, stored.paused = callback.registered, callback.paused
-    options.write_settings(definition, callback)
+    definitions.write_settings(definition, callback)
     _write_request(definition, callback)
     if callback.secret:
-        options.write_secret(stored.secret, callback.secret, now_us)
+        definitions.write_secret(stored.secret, callback.secret, now_us)
 
 
 def read_timer(
@@ -67,30 +67,30 @@ def read_timer(
 ) -> TimerCopy:
     definition = stored.definition
     start_us = deadline_us(definition, now_us)
-    timer_id, payload, spec = _read_definition(definition, policy, namespace)
+    timer_id, payload, options = _read_definition(definition, policy, namespace)
     if start_us is not None:
         limits.check_deadline(start_us, now_us, "delay or deadline")
     runs = [_read_run(run, start_us, now_us) for run in stored.runs[:]]  # a slice is quicker
     series = None
     if stored.HasField("position"):
         if len(stored.position.backlogs) > MAX_BACKLOGS:
-            raise Invalid(f"position.backlogs has more than the limit of {MAX_BACKLOGS}")
+            raise InvalidArgument(f"position.backlogs has more than the limit of {MAX_BACKLOGS}")
         series = _read_position(stored.position)
         series.backlogs = tuple(map(_read_backlog, stored.position.backlogs))
-    return TimerCopy(timer_id, payload, spec, start_us, stored.paused, runs, series)
+    return TimerCopy(timer_id, payload, options, start_us, stored.paused, runs, series)
 
 
 def read_dead_letter(
     stored: pb.StoredDeadLetter, policy: AddressPolicy, namespace: str, now_us: int
 ) -> DeadLetter:
-    timer_id, payload, spec = _read_definition(stored.definition, policy, namespace)
+    timer_id, payload, options = _read_definition(stored.definition, policy, namespace)
     run = _read_run(stored.run, None, now_us)
-    series = Series.prefix_of(run.event_id) if spec.recurrence else ""
-    return DeadLetter(timer_id, payload, spec, run, read_instant(stored.died, "died"), series)
+    series = Series.prefix_of(run.event_id) if options.recurrence else ""
+    return DeadLetter(timer_id, payload, options, run, read_instant(stored.died, "died"), series)
 
 
 def read_callback(stored: pb.StoredCallback, policy: AddressPolicy, namespace: str) -> Callback:
-    callback = options.read_callback(stored.definition, policy, namespace)
+    callback = definitions.read_callback(stored.definition, policy, namespace)
     if not stored.registered and callback == Callback(callback.name, registered=True):
         return Callback(callback.name, paused=stored.paused)
     secret = read_secret(stored.secret) if stored.HasField("secret") else callback.secret
@@ -107,22 +107,22 @@ def read_secret(stored: pb.Secret) -> Secret:
 
 
 def _write_definition(
-    request: pb.ScheduleRequest, timer_id: str, payload: bytes, spec: Spec
+    request: pb.ScheduleRequest, timer_id: str, payload: bytes, options: TimerOptions
 ) -> None:
-    request.CopyFrom(_definition(spec))
+    request.CopyFrom(_definition(options))
     request.id, request.payload = timer_id, payload
 
 
 @lru_cache(maxsize=256)
-def _definition(spec: Spec) -> pb.ScheduleRequest:
+def _definition(options: TimerOptions) -> pb.ScheduleRequest:
     request = pb.ScheduleRequest()
-    options.write_options(request, spec)
-    _write_request(request, spec)
+    definitions.write_options(request, options)
+    _write_request(request, options)
     return request
 
 
 def _write_request(
-    request: pb.ScheduleRequest | pb.RegisterCallbackRequest, source: Spec | Callback
+    request: pb.ScheduleRequest | pb.RegisterCallbackRequest, source: TimerOptions | Callback
 ) -> None:
     request.headers.update(dict(source.headers))
     if source.webhook:
@@ -152,10 +152,10 @@ def _write_run(stored: pb.StoredRun, run: Run, *, with_deadline: bool) -> None:
 
 def _read_definition(
     request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
-) -> tuple[str, bytes, Spec]:
+) -> tuple[str, bytes, TimerOptions]:
     timer_id, payload = limits.check_id(request.id), request.payload
     limits.check_size("payload", len(payload), limits.PAYLOAD_BYTES)
-    return timer_id, payload, options.take_order(request, policy, namespace).spec
+    return timer_id, payload, definitions.take_order(request, policy, namespace).options
 
 
 def _read_position(position: pb.SeriesPosition | pb.Backlog) -> Series:
@@ -170,11 +170,11 @@ def _read_position(position: pb.SeriesPosition | pb.Backlog) -> Series:
 
 
 def _read_backlog(stored: pb.Backlog) -> Backlog:
-    rule, position = options.read_series_rule(stored.schedule), _read_position(stored)
+    rule, position = definitions.read_series_rule(stored.schedule), _read_position(stored)
     if position.anchor_us is not None:
         rule.check_anchor(position.anchor_us)
     if rule.until_us == NEVER or not position.overdue(rule, rule.until_us):
-        raise Invalid("each of position.backlogs needs an until, and a deadline up to that")
+        raise InvalidArgument("each of position.backlogs needs an until, and a deadline up to that")
     return Backlog(rule, position)
 
 
@@ -186,7 +186,7 @@ def _read_run(stored: pb.StoredRun, deadline_us: int | None, now_us: int) -> Run
     if stored.HasField("deadline"):
         deadline_us = read_instant(stored.deadline, "runs.deadline")
     if deadline_us is None:
-        raise Invalid(limits.UNTIMED)
+        raise InvalidArgument(limits.UNTIMED)
     due_us = deadline_us
     if stored.HasField("next_attempt"):
         due_us = max(due_us, read_instant(stored.next_attempt, "runs.next_attempt"))
@@ -204,5 +204,5 @@ def _read_run(stored: pb.StoredRun, deadline_us: int | None, now_us: int) -> Run
 
 def _event_id(text: str, field: str) -> str:
     if not _EVENT_ID.fullmatch(text):
-        raise Invalid(f"{field} must be 1 to 128 letters, digits, _ and -")
+        raise InvalidArgument(f"{field} must be 1 to 128 letters, digits, _ and -")
     return text

@@ -5,7 +5,7 @@ from typing import Any
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.limits import HORIZON_US, UNTIMED
 from timerd.common.units import MILLISECOND, SECOND
 
@@ -29,7 +29,9 @@ def duration_us(
         return 0
     us = to_us(getattr(message, field))
     if not least_us <= us <= most_us:
-        raise Invalid(f"{prefix}{field} must be from {_in_words(least_us)} to {_in_words(most_us)}")
+        raise InvalidArgument(
+            f"{prefix}{field} must be from {_in_words(least_us)} to {_in_words(most_us)}"
+        )
     return us
 
 
@@ -37,7 +39,7 @@ def deadline_us(message: Any, now_us: int) -> int | None:
     """From the `delay` or the `deadline` of a message."""
     if message.HasField("delay"):
         if message.HasField("deadline"):
-            raise Invalid("give delay or deadline, not both")
+            raise InvalidArgument("give delay or deadline, not both")
         return now_us + to_us(message.delay)
     return to_us(message.deadline) if message.HasField("deadline") else None
 
@@ -45,7 +47,7 @@ def deadline_us(message: Any, now_us: int) -> int | None:
 def required_deadline_us(message: Any, now_us: int) -> int:
     us = deadline_us(message, now_us)
     if us is None:
-        raise Invalid(UNTIMED)
+        raise InvalidArgument(UNTIMED)
     return us
 
 

@@ -156,7 +156,7 @@ class Share:
         self._charge(origin, -self._slots_for(timers))
         self._capacity.grant()
 
-    def judge(self, origin: Origin, contact: Contact, took_us: int) -> None:
+    def record_result(self, origin: Origin, contact: Contact, took_us: int) -> None:
         standing = origin.standing.after(contact, took_us)
         if standing is not origin.standing:
             slots = origin.slots

@@ -1,11 +1,11 @@
-"""One pass over the agenda: who gets which of the due timers."""
+"""One pass over the ready queue: who gets which of the due timers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heapreplace
 
 from timerd.common.units import NEVER
 from timerd.core.context import Context
-from timerd.core.dispatch.queues import Lane, Lanes
+from timerd.core.dispatch.queues import Queue, Queues
 from timerd.core.dispatch.receivers import SHIPMENT_SIZE, Receiver
 from timerd.model.timer import Timer
 from timerd.timing.deadline_queue import LAST_KEY
@@ -16,50 +16,55 @@ _LARGEST_SHARE = 64
 # None is less loaded than an idle receiver, so a few events need no look at all the others.
 _FEW = 16
 
-# Turns timers that were taken from a lane into those to send.
-Admit = Callable[[Lane, list[Timer]], list[Timer]]
+# Turns timers that were taken from a queue into those to send.
+Admit = Callable[[Queue, list[Timer]], list[Timer]]
 
 
-def dispatch(context: Context, lanes: Lanes, admit: Admit) -> list[Receiver]:
+def dispatch(context: Context, queues: Queues, admit: Admit) -> list[Receiver]:
     """Fills outboxes, earliest deadline first, and returns the receivers that got something."""
     served: dict[Receiver, None] = {}
-    set_aside: list[Lane] = []
+    set_aside: list[Queue] = []
     held: list[Receiver] = []
-    crowded: set[Lane] = set()
+    crowded: set[Queue] = set()
     work = 0
-    while work < _PASS_WORK and (lane := lanes.next_due()):
+    while work < _PASS_WORK and (queue := queues.next_due()):
         work += _TURN_WORK
-        if not lane.open:
+        if not queue.open:
             continue
-        takers = _takers(lane.current_listeners(), few=lane not in crowded)
+        takers = _takers(queue.current_listeners(), few=queue not in crowded)
         if not takers:
-            origin = lane.origin
-            if origin and not lane.out and origin in lane.listeners and origin.admits_idle_lane():
+            origin = queue.origin
+            if (
+                origin
+                and not queue.in_flight
+                and origin in queue.listeners
+                and origin.admits_idle_queue()
+            ):
                 takers = [(1, origin)]
             else:
-                lanes.park(lane)
-                lanes.touch(lane)
+                queues.park(queue)
+                queues.touch(queue)
                 continue
-        taken, stuck = _serve(context, lanes, lane, takers, admit, served)
+        taken, stuck = _serve(context, queues, queue, takers, admit, served)
         work += taken
         if taken >= _FEW:
-            crowded.add(lane)
+            crowded.add(queue)
         if stuck or taken == SHIPMENT_SIZE:
-            # The other lanes get their turn first. Those that share a receiver with this one
+            # The other queues get their turn first. Those that share a receiver with this one
             # must wait with it, or their later timers would overtake.
-            set_aside.append(lane)
-            for receiver in lane.listeners:
+            set_aside.append(queue)
+            for receiver in queue.listeners:
                 if not receiver.busy:
                     receiver.busy = True
                     held.append(receiver)
         else:
-            lanes.touch(lane)
+            queues.touch(queue)
     for receiver in held:
         receiver.busy = False
-        lanes.touch(receiver)
-    for lane in set_aside:
-        lanes.touch(lane)
-    lanes.share.return_grants()
+        queues.touch(receiver)
+    for queue in set_aside:
+        queues.touch(queue)
+    queues.share.return_grants()
     return list(served)
 
 
@@ -69,7 +74,7 @@ def _takers(receivers: Iterable[Receiver], *, few: bool) -> list[tuple[int, Rece
     for receiver in receivers:
         if room := receiver.room():
             takers.append((room, receiver))
-            if few and not receiver.out:
+            if few and not receiver.in_flight:
                 idle.append((1, receiver))
                 if len(idle) == _FEW:
                     return idle
@@ -78,36 +83,36 @@ def _takers(receivers: Iterable[Receiver], *, few: bool) -> list[tuple[int, Rece
 
 def _serve(
     context: Context,
-    lanes: Lanes,
-    lane: Lane,
+    queues: Queues,
+    queue: Queue,
     takers: list[tuple[int, Receiver]],
     admit: Admit,
     served: dict[Receiver, None],
 ) -> tuple[int, bool]:
-    """Returns how many timers it took, and whether the lane needs upkeep before it can go on."""
-    now, queue, stored_seq = context.now, lane.queue, context.log.stored_seq
-    lane.parked = None
-    room = min(sum(room for room, _ in takers), lane.room(now.steady_us), SHIPMENT_SIZE)
-    in_company = any(len(receiver.lanes) > 1 for _, receiver in takers)
-    before = lanes.rival() if in_company else LAST_KEY
-    due = queue.pop_due(now.wall_us, room, before, stored_seq)
-    timers = admit(lane, due) if due else due
-    if rest_us := lane.count_sent(len(timers), now.steady_us):
-        lanes.rest(lane, rest_us)
+    """Returns how many timers it took, and whether the queue needs upkeep before it can go on."""
+    now, waiting, committed_seq = context.now, queue.timers, context.log.committed_seq
+    queue.parked = None
+    room = min(sum(room for room, _ in takers), queue.room(now.monotonic_us), SHIPMENT_SIZE)
+    in_company = any(len(receiver.queues) > 1 for _, receiver in takers)
+    before = queues.rival() if in_company else LAST_KEY
+    due = waiting.pop_due(now.wall_us, room, before, committed_seq)
+    timers = admit(queue, due) if due else due
+    if cooldown_us := queue.count_sent(len(timers), now.monotonic_us):
+        queues.cooldown(queue, cooldown_us)
     if timers:
-        if lane.origin:
-            lanes.share.take(lane.origin, timers)
-        backlog = len(queue) if len(due) == SHIPMENT_SIZE else 0
+        if queue.origin:
+            queues.share.take(queue.origin, timers)
+        backlog = len(waiting) if len(due) == SHIPMENT_SIZE else 0
         for receiver in _share(timers, takers, backlog):
             served[receiver] = None
-            lane.listeners[receiver] = lane.listeners.pop(receiver)  # to the back
+            queue.listeners[receiver] = queue.listeners.pop(receiver)  # to the back
     if due or room <= 0:
         return len(due), False
-    head = queue.head()
+    head = waiting.head()
     if head[0] > now.wall_us or head >= before:
         return 0, False
-    if head[1] > stored_seq:
-        lanes.await_commit(lane, head[1])
+    if head[1] > committed_seq:
+        queues.await_commit(queue, head[1])
         return 0, False
     return 0, True
 
@@ -119,7 +124,7 @@ def _share(
     alone = len(takers) == 1
     share = len(timers) if alone else min(max(1, backlog // len(takers)), _LARGEST_SHARE)
     # Among equals, the one that has waited longest for an event goes first.
-    loads = [(r.out, r.served_seq, turn, room, r) for turn, (room, r) in enumerate(takers)]
+    loads = [(r.in_flight, r.served_seq, turn, room, r) for turn, (room, r) in enumerate(takers)]
     heapify(loads)
     start = 0
     while start < len(timers):
@@ -127,9 +132,9 @@ def _share(
         part = timers[start : start + min(share, room)]
         start += len(part)
         receiver.outbox += part
-        receiver.out += len(part)
+        receiver.in_flight += len(part)
         yield receiver
         if room > len(part):
-            heapreplace(loads, (receiver.out, NEVER, turn, room - len(part), receiver))
+            heapreplace(loads, (receiver.in_flight, NEVER, turn, room - len(part), receiver))
         else:
             heappop(loads)

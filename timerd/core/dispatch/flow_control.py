@@ -1,4 +1,4 @@
-"""When a subscriber gets its next message. All times are steady ones.
+"""When a subscriber gets its next message. All times are monotonic ones.
 
 A message costs a subscriber far more than an event does. Sent faster than it reads them, messages
 queue inside gRPC and lateness grows without end; held back a little, each carries more events.
@@ -18,7 +18,7 @@ _EVIDENCE = 3  # messages in a row that were answered one by one, in order
 _CUTS_A_REVIEW = 8
 
 
-class Pace:
+class FlowControl:
     __slots__ = (
         "_bound_us",
         "_cuts",

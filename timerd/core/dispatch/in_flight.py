@@ -11,7 +11,7 @@ from timerd.common import limits
 from timerd.common.units import SECOND
 from timerd.core.context import Context
 from timerd.core.dispatch.circuit_breaker import is_unanswered
-from timerd.core.dispatch.queues import Lane, Lanes
+from timerd.core.dispatch.queues import Queue, Queues
 from timerd.core.dispatch.receivers import SHIPMENT_SIZE, Origin, Receiver, Shipment, Subscriber
 from timerd.core.dispatch.throttle import asks_to_slow_down
 from timerd.core.lifecycle import Timers
@@ -19,7 +19,7 @@ from timerd.core.outcomes import Again, Failure, Outcomes
 from timerd.model.history import Note, Outcome, Report
 from timerd.model.run import Run
 from timerd.model.timer import Timer
-from timerd.model.webhook_result import Contact, Reply
+from timerd.model.webhook_result import Contact, WebhookResult
 
 _FAILURE_WORK = 4  # of a slice, for each event that fails
 
@@ -33,9 +33,11 @@ class _Released(Struct, gc=False):
 class Attempts:
     """Each method that takes receipts returns those that no longer count."""
 
-    def __init__(self, context: Context, lanes: Lanes, timers: Timers, outcomes: Outcomes) -> None:
+    def __init__(
+        self, context: Context, queues: Queues, timers: Timers, outcomes: Outcomes
+    ) -> None:
         self._context = context
-        self._lanes = lanes
+        self._queues = queues
         self._timers = timers
         self._outcomes = outcomes
         self._shipments: dict[str, Shipment] = {}  # by receipt
@@ -47,10 +49,12 @@ class Attempts:
         shipment = self._track(receiver, sent_us, timers)
         if isinstance(receiver, Subscriber):
             self._time_out_after(shipment, receiver.ack_timeout_us)
-        if receiver.pace and len(timers) < SHIPMENT_SIZE:
-            rest_us = receiver.pace.sent(self._context.now.steady_us, len(receiver.shipments))
-            if rest_us:
-                self._lanes.rest(receiver, rest_us)
+        if receiver.flow_control and len(timers) < SHIPMENT_SIZE:
+            cooldown_us = receiver.flow_control.sent(
+                self._context.now.monotonic_us, len(receiver.shipments)
+            )
+            if cooldown_us:
+                self._queues.cooldown(receiver, cooldown_us)
 
     def finish(
         self, receipts: Sequence[str], again: Again | None = None, status: int = 0
@@ -58,15 +62,15 @@ class Attempts:
         context = self._context
         if again and again.payload:
             growth = len(again.payload) * len(receipts) - self._payload_bytes(receipts)
-            context.commons.budget.require(growth)
+            context.shared.budget.require(growth)
         late: list[str] = []
         timers: list[Timer] = []
         for released in self._release(receipts, late):
             timers += released.timers
             report = context.report(Outcome.DELIVERED, released.shipment.sent_us)
             report.status = status
-            context.commons.history.notes.extend(_notes(report, released))
-        context.tally.count_outcome(Outcome.DELIVERED, len(timers))
+            context.shared.history.notes.extend(_notes(report, released))
+        context.counters.count_outcome(Outcome.DELIVERED, len(timers))
         if others := timers if again else self._timers.end_plain(timers):
             with self._timers.updating():
                 self._outcomes.finish(others, again)
@@ -87,8 +91,8 @@ class Attempts:
             for released in self._release(receipts, stale):
                 report = self._context.report(Outcome.HANDED_BACK, released.shipment.sent_us)
                 report.status = status
-                self._context.commons.history.notes.extend(_notes(report, released))
-                self._context.tally.count_outcome(Outcome.HANDED_BACK, len(released.timers))
+                self._context.shared.history.notes.extend(_notes(report, released))
+                self._context.counters.count_outcome(Outcome.HANDED_BACK, len(released.timers))
                 for timer in released.timers:
                     self._outcomes.put_back(timer)
         return stale
@@ -97,14 +101,14 @@ class Attempts:
         stale: list[str] = []
         for shipment, held in self._by_shipment(receipts, stale):
             receiver = shipment.receiver
-            if isinstance(receiver, Subscriber) and receiver.lanes:
+            if isinstance(receiver, Subscriber) and receiver.queues:
                 timers = dict(zip(held, self._take_from(shipment, held), strict=True))
                 self._time_out_after(self._track(receiver, shipment.sent_us, timers), duration_us)
             else:
                 stale += held
         return stale
 
-    def replied(self, receipt: str, reply: Reply) -> None:
+    def replied(self, receipt: str, reply: WebhookResult) -> None:
         """Ends a webhook attempt."""
         shipment = self._shipments.get(receipt)
         if shipment is None:  # it was put off
@@ -112,15 +116,17 @@ class Attempts:
                 self._finish_late(receipt, None)
             return
         origin, timer = shipment.receiver, shipment.timers[receipt]
-        lane = self._lanes.get(timer.spec.lane)
+        queue = self._queues.get(timer.options.queue)
         assert isinstance(origin, Origin)
         if reply.contact is Contact.NOT_TRIED:
-            self._lanes.rest(origin, SECOND)
+            self._queues.cooldown(origin, SECOND)
             self.hand_back([receipt])
             return
-        origin.share.judge(origin, reply.contact, self._context.now.steady_us - shipment.since_us)
-        self._lanes.judge(origin, well=reply.contact is not Contact.UNREACHABLE)
-        if lane.origin is origin and not self._judge_lane(lane, timer, shipment.since_us, reply):
+        origin.share.record_result(
+            origin, reply.contact, self._context.now.monotonic_us - shipment.since_us
+        )
+        self._queues.record_result(origin, well=reply.contact is not Contact.UNREACHABLE)
+        if queue.origin is origin and not self._judge_queue(queue, timer, shipment.since_us, reply):
             self.hand_back([receipt], reply.status)
         elif not reply.error:
             self.finish([receipt], status=reply.status)
@@ -128,23 +134,23 @@ class Attempts:
             self.fail([receipt], Failure.of(reply))
 
     def disconnect(self, subscriber: Subscriber, *, by_daemon: bool) -> None:
-        """Its events go back to their lanes, a shipment at a time."""
+        """Its events go back to their queues, a shipment at a time."""
         held = [timer for shipment in subscriber.shipments for timer in shipment.timers.values()]
         repeaters = [t for t in held if type(t.progress) is Run and t.progress.disconnects]
         # Only an event that alone was there each time can be what kills its workers.
         candidates = held if len(held) == 1 else repeaters
         culprit = candidates[0] if len(candidates) == 1 else None
         for shipment in subscriber.shipments:
-            self._context.steady_chores.cancel(shipment.timeout)
-            chore = partial(self._lose, shipment, culprit, by_daemon)
-            shipment.timeout = self._context.after(0, chore)
+            self._context.monotonic_calls.cancel(shipment.timeout)
+            action = partial(self._lose, shipment, culprit, by_daemon)
+            shipment.timeout = self._context.after(0, action)
 
     def put_off(self, delay_us: int) -> Iterator[None]:
         """Ends every attempt, for a hand-over. A success within `delay_us` still counts."""
         for shipment in dict.fromkeys(self._shipments.values()):
             wait_us = delay_us
             if shipment.timeout:
-                left_us = shipment.timeout.due_us - self._context.now.steady_us
+                left_us = shipment.timeout.due_us - self._context.now.monotonic_us
                 wait_us = max(0, min(delay_us, left_us))
             with self._timers.updating():
                 for timer in self._release_all(shipment):
@@ -171,20 +177,20 @@ class Attempts:
             yield
         self._shipments.clear()
 
-    def _judge_lane(self, lane: Lane, timer: Timer, sent_us: int, reply: Reply) -> bool:
+    def _judge_queue(self, queue: Queue, timer: Timer, sent_us: int, reply: WebhookResult) -> bool:
         """Returns whether the attempt counts. Of those refused together, only the first does."""
-        now_us, counts = self._context.now.steady_us, True
+        now_us, counts = self._context.now.monotonic_us, True
         if asks_to_slow_down(reply):
             refused_before = timer.run is not None and timer.run.last_error == reply.error
-            if not lane.throttle.is_about_one_event(refused_before=refused_before):
-                asked_us = min(reply.retry_after_us or 0, lane.retry_policy(timer).max_backoff_us)
-                counts = lane.throttle.refused(sent_us, now_us, asked_us)
-                lane.health.limit = 1
+            if not queue.throttle.is_about_one_event(refused_before=refused_before):
+                asked_us = min(reply.retry_after_us or 0, queue.retry_policy(timer).max_backoff_us)
+                counts = queue.throttle.refused(sent_us, now_us, asked_us)
+                queue.breaker.limit = 1
         elif not is_unanswered(reply):
-            lane.throttle.accepted(sent_us, now_us)
+            queue.throttle.accepted(sent_us, now_us)
         if counts:
-            self._lanes.judge(lane, well=not is_unanswered(reply))
-        self._lanes.honour_throttle(lane)
+            self._queues.record_result(queue, well=not is_unanswered(reply))
+        self._queues.honour_throttle(queue)
         return counts
 
     def _payload_bytes(self, receipts: Sequence[str]) -> int:
@@ -192,8 +198,8 @@ class Attempts:
         return sum(len(shipment.timers[each].payload) for shipment, held in groups for each in held)
 
     def _finish_late(self, receipt: str, again: Again | None) -> bool:
-        event_id, _, rest = receipt.partition(".")
-        return self._outcomes.finish_late(rest.partition(".")[2], event_id, again)
+        event_id, _, cooldown = receipt.partition(".")
+        return self._outcomes.finish_late(cooldown.partition(".")[2], event_id, again)
 
     def _time_out_after(self, shipment: Shipment, duration_us: int) -> None:
         shipment.timeout = self._context.after(duration_us, partial(self._time_out, shipment))
@@ -203,7 +209,7 @@ class Attempts:
         self.fail(receipts, Failure("no ack within ack_timeout", Outcome.TIMED_OUT))
         # Having nothing out, a frozen subscriber would be the least loaded and get them again.
         receiver = shipment.receiver
-        receiver.silent = all(len(lane.subscribers) > 1 for lane in receiver.lanes)
+        receiver.silent = all(len(queue.subscribers) > 1 for queue in receiver.queues)
         return _FAILURE_WORK * len(receipts)
 
     def _lose(self, shipment: Shipment, culprit: Timer | None, by_daemon: bool) -> int:
@@ -214,7 +220,7 @@ class Attempts:
         return _FAILURE_WORK * len(timers)
 
     def _track(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> Shipment:
-        shipment = Shipment(receiver, sent_us, self._context.now.steady_us, timers)
+        shipment = Shipment(receiver, sent_us, self._context.now.monotonic_us, timers)
         receiver.shipments[shipment] = None
         self._shipments.update(dict.fromkeys(timers, shipment))
         return shipment
@@ -246,39 +252,39 @@ class Attempts:
     def _take_from(self, shipment: Shipment, receipts: list[str]) -> list[Timer]:
         shipments, receiver = self._shipments, shipment.receiver
         receiver.silent = False
-        self._lanes.touch(receiver)
+        self._queues.touch(receiver)
         for receipt in receipts:
             del shipments[receipt]
         timers = list(map(shipment.timers.pop, receipts))
         if not shipment.timers:
-            self._context.steady_chores.cancel(shipment.timeout)
+            self._context.monotonic_calls.cancel(shipment.timeout)
             del receiver.shipments[shipment]
         return timers
 
     def _set_pace(self, answered: Shipment, *, alone: bool) -> None:
-        receiver, now_us = answered.receiver, self._context.now.steady_us
-        if receiver.pace:
+        receiver, now_us = answered.receiver, self._context.now.monotonic_us
+        if receiver.flow_control:
             left = receiver.shipments
             oldest_age_us = now_us - next(iter(left)).since_us if left else 0
-            if receiver.pace.answered(
+            if receiver.flow_control.answered(
                 now_us - answered.since_us, oldest_age_us, len(left), alone=alone
             ):
-                self._lanes.end_rest(receiver)
+                self._queues.end_cooldown(receiver)
 
     def _free(self, receiver: Receiver, timers: list[Timer]) -> None:
-        receiver.out -= len(timers)
+        receiver.in_flight -= len(timers)
         if isinstance(receiver, Origin):
             receiver.share.release(receiver, timers)
-        for name, alike in groupby([timer.spec.lane for timer in timers]):
-            self._lanes.get(name).out -= len(list(alike))
+        for name, alike in groupby([timer.options.queue for timer in timers]):
+            self._queues.get(name).in_flight -= len(list(alike))
         if receiver.suspect and any(timer is receiver.suspect for timer in timers):
             receiver.suspect = None
 
 
 def _notes(report: Report, released: _Released) -> Iterable[Note]:
     return [
-        Note.of(report, t.id, t.spec.lane, t.progress, t.progress.attempts + 1)
+        Note.of(report, t.id, t.options.queue, t.progress, t.progress.attempts + 1)
         if type(t.progress) is Run
-        else Note(report, receipt, t.id, t.spec.lane, t.due_us, 1)
+        else Note(report, receipt, t.id, t.options.queue, t.due_us, 1)
         for receipt, t in zip(released.receipts, released.timers, strict=True)
     ]

@@ -1,7 +1,7 @@
-"""A lane for each callback and each webhook origin, and the agenda of which to serve next.
+"""A queue for each callback and each webhook origin, and the ready queue of which to serve next.
 
-A due timer stays in its lane until a receiver has room. A lane that none has room for is parked
-with its receivers and leaves the agenda, so it costs the other lanes nothing.
+A due timer stays in its queue until a receiver has room. A queue that none has room for is parked
+with its receivers and leaves the ready queue, so it costs the other queues nothing.
 """
 
 import math
@@ -10,37 +10,37 @@ from functools import partial
 from heapq import heapify, heappop, heappush
 
 from timerd.common import limits
-from timerd.common.errors import Code, Refusal
+from timerd.common.errors import ApiError, Code
 from timerd.common.units import MILLISECOND, NEVER, SECOND
 from timerd.core.context import Context
 from timerd.core.dispatch.capacity import Share
-from timerd.core.dispatch.circuit_breaker import UNANSWERED_IN_A_ROW, Health
+from timerd.core.dispatch.circuit_breaker import UNANSWERED_IN_A_ROW, CircuitBreaker
 from timerd.core.dispatch.receivers import Key, Origin, Receiver
 from timerd.core.dispatch.throttle import Throttle
 from timerd.core.journal.records import Callback
 from timerd.model import retry
-from timerd.model.timer import Spec, Timer
-from timerd.timing.deadline_queue import FIRST_KEY, LAST_KEY, SLICE, Deadlines
+from timerd.model.timer import Timer, TimerOptions
+from timerd.timing.deadline_queue import FIRST_KEY, LAST_KEY, SLICE, DeadlineQueue
 from timerd.timing.deferred import Wake
 
-LANE_BYTES = 1500
-# On the agenda, a lane stands under the key of its first timer. A counter in the low bits keeps
+QUEUE_BYTES = 1500
+# On the ready queue, a queue has the key of its first timer. A counter in the low bits keeps
 # apart the entries that the same key gives at different times.
 _TURN_BITS = 32
-# Under one key receivers go first, so that all that have room are listening at the lane's turn.
-_LANES_LAST = 1 << (_TURN_BITS - 1)
+# Under one key receivers go first, so that all that have room are listening at the queue's turn.
+_QUEUES_LAST = 1 << (_TURN_BITS - 1)
 # A rate allows this much of a burst, so that a late wake-up does not slow it.
 _RATE_SLACK_US = 10 * MILLISECOND
 
 
-def is_origin(lane: str) -> bool:
-    return "://" in lane
+def is_origin(queue: str) -> bool:
+    return "://" in queue
 
 
-class Lane:
+class Queue:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.queue: Deadlines[Timer] = Deadlines()
+        self.timers: DeadlineQueue[Timer] = DeadlineQueue()
         self.callback = Callback(name)
         self.subscribers: dict[Receiver, None] = {}
         self.origin: Origin | None = None
@@ -48,16 +48,16 @@ class Lane:
         self.listeners: dict[Receiver, None] = {}
         self.latest_parking = FIRST_KEY
         self.limit = NEVER
-        self.health = Health(UNANSWERED_IN_A_ROW)
+        self.breaker = CircuitBreaker(UNANSWERED_IN_A_ROW)
         self.throttle = Throttle()
-        self.out = 0
+        self.in_flight = 0
         self.dead_letters = 0
         self.awaited_seq = 0  # it sends nothing until this is stored
         self.parked: Key | None = None
-        self.rest: Wake | None = None
+        self.cooldown: Wake | None = None
         self.wake: Wake | None = None
         self.upkeep: Wake | None = None
-        self._next_start_us = 0.0  # by its rate, in steady time
+        self._next_start_us = 0.0  # by its rate, in monotonic time
 
     @property
     def is_origin(self) -> bool:
@@ -69,14 +69,14 @@ class Lane:
 
     @property
     def open(self) -> bool:
-        held = self.callback.paused or self.rest or self.awaited_seq
-        return not held and self.out < self.limit and self.out < self.health.limit
+        held = self.callback.paused or self.cooldown or self.awaited_seq
+        return not held and self.in_flight < self.limit and self.in_flight < self.breaker.limit
 
     @property
     def unused(self) -> bool:
         return not (
-            self.queue
-            or self.out
+            self.timers
+            or self.in_flight
             or self.subscribers
             or self.dead_letters
             or self.callback.registered
@@ -84,8 +84,8 @@ class Lane:
         )
 
     def current_listeners(self) -> Iterable[Receiver]:
-        """Any other receiver that gets room has its own turn no later than the lane's."""
-        if self.latest_parking != FIRST_KEY and self.queue.head() < self.latest_parking:
+        """Any other receiver that gets room has its own turn no later than the queue's."""
+        if self.latest_parking != FIRST_KEY and self.timers.head() < self.latest_parking:
             self.listen_to_all()
         return self.listeners
 
@@ -94,180 +94,180 @@ class Lane:
         self.latest_parking = FIRST_KEY
 
     def retry_policy(self, timer: Timer) -> retry.RetryPolicy:
-        return timer.spec.retry.over(self.callback.retry.over(retry.DEFAULT))
+        return timer.options.retry.over(self.callback.retry.over(retry.DEFAULT))
 
     def start_afresh(self) -> None:
-        self.health = Health(UNANSWERED_IN_A_ROW)
+        self.breaker = CircuitBreaker(UNANSWERED_IN_A_ROW)
         self.throttle = Throttle()
         self._next_start_us = 0.0
 
     def oldest_due_us(self, now_us: int) -> int | None:
-        due_us = self.queue.head()[0]
-        return due_us if self.queue and due_us <= now_us else None
+        due_us = self.timers.head()[0]
+        return due_us if self.timers and due_us <= now_us else None
 
-    def room(self, steady_us: int) -> int:
-        room = min(self.limit, self.health.limit) - self.out
-        if rate := self._rate(steady_us):
-            if steady_us - self._next_start_us > _RATE_SLACK_US:
-                self._next_start_us = steady_us
-            room = min(room, 1 + int((steady_us - self._next_start_us) * rate // SECOND))
+    def room(self, monotonic_us: int) -> int:
+        room = min(self.limit, self.breaker.limit) - self.in_flight
+        if rate := self._rate(monotonic_us):
+            if monotonic_us - self._next_start_us > _RATE_SLACK_US:
+                self._next_start_us = monotonic_us
+            room = min(room, 1 + int((monotonic_us - self._next_start_us) * rate // SECOND))
         return room
 
-    def count_sent(self, count: int, steady_us: int) -> int:
+    def count_sent(self, count: int, monotonic_us: int) -> int:
         """Returns how long its rate makes it wait."""
-        self.out += count
-        rate = self._rate(steady_us)
+        self.in_flight += count
+        rate = self._rate(monotonic_us)
         if not rate:
             return 0
         self._next_start_us += count * SECOND / rate
-        return max(0, math.ceil(self._next_start_us - steady_us))
+        return max(0, math.ceil(self._next_start_us - monotonic_us))
 
-    def _rate(self, steady_us: int) -> float:
-        own, slowed = self.callback.rate, self.throttle.rate(steady_us)
+    def _rate(self, monotonic_us: int) -> float:
+        own, slowed = self.callback.rate, self.throttle.rate(monotonic_us)
         return min(own, slowed) if own and slowed else own or slowed
 
 
-class Lanes:
-    """Whoever changes a lane or a receiver `touch`es it, and `settle` updates the agenda."""
+class Queues:
+    """Whoever changes a queue or a receiver `touch`es it, and `settle` updates the ready queue."""
 
     def __init__(self, context: Context) -> None:
-        self.by_name: dict[str, Lane] = {}
-        self.share = Share(context.commons.capacity, self._wake)
+        self.by_name: dict[str, Queue] = {}
+        self.share = Share(context.shared.capacity, self._wake)
         self._context = context
         self._origins: dict[str, Origin] = {}
-        self._agenda: Deadlines[Wake] = Deadlines()
+        self._ready: DeadlineQueue[Wake] = DeadlineQueue()
         self._turn = 0
-        self._touched: dict[Lane | Receiver, None] = {}
-        self._awaiting: dict[Lane, None] = {}
+        self._touched: dict[Queue | Receiver, None] = {}
+        self._awaiting: dict[Queue, None] = {}
 
-    def get(self, name: str) -> Lane:
-        """The lane of this name, touched. It exists at least until the next `settle`."""
-        lane = self.by_name.get(name)
-        if lane is None:
-            lane = self.by_name[name] = Lane(name)
-            self._context.charge(LANE_BYTES)
-            if lane.is_origin:
-                self._aim(lane, name)
-        self._touched[lane] = None
-        return lane
+    def get(self, name: str) -> Queue:
+        """The queue of this name, touched. It exists at least until the next `settle`."""
+        queue = self.by_name.get(name)
+        if queue is None:
+            queue = self.by_name[name] = Queue(name)
+            self._context.charge(QUEUE_BYTES)
+            if queue.is_origin:
+                self._aim(queue, name)
+        self._touched[queue] = None
+        return queue
 
     def has_room(self, name: str) -> bool:
-        return name in self.by_name or len(self.by_name) < limits.LANES
+        return name in self.by_name or len(self.by_name) < limits.QUEUES
 
     def require_room(self, name: str) -> None:
         if not self.has_room(name):
-            message = f"a namespace takes {limits.LANES:,} callbacks and webhook origins"
-            raise Refusal(Code.RESOURCE_EXHAUSTED, message)
+            message = f"a namespace takes {limits.QUEUES:,} callbacks and webhook origins"
+            raise ApiError(Code.RESOURCE_EXHAUSTED, message)
 
-    def check_headers(self, spec: Spec) -> None:
+    def check_headers(self, options: TimerOptions) -> None:
         """Of a new timer. Subscribers get any text intact, but webhooks do not."""
-        if spec.headers:
-            lane = self.by_name.get(spec.lane)
-            if spec.webhook or (lane and lane.origin):
-                limits.check_http_values(spec.headers)
+        if options.headers:
+            queue = self.by_name.get(options.queue)
+            if options.webhook or (queue and queue.origin):
+                limits.check_http_values(options.headers)
 
-    def touch(self, subject: Lane | Receiver) -> None:
+    def touch(self, subject: Queue | Receiver) -> None:
         self._touched[subject] = None
 
-    def configure(self, callback: Callback) -> Lane:
-        lane = self.get(callback.name)
-        if callback.webhook != lane.callback.webhook or callback.rate != lane.callback.rate:
-            lane.start_afresh()
-            self.end_rest(lane)
-        self._context.charge(callback.weight - lane.callback.weight)
-        lane.callback = callback
-        self._aim(lane, callback.webhook.origin if callback.webhook else None)
+    def configure(self, callback: Callback) -> Queue:
+        queue = self.get(callback.name)
+        if callback.webhook != queue.callback.webhook or callback.rate != queue.callback.rate:
+            queue.start_afresh()
+            self.end_cooldown(queue)
+        self._context.charge(callback.size_bytes - queue.callback.size_bytes)
+        queue.callback = callback
+        self._aim(queue, callback.webhook.origin if callback.webhook else None)
         # Half, so that one stuck callback leaves room for the others at its origin.
-        half = max(1, self._context.commons.origin_concurrency // 2)
-        lane.limit = callback.concurrency or (half if callback.webhook else NEVER)
-        return lane
+        half = max(1, self._context.shared.origin_concurrency // 2)
+        queue.limit = callback.concurrency or (half if callback.webhook else NEVER)
+        return queue
 
     def attach(self, subscriber: Receiver, name: str) -> None:
-        lane = self.get(name)
-        lane.subscribers[subscriber] = None
-        if not lane.origin:
-            lane.listeners[subscriber] = None
-        lane.parked = None
-        subscriber.lanes[lane] = None
+        queue = self.get(name)
+        queue.subscribers[subscriber] = None
+        if not queue.origin:
+            queue.listeners[subscriber] = None
+        queue.parked = None
+        subscriber.queues[queue] = None
 
     def detach(self, subscriber: Receiver) -> None:
-        for lane in subscriber.lanes:
-            del lane.subscribers[subscriber]
-            lane.listeners.pop(subscriber, None)
-            lane.parked = None
-            self.touch(lane)
-        subscriber.lanes.clear()
+        for queue in subscriber.queues:
+            del queue.subscribers[subscriber]
+            queue.listeners.pop(subscriber, None)
+            queue.parked = None
+            self.touch(queue)
+        subscriber.queues.clear()
         subscriber.parked.clear()
         subscriber.parked_keys.clear()
         self.touch(subscriber)
 
-    def rest(self, subject: Lane | Receiver, duration_us: int) -> None:
-        self._context.steady_chores.cancel(subject.rest)
-        subject.rest = self._context.after(duration_us, partial(self.end_rest, subject))
+    def cooldown(self, subject: Queue | Receiver, duration_us: int) -> None:
+        self._context.monotonic_calls.cancel(subject.cooldown)
+        subject.cooldown = self._context.after(duration_us, partial(self.end_cooldown, subject))
 
-    def judge(self, subject: Lane | Origin, *, well: bool) -> None:
+    def record_result(self, subject: Queue | Origin, *, well: bool) -> None:
         """Takes in how a webhook attempt went."""
         if well:
-            if subject.health.succeeded():
-                self.end_rest(subject)
-        elif rest_us := subject.health.failed(resting=subject.rest is not None):
-            self.rest(subject, rest_us)
+            if subject.breaker.succeeded():
+                self.end_cooldown(subject)
+        elif cooldown_us := subject.breaker.failed(cooling_down=subject.cooldown is not None):
+            self.cooldown(subject, cooldown_us)
 
-    def honour_throttle(self, lane: Lane) -> None:
+    def honour_throttle(self, queue: Queue) -> None:
         """Makes its rest last as long as its receiver asked for."""
-        steady_us = self._context.now.steady_us
-        if lane.throttle.until_us > (lane.rest.due_us if lane.rest else steady_us):
-            self.rest(lane, lane.throttle.until_us - steady_us)
+        monotonic_us = self._context.now.monotonic_us
+        if queue.throttle.until_us > (queue.cooldown.due_us if queue.cooldown else monotonic_us):
+            self.cooldown(queue, queue.throttle.until_us - monotonic_us)
 
-    def end_rest(self, subject: Lane | Receiver) -> None:
-        self._context.steady_chores.cancel(subject.rest)
-        subject.rest = None
+    def end_cooldown(self, subject: Queue | Receiver) -> None:
+        self._context.monotonic_calls.cancel(subject.cooldown)
+        subject.cooldown = None
         self.touch(subject)
 
-    def await_commit(self, lane: Lane, seq: int) -> None:
-        lane.awaited_seq = seq
-        self._awaiting[lane] = None
+    def await_commit(self, queue: Queue, seq: int) -> None:
+        queue.awaited_seq = seq
+        self._awaiting[queue] = None
 
-    def park(self, lane: Lane) -> None:
+    def park(self, queue: Queue) -> None:
         """With its listeners, of which none has room."""
-        key = lane.parked = lane.latest_parking = lane.queue.head()
+        key = queue.parked = queue.latest_parking = queue.timers.head()
         self._turn += 1
-        for receiver in lane.listeners:
-            if key < receiver.parked_keys.get(lane, LAST_KEY):
-                receiver.parked_keys[lane] = key
-                heappush(receiver.parked, (key, self._turn, lane))
+        for receiver in queue.listeners:
+            if key < receiver.parked_keys.get(queue, LAST_KEY):
+                receiver.parked_keys[queue] = key
+                heappush(receiver.parked, (key, self._turn, queue))
                 if len(receiver.parked) > 2 * len(receiver.parked_keys) + 16:
                     current = receiver.parked_keys
                     receiver.parked = [p for p in receiver.parked if current.get(p[2]) == p[0]]
                     heapify(receiver.parked)
-        lane.listeners.clear()
+        queue.listeners.clear()
 
-    def next_due(self) -> Lane | None:
-        """Takes the lane with the earliest due timer off the agenda. Touch it to put it back."""
+    def next_due(self) -> Queue | None:
+        """Pops the queue with the earliest due timer. Touch it to put it back."""
         now_us = self._context.now.wall_us
-        agenda = self._agenda
+        ready = self._ready
         for _ in range(SLICE):
             self.settle()
-            if agenda.tidy_us <= now_us:
-                agenda.tidy(now_us)
-            due = agenda.pop_due(now_us, 1)
+            if ready.maintain_us <= now_us:
+                ready.maintain(now_us)
+            due = ready.pop_due(now_us, 1)
             if not due:
                 break
             subject, due[0].subject = due[0].subject, None
             subject.wake = None
-            if isinstance(subject, Lane):
+            if isinstance(subject, Queue):
                 return subject
             self._unpark_one(subject)
         return None
 
     def rival(self) -> Key:
-        """Timers below this key are ahead of those of every lane on the agenda."""
-        due_us, seq = self._agenda.head()
+        """Timers below this key are ahead of those of every queue on the ready queue."""
+        due_us, seq = self._ready.head()
         return due_us, (seq >> _TURN_BITS) + 1
 
     @property
     def wake_us(self) -> int:
-        return self._agenda.wake_us
+        return self._ready.wake_us
 
     @property
     def awaiting_commit(self) -> bool:
@@ -275,117 +275,117 @@ class Lanes:
 
     def settle(self) -> None:
         if self._awaiting:
-            stored_seq = self._context.log.stored_seq
-            for lane in [lane for lane in self._awaiting if lane.awaited_seq <= stored_seq]:
-                del self._awaiting[lane]
-                lane.awaited_seq = 0
-                self.touch(lane)
+            committed_seq = self._context.log.committed_seq
+            for queue in [queue for queue in self._awaiting if queue.awaited_seq <= committed_seq]:
+                del self._awaiting[queue]
+                queue.awaited_seq = 0
+                self.touch(queue)
         while self._touched:
             subject = self._touched.popitem()[0]
-            if isinstance(subject, Lane):
-                self._settle_lane(subject)
+            if isinstance(subject, Queue):
+                self._settle_queue(subject)
             else:
                 self._settle_receiver(subject)
 
-    def tidy(self) -> Iterator[None]:
-        return self._agenda.tidy_all(self._context.now.wall_us)
+    def maintain(self) -> Iterator[None]:
+        return self._ready.maintain_all(self._context.now.wall_us)
 
     def clear(self) -> Iterator[None]:
         self.share.close()
-        yield from self._agenda.clear()
+        yield from self._ready.clear()
         while self.by_name:
-            lane = self.by_name.popitem()[1]
-            for receiver in lane.receivers:
-                receiver.wake = receiver.rest = None
-            lane.wake = lane.rest = lane.upkeep = None
-            yield from lane.queue.clear()
+            queue = self.by_name.popitem()[1]
+            for receiver in queue.receivers:
+                receiver.wake = receiver.cooldown = None
+            queue.wake = queue.cooldown = queue.upkeep = None
+            yield from queue.timers.clear()
 
     def _wake(self, origin: Origin) -> None:
         self.touch(origin)
         self._context.wake()
 
-    def _settle_lane(self, lane: Lane) -> None:
+    def _settle_queue(self, queue: Queue) -> None:
         context = self._context
-        tidy_us = lane.queue.tidy_us
-        # An empty lane is kept while it is throttled, or its next timer would go out at once.
-        throttled = lane.throttle.until_us > context.now.steady_us
-        if lane.unused and tidy_us > context.now.wall_us and not throttled:
-            self._retire(lane)
+        maintain_us = queue.timers.maintain_us
+        # An empty queue is kept while it is throttled, or its next timer would go out at once.
+        throttled = queue.throttle.until_us > context.now.monotonic_us
+        if queue.unused and maintain_us > context.now.wall_us and not throttled:
+            self._retire(queue)
             return
         # Behind the chores that are due already, so that long upkeep takes turns with them.
-        due_us = max(tidy_us, context.now.wall_us)
-        if due_us < (lane.upkeep.due_us if lane.upkeep else NEVER):
-            context.wall_chores.cancel(lane.upkeep)
-            chore = partial(self._tidy, lane)
-            lane.upkeep = context.wall_chores.add(due_us, chore, context.now.wall_us)
-        if lane.open and (lane.origin or lane.subscribers):
-            key = lane.queue.head()
-            if key < (lane.parked or LAST_KEY):
-                self._enter(lane, key)
+        due_us = max(maintain_us, context.now.wall_us)
+        if due_us < (queue.upkeep.due_us if queue.upkeep else NEVER):
+            context.wall_calls.cancel(queue.upkeep)
+            action = partial(self._tidy, queue)
+            queue.upkeep = context.wall_calls.add(due_us, action, context.now.wall_us)
+        if queue.open and (queue.origin or queue.subscribers):
+            key = queue.timers.head()
+            if key < (queue.parked or LAST_KEY):
+                self._enter(queue, key)
 
     def _settle_receiver(self, receiver: Receiver) -> None:
         if receiver.parked and receiver.room():
             self._enter(receiver, receiver.parked[0][0])
-        elif not receiver.lanes:
+        elif not receiver.queues:
             self._leave(receiver)
-            if not receiver.out and self._origins.get(receiver.name) is receiver:
+            if not receiver.in_flight and self._origins.get(receiver.name) is receiver:
                 self.share.drop(self._origins.pop(receiver.name))
 
-    def _enter(self, subject: Lane | Receiver, key: Key) -> None:
+    def _enter(self, subject: Queue | Receiver, key: Key) -> None:
         if wake := subject.wake:
             if (wake.due_us, wake.seq >> _TURN_BITS) <= key:
                 return  # a turn that comes early does no harm
             self._leave(subject)
         self._turn += 1
-        seq = key[1] << _TURN_BITS | self._turn % _LANES_LAST
-        if isinstance(subject, Lane):
-            seq |= _LANES_LAST
+        seq = key[1] << _TURN_BITS | self._turn % _QUEUES_LAST
+        if isinstance(subject, Queue):
+            seq |= _QUEUES_LAST
         subject.wake = Wake(key[0], seq, None, subject)
-        self._agenda.add(subject.wake, self._context.now.wall_us)
+        self._ready.add(subject.wake, self._context.now.wall_us)
 
-    def _leave(self, subject: Lane | Receiver) -> None:
+    def _leave(self, subject: Queue | Receiver) -> None:
         if wake := subject.wake:
-            self._agenda.remove(wake)
+            self._ready.remove(wake)
             wake.subject = subject.wake = None
 
     def _unpark_one(self, receiver: Receiver) -> None:
         if receiver.parked and receiver.room():
-            key, _, lane = heappop(receiver.parked)
-            if receiver.parked_keys.get(lane) == key:
-                del receiver.parked_keys[lane]
-                if receiver in lane.receivers:  # a webhook may have taken its place
-                    lane.listeners[receiver] = None
-                lane.parked = None
-                self.touch(lane)
+            key, _, queue = heappop(receiver.parked)
+            if receiver.parked_keys.get(queue) == key:
+                del receiver.parked_keys[queue]
+                if receiver in queue.receivers:  # a webhook may have taken its place
+                    queue.listeners[receiver] = None
+                queue.parked = None
+                self.touch(queue)
             self.touch(receiver)
 
-    def _tidy(self, lane: Lane) -> int:
-        lane.upkeep = None
-        before = lane.queue.tidy_us
-        lane.queue.tidy(self._context.now.wall_us)
-        self.touch(lane)
-        return SLICE if lane.queue.tidy_us == before else SLICE // 16
+    def _tidy(self, queue: Queue) -> int:
+        queue.upkeep = None
+        before = queue.timers.maintain_us
+        queue.timers.maintain(self._context.now.wall_us)
+        self.touch(queue)
+        return SLICE if queue.timers.maintain_us == before else SLICE // 16
 
-    def _aim(self, lane: Lane, origin: str | None) -> None:
-        if lane.origin:
-            del lane.origin.lanes[lane]
-            lane.origin.parked_keys.pop(lane, None)
-            self.touch(lane.origin)
-        lane.origin = lane.parked = None
+    def _aim(self, queue: Queue, origin: str | None) -> None:
+        if queue.origin:
+            del queue.origin.queues[queue]
+            queue.origin.parked_keys.pop(queue, None)
+            self.touch(queue.origin)
+        queue.origin = queue.parked = None
         if origin:
             if origin not in self._origins:
-                commons = self._context.commons
-                limit, standing = commons.origin_concurrency, commons.capacity.recall(origin)
+                shared = self._context.shared
+                limit, standing = shared.origin_concurrency, shared.capacity.recall(origin)
                 self._origins[origin] = Origin(origin, limit, self.share, standing)
-            lane.origin = self._origins[origin]
-            lane.origin.lanes[lane] = None
-        lane.listen_to_all()
+            queue.origin = self._origins[origin]
+            queue.origin.queues[queue] = None
+        queue.listen_to_all()
 
-    def _retire(self, lane: Lane) -> None:
-        if self.by_name.get(lane.name) is lane:
-            del self.by_name[lane.name]
-            self._context.charge(-LANE_BYTES)
-            self._context.wall_chores.cancel(lane.upkeep)
-            self._context.steady_chores.cancel(lane.rest)
-            self._leave(lane)
-            self._aim(lane, None)
+    def _retire(self, queue: Queue) -> None:
+        if self.by_name.get(queue.name) is queue:
+            del self.by_name[queue.name]
+            self._context.charge(-QUEUE_BYTES)
+            self._context.wall_calls.cancel(queue.upkeep)
+            self._context.monotonic_calls.cancel(queue.cooldown)
+            self._leave(queue)
+            self._aim(queue, None)

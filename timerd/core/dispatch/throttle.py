@@ -1,14 +1,14 @@
-"""How a lane slows down when its receiver asks it to. All times are steady ones.
+"""How a queue slows down when its receiver asks it to. All times are monotonic ones.
 
-The lane first waits as long as it was asked. Then it sends a little slower than the receiver was
+The queue first waits as long as it was asked. Then it sends a little slower than the receiver was
 accepting, and speeds up, gently at first, until it is refused again or has no limit left.
 """
 
 from http import HTTPStatus
 
 from timerd.common.units import MINUTE, NEVER, SECOND
-from timerd.core.dispatch.circuit_breaker import LONGEST_REST_US
-from timerd.model.webhook_result import Reply
+from timerd.core.dispatch.circuit_breaker import LONGEST_COOLDOWN_US
+from timerd.model.webhook_result import WebhookResult
 
 # One answer must not silence a whole callback for long. After this, a single request asks again.
 _LONGEST_WAIT_US = 5 * MINUTE
@@ -19,7 +19,7 @@ _SHORTEST_PERIOD_US, _LONGEST_PERIOD_US = 4 * SECOND, MINUTE
 _PERIODS = 3
 
 
-def asks_to_slow_down(reply: Reply) -> bool:
+def asks_to_slow_down(reply: WebhookResult) -> bool:
     return reply.status == HTTPStatus.TOO_MANY_REQUESTS or (
         reply.status == HTTPStatus.SERVICE_UNAVAILABLE and reply.retry_after_us is not None
     )
@@ -38,7 +38,7 @@ class Throttle:
     )
 
     def __init__(self) -> None:
-        self.until_us = -NEVER  # the lane sends nothing before this
+        self.until_us = -NEVER  # the queue sends nothing before this
         self._refused_us = -NEVER  # when the latest wait began
         self._backoff_us = SECOND  # the wait, if the receiver names none
         self._per_second = 0  # what the receiver was accepting then
@@ -79,7 +79,7 @@ class Throttle:
             self._refused_us = now_us
             if not asked_us:
                 asked_us = self._backoff_us
-                self._backoff_us = min(2 * asked_us, LONGEST_REST_US)
+                self._backoff_us = min(2 * asked_us, LONGEST_COOLDOWN_US)
         self.until_us = max(self.until_us, now_us + min(asked_us, _LONGEST_WAIT_US))
         return starts
 

@@ -16,7 +16,7 @@ from timerd.common.limits import Headers
 from timerd.model.retry import INHERIT, RetryPolicy
 from timerd.model.run import Run
 from timerd.model.series import Series
-from timerd.model.timer import RUN_BYTES, Spec, Timer, Webhook
+from timerd.model.timer import RUN_BYTES, Timer, TimerOptions, Webhook
 
 FORMAT = 1
 _LARGEST = 2**63 - 2**60  # of a count, with room to go on counting
@@ -44,11 +44,11 @@ class Moved(_Record, tag=1):
     ids: list[str]
     dues_us: list[int]
     seqs: list[int]
-    stored_us: list[int]
+    scheduled_us: list[int]
     progress: list[Run | Series | None]  # empty if none has any
 
     def check(self) -> None:
-        columns = self.dues_us, self.seqs, self.stored_us, self.progress or self.ids
+        columns = self.dues_us, self.seqs, self.scheduled_us, self.progress or self.ids
         _require(all(len(column) == len(self.ids) > 0 for column in columns))
         _require(max(self.seqs) < _LARGEST)
         for progress in self.progress:
@@ -64,7 +64,7 @@ class Moved(_Record, tag=1):
             [timer.id for timer in timers],
             [timer.due_us for timer in timers],
             [timer.seq for timer in timers],
-            [timer.stored_us for timer in timers],
+            [timer.scheduled_us for timer in timers],
             progress if any(progress) else [],
         )
 
@@ -72,29 +72,31 @@ class Moved(_Record, tag=1):
 class Stored(_Record, tag=2):
     """The whole state of timers, by column."""
 
-    specs: list[Spec]
-    spec_indexes: list[int]  # empty if there is one spec
+    all_options: list[TimerOptions]
+    options_indexes: list[int]  # empty if there is one spec
     payloads: list[bytes]
     columns: Moved
 
     def check(self) -> None:
         self.columns.check()
-        rows, indexes = len(self.columns.ids), self.spec_indexes
+        rows, indexes = len(self.columns.ids), self.options_indexes
         _require(len(self.payloads) == rows)
         if indexes:
-            _require(len(indexes) == rows and 0 <= min(indexes) <= max(indexes) < len(self.specs))
+            _require(
+                len(indexes) == rows and 0 <= min(indexes) <= max(indexes) < len(self.all_options)
+            )
         else:
-            _require(len(self.specs) == 1)
-        for spec in self.specs:
-            _check_retry(spec.retry)
-        if self.columns.progress or any(spec.recurrence for spec in self.specs):
-            pairs = zip_longest(spread(self.specs, indexes, rows), self.columns.progress)
-            _require(all(fits(spec, progress) for spec, progress in pairs))
+            _require(len(self.all_options) == 1)
+        for options in self.all_options:
+            _check_retry(options.retry)
+        if self.columns.progress or any(options.recurrence for options in self.all_options):
+            pairs = zip_longest(spread(self.all_options, indexes, rows), self.columns.progress)
+            _require(all(fits(options, progress) for options, progress in pairs))
 
     @classmethod
     def of(cls, timers: Sequence[Timer]) -> "Stored":
-        specs, indexes = distinct([timer.spec for timer in timers])
-        return cls(specs, indexes, [timer.payload for timer in timers], Moved.of(timers))
+        all_options, indexes = distinct([timer.options for timer in timers])
+        return cls(all_options, indexes, [timer.payload for timer in timers], Moved.of(timers))
 
 
 class Ended(_Record, tag=3):
@@ -104,19 +106,19 @@ class Ended(_Record, tag=3):
 class DeadLetter(_Record, tag=4):
     timer_id: str
     payload: bytes
-    spec: Spec
+    options: TimerOptions
     run: Run
     died_us: int
     series: str = ""  # the prefix of the series that it came from
 
     @property
-    def shown_id(self) -> str:
+    def public_id(self) -> str:
         return self.run.timer_id or self.timer_id
 
     @property
-    def weight(self) -> int:
+    def size_bytes(self) -> int:
         texts = len(self.timer_id) + len(self.payload) + len(self.run.last_error)
-        return self.spec.weight + RUN_BYTES + texts
+        return self.options.size_bytes + RUN_BYTES + texts
 
 
 class DeadLetterRemoved(_Record, tag=5):
@@ -146,7 +148,7 @@ class Callback(_Record, tag=7):
     rate: float = 0.0
 
     @property
-    def weight(self) -> int:
+    def size_bytes(self) -> int:
         url = self.webhook.url if self.webhook else ""
         return len(url) + sum(len(name) + len(value) for name, value in self.headers)
 
@@ -181,8 +183,8 @@ def decode_row(data: bytes) -> list[Record]:
     return row
 
 
-def fits(spec: Spec, progress: Run | Series | None) -> bool:
-    return bool(spec.recurrence) == isinstance(progress, Series)
+def fits(options: TimerOptions, progress: Run | Series | None) -> bool:
+    return bool(options.recurrence) == isinstance(progress, Series)
 
 
 def _check_series(series: Series) -> None:
@@ -217,7 +219,7 @@ class Log:
     def __init__(self, name: str) -> None:
         self.name = name
         self.seq = 0
-        self.stored_seq = 0  # what has this number or a lower one is on disk
+        self.committed_seq = 0  # what has this number or a lower one is on disk
         self.watermarks: list[tuple[int, int]] = []  # see `Watermark`
         self.written = 0  # records since start-up
         self.pending_bytes = 0
@@ -261,4 +263,4 @@ class Log:
 
     def stored(self, seq: int) -> None:
         self._committing = False
-        self.stored_seq = seq
+        self.committed_seq = seq

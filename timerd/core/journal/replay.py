@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import repeat
 
 from timerd.common.columns import distinct, spread
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import MIB, NEVER
 from timerd.core.engine import Engine
 from timerd.core.journal import records
 from timerd.model.run import Run
 from timerd.model.series import Series
-from timerd.model.timer import Spec, Timer, shared
+from timerd.model.timer import Timer, TimerOptions, shared
 
 _SLICE_TIMERS = 384
 _SLICE_BYTES = MIB
@@ -33,19 +33,19 @@ def replay(engine: Engine, row: bytes) -> None:
             case records.Answer():
                 engine.answers.add(record)
             case records.DeadLetter():
-                record.spec = shared(record.spec)
+                record.options = shared(record.options)
                 engine.dead_letters.add(record)
             case records.DeadLetterRemoved():
                 engine.dead_letters.remove(record.event_id)
             case records.Callback():
-                engine.lanes.configure(record)
+                engine.queues.configure(record)
             case records.Secret():
                 engine.callbacks.secret = record
             case records.Identity():
                 log.name = record.name
                 log.seq = max(log.seq, record.seq)
                 log.watermarks = list(record.watermarks)
-    engine.lanes.settle()
+    engine.queues.settle()
 
 
 def snapshot(engine: Engine) -> Iterator[None]:
@@ -83,16 +83,18 @@ def _other_records(engine: Engine) -> Iterator[records.Record]:
 
 def _replay_stored(engine: Engine, record: records.Stored) -> None:
     columns = record.columns
-    specs = spread(list(map(shared, record.specs)), record.spec_indexes, len(columns.ids))
+    all_options = spread(
+        list(map(shared, record.all_options)), record.options_indexes, len(columns.ids)
+    )
     fields = (
         columns.dues_us,
         columns.seqs,
         repeat(None),
         columns.ids,
         record.payloads,
-        specs,
+        all_options,
         columns.progress or repeat(None),
-        _one_copy_each(columns.stored_us),
+        _one_copy_each(columns.scheduled_us),
     )
     timers: list[Timer] = list(map(Timer, *fields))
     for index in engine.timers.add_fresh(timers, lambda: NEVER):
@@ -102,13 +104,16 @@ def _replay_stored(engine: Engine, record: records.Stored) -> None:
 
 def _replay_moved(engine: Engine, record: records.Moved) -> None:
     progresses = record.progress or repeat(None)
-    rows = zip(record.ids, record.dues_us, record.seqs, record.stored_us, progresses, strict=False)
-    for timer_id, due_us, seq, stored_us, progress in rows:
+    rows = zip(
+        record.ids, record.dues_us, record.seqs, record.scheduled_us, progresses, strict=False
+    )
+    for timer_id, due_us, seq, scheduled_us, progress in rows:
         # One that is not known yet has its whole state further on, in a snapshot.
         # One of the other kind was replaced in a row that a salvage could not save.
-        if (old := engine.timers.get(timer_id)) and records.fits(old.spec, progress):
+        if (old := engine.timers.get(timer_id)) and records.fits(old.options, progress):
             _add(
-                engine, Timer(due_us, seq, None, old.id, old.payload, old.spec, progress, stored_us)
+                engine,
+                Timer(due_us, seq, None, old.id, old.payload, old.options, progress, scheduled_us),
             )
     engine.context.log.seq = max(engine.context.log.seq, *record.seqs)
 
@@ -116,22 +121,22 @@ def _replay_moved(engine: Engine, record: records.Moved) -> None:
 def _add(engine: Engine, timer: Timer) -> None:
     progress = timer.progress
     if isinstance(progress, Run):
-        progress.out = False
+        progress.in_flight = False
     elif isinstance(progress, Series):
         for run in progress.unfinished.values():
-            run.out = False
-        progress.fault = _fault(timer.spec, progress)
+            run.in_flight = False
+        progress.fault = _fault(timer.options, progress)
         engine.clock_steps.notice(timer, progress)
     engine.timers.add(timer)
 
 
-def _fault(spec: Spec, series: Series) -> str:
+def _fault(options: TimerOptions, series: Series) -> str:
     try:
-        assert spec.recurrence
-        spec.recurrence.checked()
+        assert options.recurrence
+        options.recurrence.checked()
         for backlog in series.backlogs:
             backlog.rule.checked()
-    except Invalid as error:
+    except InvalidArgument as error:
         return f"set aside: {error}"
     return ""
 

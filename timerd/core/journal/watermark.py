@@ -46,7 +46,8 @@ class Watermark:
         """Whether what is due at this time has to wait for a mark's commit."""
         context, unsynced = self._context, self._unsynced
         while unsynced and (
-            unsynced[0][0] <= context.log.stored_seq or unsynced[0][2] <= context.now.steady_us
+            unsynced[0][0] <= context.log.committed_seq
+            or unsynced[0][2] <= context.now.monotonic_us
         ):
             self._usable_us = unsynced.popleft()[1]
         return context.now.wall_us > self._usable_us and context.now.wall_us >= due_us
@@ -60,7 +61,7 @@ class Watermark:
         now = self._context.now
         wait_us = max(due_us, self._written_us) - LEAD_US - now.wall_us
         if self.awaiting_commit:
-            return min(wait_us, self._unsynced[0][2] - now.steady_us)
+            return min(wait_us, self._unsynced[0][2] - now.monotonic_us)
         return wait_us
 
     def renew(self, due_us: int) -> None:
@@ -76,7 +77,7 @@ class Watermark:
             return
         self._written_us = mark_us
         log.watermarks = [*(mark for mark in log.watermarks if mark[1] > mark_us), (NEVER, mark_us)]
-        self._unsynced.append((log.next_seq(), mark_us, now.steady_us + LEAD_US))
+        self._unsynced.append((log.next_seq(), mark_us, now.monotonic_us + LEAD_US))
         log.identify()
 
     def _close(self) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 
 from timerd.api.wire.times import duration_us, set_us, to_us
 from timerd.common import limits
-from timerd.common.errors import Invalid
+from timerd.common.errors import InvalidArgument
 from timerd.common.units import HOUR, KIB, MILLISECOND, NEVER
-from timerd.core.commands import IfExists, Order
+from timerd.core.commands import IfExists, ScheduleOptions
 from timerd.core.journal.records import Callback, Secret
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signing import check_secret
 from timerd.model.retry import INHERIT, UNLIMITED, RetryPolicy
-from timerd.model.timer import Spec, Webhook, shared
+from timerd.model.timer import TimerOptions, Webhook, shared
 from timerd.recurrence.rule import MIN_INTERVAL_US, Recurrence
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -21,7 +21,9 @@ _SERIES_ONLY = ("timezone", "jitter", "until", "max_runs", "max_concurrent", "ca
 _SLOWEST_RATE, _FASTEST_RATE = 1e-5, 1e6
 
 
-def read_order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -> Order:
+def read_order(
+    request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
+) -> ScheduleOptions:
     """`request` has no id, time or payload, so that calls which ask alike are checked once."""
     data = request.SerializeToString()
     if len(data) > KIB:
@@ -29,7 +31,9 @@ def read_order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: st
     return _cached_order(data, policy, namespace)
 
 
-def take_order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -> Order:
+def take_order(
+    request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
+) -> ScheduleOptions:
     """Like `read_order` for a whole request, which it clears of the rest."""
     for field in ("id", "delay", "deadline", "payload", "request_id"):
         request.ClearField(field)
@@ -37,28 +41,28 @@ def take_order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: st
 
 
 @lru_cache(maxsize=16_384)
-def _cached_order(data: bytes, policy: AddressPolicy, namespace: str) -> Order:
+def _cached_order(data: bytes, policy: AddressPolicy, namespace: str) -> ScheduleOptions:
     return _order(pb.ScheduleRequest.FromString(data), policy, namespace)
 
 
-def _order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -> Order:
+def _order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -> ScheduleOptions:
     given = {field.name for field, _ in request.ListFields()}
     if own := given & {"id", "delay", "deadline", "payload", "request_id"}:
-        raise Invalid(f"shared.{min(own)} cannot be shared among rows")
+        raise InvalidArgument(f"shared.{min(own)} cannot be shared among rows")
     if ("callback" in given) == ("webhook" in given):
-        raise Invalid("a timer needs exactly one target: callback or webhook")
+        raise InvalidArgument("a timer needs exactly one target: callback or webhook")
     if request.if_exists not in pb.IfExists.values():
-        raise Invalid("if_exists must be FAIL, REPLACE or KEEP")
+        raise InvalidArgument("if_exists must be FAIL, REPLACE or KEEP")
     webhook = _webhook(request, policy, namespace)
     recurrence = None
     if given & {"every", "gap", "cron"}:
         if "max_wait" in given:
-            raise Invalid("max_wait is for one-shot timers, not for every, gap or cron")
+            raise InvalidArgument("max_wait is for one-shot timers, not for every, gap or cron")
         recurrence = read_series_rule(request)
     elif stray := given.intersection(_SERIES_ONLY):
-        raise Invalid(f"{min(stray)} is for a series: it needs every, gap or cron")
-    spec = Spec(
-        lane=webhook.origin if webhook else limits.check_callback(request.callback),
+        raise InvalidArgument(f"{min(stray)} is for a series: it needs every, gap or cron")
+    options = TimerOptions(
+        queue=webhook.origin if webhook else limits.check_callback(request.callback),
         webhook=webhook,
         headers=limits.check_headers(request.headers, for_webhook=webhook is not None),
         retry=_retry(request.retry),
@@ -66,7 +70,7 @@ def _order(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -
         max_wait_us=duration_us(request, "max_wait", least_us=MILLISECOND),
         recurrence=recurrence,
     )
-    return Order(shared(spec), IfExists(request.if_exists or IfExists.FAIL))
+    return ScheduleOptions(shared(options), IfExists(request.if_exists or IfExists.FAIL))
 
 
 def read_series_rule(request: pb.ScheduleRequest) -> Recurrence:
@@ -93,7 +97,7 @@ def read_recurrence(request: pb.ScheduleRequest | pb.PreviewRequest, **more: Any
 def read_instant(timestamp: Any, field: str) -> int:
     us = to_us(timestamp)
     if not limits.EARLIEST_US <= us <= limits.LATEST_US:
-        raise Invalid(f"{field} must be in the years 1 to 9999")
+        raise InvalidArgument(f"{field} must be in the years 1 to 9999")
     return us
 
 
@@ -102,11 +106,13 @@ def read_callback(
 ) -> Callback:
     webhook = _webhook(request, policy, namespace)
     if not webhook and (request.headers or request.secret or request.HasField("timeout")):
-        raise Invalid("headers, secret and timeout are for a callback with a webhook.url")
+        raise InvalidArgument("headers, secret and timeout are for a callback with a webhook.url")
     if request.secret:
         check_secret(request.secret)
     if request.rate and not _SLOWEST_RATE <= request.rate <= _FASTEST_RATE:
-        raise Invalid(f"rate must be 0, or from {_SLOWEST_RATE:.5f} to {_FASTEST_RATE:,.0f}")
+        raise InvalidArgument(
+            f"rate must be 0, or from {_SLOWEST_RATE:.5f} to {_FASTEST_RATE:,.0f}"
+        )
     return Callback(
         name=limits.check_callback(request.name, "name"),
         registered=True,
@@ -120,12 +126,12 @@ def read_callback(
     )
 
 
-def write_options(message: pb.ScheduleRequest | pb.Timer, spec: Spec) -> None:
+def write_options(message: pb.ScheduleRequest | pb.Timer, options: TimerOptions) -> None:
     """The options that hold no secret."""
-    message.callback = spec.callback
-    _write_retry(message.retry, spec.retry)
-    durations = {"max_lateness": spec.max_lateness_us, "max_wait": spec.max_wait_us}
-    if rule := spec.recurrence:
+    message.callback = options.callback
+    _write_retry(message.retry, options.retry)
+    durations = {"max_lateness": options.max_lateness_us, "max_wait": options.max_wait_us}
+    if rule := options.recurrence:
         durations |= {"every": rule.every_us, "gap": rule.gap_us, "jitter": rule.jitter_us}
         message.cron, message.timezone = rule.cron, rule.timezone
         message.max_runs, message.max_concurrent = rule.max_runs, rule.max_concurrent
@@ -159,19 +165,19 @@ def _webhook(
         return None
     url, method = request.webhook.url, request.webhook.method.upper() or "POST"
     if method not in _METHODS:
-        raise Invalid(f"webhook.method must be one of {', '.join(_METHODS)}")
+        raise InvalidArgument(f"webhook.method must be one of {', '.join(_METHODS)}")
     return Webhook(url, method, policy.check(namespace, url))
 
 
 def _retry(message: pb.RetryPolicy) -> RetryPolicy:
     if message.max_attempts < UNLIMITED:
-        raise Invalid("retry.max_attempts must be 1 or more, or -1 for unlimited")
+        raise InvalidArgument("retry.max_attempts must be 1 or more, or -1 for unlimited")
     least_us, most_us = (
         duration_us(message, field, least_us=MILLISECOND, prefix="retry.")
         for field in ("min_backoff", "max_backoff")
     )
     if 0 < most_us < least_us:
-        raise Invalid("retry.min_backoff must not be more than retry.max_backoff")
+        raise InvalidArgument("retry.min_backoff must not be more than retry.max_backoff")
     policy = RetryPolicy(message.max_attempts, least_us, most_us)
     return INHERIT if policy == INHERIT else policy
 
