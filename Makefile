@@ -8,7 +8,7 @@ run: .venv/.run
 	$(BIN)/timerd serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist loadfile -o testpaths="tests benchmarks/tests" $(ARGS)
 
 lint: .venv/.dev .venv/.lint
 	$(BIN)/ruff check .

@@ -15,8 +15,8 @@ import click
 
 from benchmarks.arguments import Names
 from tests.cluster.nodes import metric, within
-from tests.cluster.postgres import Postgres
 from tests.harness import Daemon, seconds
+from tests.helpers.postgres import Postgres
 from timerd.bench import load, workloads
 from timerd.bench.figures import Figure, machine, number
 from timerd.bench.processes import BenchError, prepare_process, wait_for

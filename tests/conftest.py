@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.harness import Daemon
+from tests.helpers.grpc_calls import Calls
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -48,3 +49,8 @@ def manual_daemon(tmp_path_factory):
 @pytest.fixture
 def namespace():
     return f"test-{next(_names)}"
+
+
+@pytest.fixture
+def calls(daemon, namespace):
+    return Calls(daemon, namespace)

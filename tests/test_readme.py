@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs_examples import ROOT, blocks
 from tests.harness import PATIENCE, clean_env
+from tests.helpers.docs import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -12,8 +12,8 @@ import pytest
 
 from tests.cli.shell import Shell
 from tests.cli.test_times import BERLIN, NOW
-from tests.docs_examples import ROOT, blocks
 from tests.harness import PATIENCE, clean_env
+from tests.helpers.docs import ROOT, blocks
 from timerd.cli import COMMANDS, main
 from timerd.cli.command import Command
 from timerd.cli.times import TimeReader

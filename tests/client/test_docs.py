@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.docs_examples import blocks
 from tests.harness import PATIENCE, until
+from tests.helpers.docs import blocks
 from timerd.testing import TimerdServer
 from timerd_client import Client, Webhook
 

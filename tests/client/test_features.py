@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from tests.harness import PATIENCE, until
-from tests.webhooks.receiver import Receiver
+from tests.helpers.webhook_receiver import Receiver
 from timerd_client import NewTimer, PermissionDenied, RetryPolicy, Unauthenticated, Webhook
 
 HOUR = timedelta(hours=1)

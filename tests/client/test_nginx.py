@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from tests.client.nginx import AS_IT_COMES, Nginx
-from tests.docs_examples import blocks
 from tests.harness import PATIENCE, TIMERD, clean_env, until
+from tests.helpers.docs import blocks
 from timerd_client import NewTimer, ResourceExhausted, Unauthenticated
 from timerd_client.v1 import timers_pb2 as pb
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.docs_examples import ROOT, blocks
 from tests.harness import clean_env, program
+from tests.helpers.docs import ROOT, blocks
 
 USE = """
 import grpc, os, sys

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from tests.cluster.nodes import Cluster
-from tests.cluster.postgres import Postgres
-from tests.webhooks.receiver import Receiver
+from tests.helpers.postgres import Postgres
+from tests.helpers.webhook_receiver import Receiver
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,9 @@ import sys
 import grpc
 import pytest
 
-from tests.cluster.postgres import Session, until
-from tests.cluster.proxy import Proxy
 from tests.harness import PATIENCE, TIMERD, Daemon
+from tests.helpers.postgres import Session, until
+from tests.helpers.proxy import Proxy
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1 import timers_pb2_grpc
 

@@ -10,9 +10,9 @@ import pytest
 import trustme
 from structlog.testing import capture_logs
 
-from tests.cluster.postgres import PASSWORD, PgBouncer, Postgres
-from tests.cluster.proxy import Proxy
 from tests.harness import Daemon, free_port
+from tests.helpers.postgres import PASSWORD, PgBouncer, Postgres
+from tests.helpers.proxy import Proxy
 from timerd.common.errors import StartupError
 from timerd.store.base import StoreError
 from timerd.store.postgres_schema import open_database

@@ -9,8 +9,8 @@ import pytest
 
 from tests.cluster.load import Delivery, History, Load
 from tests.cluster.nodes import LEASE_S, Cluster, refusal, resend, within
-from tests.cluster.postgres import PgBouncer, until
 from tests.harness import seconds
+from tests.helpers.postgres import PgBouncer, until
 from timerd_client.v1 import timers_pb2 as pb
 
 NAMESPACES = ("a", "b")

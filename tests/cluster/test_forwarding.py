@@ -10,12 +10,12 @@ import grpc
 import pytest
 import trustme
 
-from tests.access.certificates import channel
+from tests.api.console.page import Page, start_browser
 from tests.cluster.nodes import Cluster, resend, within
-from tests.cluster.postgres import until
-from tests.console.page import Page, start_browser
 from tests.deploy import files
 from tests.harness import PATIENCE, TIMERD, clean_env, seconds
+from tests.helpers.certificates import channel
+from tests.helpers.postgres import until
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1 import timers_pb2_grpc
 

@@ -10,9 +10,9 @@ import grpc
 import pytest
 
 from tests.cluster.nodes import resend, within
-from tests.cluster.postgres import until
 from tests.harness import PATIENCE, seconds
-from tests.webhooks.receiver import hold
+from tests.helpers.postgres import until
+from tests.helpers.webhook_receiver import hold
 from timerd_client import Client
 from timerd_client.v1 import timers_pb2 as pb
 

@@ -8,9 +8,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from tests.cluster.nodes import resend, within
-from tests.cluster.postgres import PASSWORD, Session, sql, until
 from tests.harness import PATIENCE, seconds
-from tests.webhooks.receiver import hold
+from tests.helpers.postgres import PASSWORD, Session, sql, until
+from tests.helpers.webhook_receiver import hold
 from timerd.cluster.registry import Registry, View
 from timerd.store.base import StoreError
 from timerd.store.postgres_schema import open_database

@@ -8,9 +8,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from tests.cluster.nodes import Cluster, resend, within
-from tests.cluster.postgres import PgBouncer, Postgres, Session, sql, until
-from tests.cluster.proxy import Proxy
 from tests.harness import Daemon, seconds
+from tests.helpers.postgres import PgBouncer, Postgres, Session, sql, until
+from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View
 from timerd.store.base import Row, StoreError
 from timerd.store.postgres import PostgresStore

@@ -7,9 +7,9 @@ import grpc
 import pytest
 
 from tests.cluster.nodes import resend, within
-from tests.cluster.postgres import PASSWORD
-from tests.docs_examples import blocks
 from tests.harness import PATIENCE, TIMERD, clean_env, free_port, seconds
+from tests.helpers.docs import blocks
+from tests.helpers.postgres import PASSWORD
 from timerd.common.errors import StartupError
 from timerd.store.postgres_schema import open_database
 from timerd_client.v1 import timers_pb2 as pb

@@ -8,8 +8,8 @@ from random import Random
 
 import grpc
 
-from tests.daemon.calls import Calls, refusal
 from tests.harness import PATIENCE, seconds
+from tests.helpers.grpc_calls import Calls, refusal
 from timerd_client import Client
 from timerd_client.v1 import timers_pb2 as pb
 

@@ -5,7 +5,7 @@ import runpy
 
 import yaml
 
-from tests.docs_examples import ROOT
+from tests.helpers.docs import ROOT
 
 
 def text(path):

@@ -4,8 +4,8 @@ import subprocess
 import yaml
 
 from tests.deploy import files
-from tests.docs_examples import ROOT
 from tests.harness import program
+from tests.helpers.docs import ROOT
 
 CASES = "tests/deploy/alerts.yml"
 

@@ -7,8 +7,8 @@ from datetime import timedelta
 import click
 
 from tests.deploy import files
-from tests.docs_examples import ROOT, blocks
 from tests.harness import PATIENCE
+from tests.helpers.docs import ROOT, blocks
 from timerd.cli import main
 from timerd_client import Client
 

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.deploy import files
-from tests.docs_examples import ROOT
+from tests.helpers.docs import ROOT
 from timerd.api.access import Authenticator, Role
 
 SERVICES = files.load("docker-compose.yml")["services"]

@@ -14,8 +14,8 @@ import pytest
 import yaml
 
 from tests.deploy import files
-from tests.docs_examples import ROOT
 from tests.harness import PATIENCE, program, seconds
+from tests.helpers.docs import ROOT
 from timerd_client.v1 import timers_pb2 as pb
 
 SELECTOR = re.compile(r"\b(?:timerd_\w+|process_\w+|up\b)(?:\{[^}]*\})?")

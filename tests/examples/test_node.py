@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from tests.client.nginx import AS_IT_COMES, Nginx
-from tests.docs_examples import ROOT
 from tests.harness import PATIENCE, clean_env, program, seconds
+from tests.helpers.docs import ROOT
 from timerd_client.v1 import timers_pb2 as pb
 
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.webhooks.receiver import Receiver
+from tests.helpers.webhook_receiver import Receiver
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
 

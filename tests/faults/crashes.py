@@ -12,12 +12,12 @@ from random import Random
 
 import grpc
 
-from tests.daemon.calls import Calls
-from tests.faults.gauges import eventually
-from tests.faults.ledger import SERIES, SERIES_EVERY_US, Ledger, payload_of
-from tests.faults.rigged import rigged
-from tests.faults.verdict import conclude, logged_faults
+from tests.faults.history_checker import SERIES, SERIES_EVERY_US, Ledger, payload_of
+from tests.faults.report import conclude, logged_faults
 from tests.harness import PATIENCE, Daemon, seconds
+from tests.helpers.grpc_calls import Calls
+from tests.helpers.instrumented import rigged
+from tests.helpers.measurements import eventually
 from timerd_client.v1 import timers_pb2 as pb
 
 BALLAST = 3_000  # far-off timers, which give loading and compacting something to do

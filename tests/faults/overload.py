@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 import grpc
 
-from tests.daemon.calls import Calls
-from tests.faults import weights
-from tests.faults.gauges import metric, resident_bytes
-from tests.faults.verdict import conclude, logged_faults
+from tests.faults import memory_loads
+from tests.faults.report import conclude, logged_faults
 from tests.harness import Daemon, seconds
+from tests.helpers.grpc_calls import Calls
+from tests.helpers.measurements import metric, resident_bytes
 from timerd import process
 from timerd.common.units import KIB, MIB
 from timerd_client.v1 import timers_pb2 as pb
@@ -173,7 +173,7 @@ def flood(folder, way, bounds):
 def weigh(folder, kind, bounds):
     with closing(_start(folder, bounds)) as daemon:
         idle_bytes = resident_bytes(daemon)
-        count = weights.fill(Calls(daemon), kind)
+        count = memory_loads.fill(Calls(daemon), kind)
         counted, peak = metric(daemon, "timerd_memory_used_bytes"), _peak_bytes(daemon)
         print(
             f"{count:9,} {kind.__name__:24} each counted as {counted / count:5,.0f} bytes",
@@ -186,7 +186,7 @@ def weigh(folder, kind, bounds):
 
 if __name__ == "__main__":
     trials = {way.__name__: (flood, way) for way in WAYS}
-    trials |= {kind.__name__: (weigh, kind) for kind in weights.KINDS}
+    trials |= {kind.__name__: (weigh, kind) for kind in memory_loads.KINDS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--container-mib", type=int, default=384)
     parser.add_argument("--only", nargs="+", choices=trials, default=trials)

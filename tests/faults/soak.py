@@ -13,10 +13,10 @@ from random import Random
 import psutil
 
 from tests.client.proxy import Proxy
-from tests.faults.gauges import disk_bytes, eventually, metric
-from tests.faults.verdict import conclude, logged_faults
+from tests.faults.report import conclude, logged_faults
 from tests.harness import Daemon
-from tests.webhooks.receiver import Receiver
+from tests.helpers.measurements import disk_bytes, eventually, metric
+from tests.helpers.webhook_receiver import Receiver
 from timerd.common.units import MIB
 from timerd_client import Client, GiveUp, NewTimer, Retry, Webhook
 

@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
-from tests.daemon.calls import Calls
-from tests.faults.files import CURRENT, copy_of, rows_in, snapshot
+from tests.faults.store_files import CURRENT, copy_of, rows_in, snapshot
 from tests.harness import PATIENCE, Daemon
+from tests.helpers.grpc_calls import Calls
 from timerd.common.errors import StartupError
 from timerd.store.base import Damaged
 from timerd.store.salvage import salvage

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.calls import Calls, refusal
-from tests.faults.gauges import eventually
-from tests.faults.rigged import rigged
 from tests.harness import program
+from tests.helpers.grpc_calls import Calls, refusal
+from tests.helpers.instrumented import rigged
+from tests.helpers.measurements import eventually
 from timerd_client.v1 import timers_pb2 as pb
 
 PAYLOAD = b"x" * 64 * 1024

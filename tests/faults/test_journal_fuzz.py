@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from tests.core.rig import Rig
-from tests.faults.files import CURRENT, rows_in
+from tests.faults.store_files import CURRENT, rows_in
 from tests.faults.stores import make
 from timerd.store import loader
 from timerd.store.base import Damaged, MemoryStore

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.faults import crashes, overload, soak, weights
-from tests.faults.ledger import Ledger, payload_of
+from tests.faults import crashes, memory_loads, overload, soak
+from tests.faults.history_checker import Ledger, payload_of
 from timerd.common.units import MIB
 from timerd.process import max_memory_within
 from timerd_client.v1 import timers_pb2 as pb
@@ -24,7 +24,7 @@ def test_ten_times_what_fits_is_refused_clearly_and_the_daemon_recovers(tmp_path
 
 def test_what_is_counted_bounds_the_real_memory(tmp_path):
     bounds = overload.Bounds(16 * MIB, 128 * MIB)
-    assert overload.weigh(tmp_path, weights.one_shot_timers, bounds) == []
+    assert overload.weigh(tmp_path, memory_loads.one_shot_timers, bounds) == []
 
 
 def test_the_default_memory_limit_leaves_a_small_container_room_for_the_process():

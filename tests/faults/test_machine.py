@@ -10,11 +10,11 @@ from contextlib import ExitStack, closing
 import psutil
 
 from tests.client.proxy import Proxy
-from tests.daemon.calls import Calls
-from tests.faults.gauges import disk_bytes, eventually, metric, resident_bytes
-from tests.faults.rigged import rigged
-from tests.faults.verdict import logged_faults
+from tests.faults.report import logged_faults
 from tests.harness import TIMERD, Daemon, clean_env, seconds
+from tests.helpers.grpc_calls import Calls
+from tests.helpers.instrumented import rigged
+from tests.helpers.measurements import disk_bytes, eventually, metric, resident_bytes
 from timerd.common.units import KIB, MIB
 
 HOUR = 3600

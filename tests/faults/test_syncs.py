@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.calls import Calls, refusal
-from tests.faults.gauges import eventually, metric
-from tests.faults.rigged import rigged
 from tests.harness import program, seconds
+from tests.helpers.grpc_calls import Calls, refusal
+from tests.helpers.instrumented import rigged
+from tests.helpers.measurements import eventually, metric
 from timerd_client.v1 import timers_pb2 as pb
 
 HOUR = 3600

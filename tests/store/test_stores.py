@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from tests.cluster.conftest import postgres  # noqa: F401
-from tests.cluster.postgres import sql
-from tests.cluster.proxy import Proxy
+from tests.helpers.postgres import sql
+from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View
 from timerd.common.units import MIB
 from timerd.store import compactor

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
 
-from tests.daemon.calls import Calls
 from tests.harness import Daemon, seconds
+from tests.helpers.grpc_calls import Calls
 from timerd.core.journal.records import FORMAT
 from timerd.store.sqlite import FILE_NAME
 

@@ -1,0 +1,138 @@
+"""A batch of thousands takes turns with other work, and is still stored whole or not at all."""
+
+import asyncio
+
+import pytest
+
+from tests.helpers.grpc_calls import Calls
+from timerd.api.access import Authenticator
+from timerd.api.call import ServerState
+from timerd.api.rpcs import RPCS
+from timerd.api.service import Caller, Service
+from timerd.common.event_loop import yield_to_loop
+from timerd.core.context import SharedResources
+from timerd.core.journal import records
+from timerd.delivery.addresses import AddressPolicy
+from timerd.runtime.alarm import Alarm
+from timerd.runtime.clock import ManualClock
+from timerd.runtime.registry import NamespaceRegistry
+from timerd.store.base import MemoryStore
+from timerd.store.committer import Committer
+from timerd_client.v1 import timers_pb2 as pb
+
+COUNT = 4_500
+CALLER = Caller("default", None)
+
+
+def by_row(ids):
+    return [{"schedule": {"id": id, "callback": "far", "delay": {"seconds": 60}}} for id in ids]
+
+
+def by_column(ids):
+    columns = {"ids": ids, "delays_us": [60 * 10**6] * len(ids), "shared": [{"callback": "far"}]}
+    return [{"schedule_columns": columns}]
+
+
+class Recorder(MemoryStore):
+    def __init__(self):
+        self.rows = []
+
+    async def append(self, rows):
+        self.rows += [records.decode_row(row.data) for row in rows]
+        return ()
+
+
+@pytest.fixture
+async def service():
+    alarm, committer = Alarm(ManualClock(10**15)), Committer(Recorder())
+    namespaces = NamespaceRegistry(SharedResources(str), alarm, committer, None)
+    service = Service(
+        ServerState(namespaces, AddressPolicy([]), "0", False), Authenticator(None, None)
+    )
+    service.loaded = True
+    namespaces.set_sending(True)
+    committing = asyncio.create_task(committer.run())
+    yield service
+    committing.cancel()
+    alarm.close()
+
+
+def start(service, name, **fields):
+    request = RPCS[name].request_type(**fields)
+    return asyncio.create_task(service.call(RPCS[name], CALLER, request))
+
+
+@pytest.mark.parametrize("form", [by_row, by_column])
+async def test_events_leave_and_calls_are_taken_but_no_part_is_stored_alone(service, form):
+    namespaces, messages = service.server.namespaces, asyncio.Queue()
+    await start(service, "Schedule", id="soon", callback="near", delay={"seconds": 1})
+    request = pb.SubscribeRequest(callbacks=["near"])
+    stream = asyncio.create_task(service.stream(RPCS["Subscribe"], CALLER, request, messages.put))
+    await messages.get()
+    namespace = namespaces.served["default"]
+    namespaces.alarm.clock.advance(900_000)
+    await namespace.settle()
+
+    batch = {"operations": form([f"t{n}" for n in range(COUNT)]), "request_id": "long"}
+    first = start(service, "Batch", **batch)
+    await namespace.until(lambda: namespace.engine.timers.count > 1)
+    resent = start(service, "Batch", **batch)
+    other = start(service, "Schedule", id="other", callback="far", delay={"seconds": 60})
+    namespaces.alarm.clock.advance(100_000)
+    namespace.wake()
+    assert pb.SubscribeResponse.FromString(await messages.get()).events[0].timer_id == "soon"
+    assert namespace.engine.timers.count < COUNT
+    service.server.stopping = True
+
+    assert await first == await resent
+    assert not any(r.HasField("error") for r in pb.BatchResponse.FromString(await first).results)
+    await other
+    row = namespaces.committer.store.rows[-1]
+    assert sum(len(r.payloads) for r in row if isinstance(r, records.Stored)) == COUNT + 1
+    assert [r.request_id for r in row if isinstance(r, records.Answer)] == ["long"]
+    stream.cancel()
+
+
+def test_each_row_keeps_its_place_in_the_answer_across_slices_and_a_restart(start_daemon):
+    daemon = start_daemon()
+    calls = Calls(daemon)
+    kept = calls.schedule("kept", 5).deadline.ToMicroseconds()
+    ids = [""] * COUNT
+    ids[2_500], ids[3_500] = "kept", "x" * 300
+    batch = {"operations": by_column(ids), "request_id": "long"}
+    batch["operations"][0]["schedule_columns"]["shared"][0]["if_exists"] = pb.IF_EXISTS_KEEP
+    result = calls.Batch(**batch).results[0].columns
+
+    assert len(result.outcomes) == COUNT
+    assert dict(result.deadlines_us) == {2_500: kept}
+    assert list(result.errors) == [3_500]
+    last = calls.Get(id=f"{result.id_prefix}{COUNT - 1}").timer
+    assert last.deadline.ToMicroseconds() == result.now_us + 60 * 10**6
+    calls = Calls(daemon.restart())
+    assert calls.Batch(**batch).results[0].columns == result
+    assert calls.Stats().timers == COUNT - 1
+
+
+@pytest.mark.parametrize("then", ["goes on", "stalls"])
+async def test_a_large_request_waits_while_the_disk_is_behind(service, monkeypatch, then):
+    committer, synced = service.server.namespaces.committer, asyncio.Event()
+    monkeypatch.setattr("timerd.store.committer._STALLED_S", 1e9)
+
+    async def slow_append(rows):
+        await synced.wait()
+        return ()
+
+    committer.store.append = slow_append
+    timer = {"callback": "far", "delay": {"seconds": 60}, "payload": bytes(250_000)}
+    for _ in range(20):
+        await service.begin(RPCS["Schedule"], CALLER, pb.ScheduleRequest(**timer))
+        await yield_to_loop()
+    entering = asyncio.create_task(service.make_way())
+    for _ in range(3):
+        await yield_to_loop()
+    assert not entering.done()
+    if then == "stalls":
+        monkeypatch.setattr("timerd.store.committer._STALLED_S", -1)
+    else:
+        synced.set()
+    await entering

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.helpers.http_calls import Api
+
+
+@pytest.fixture
+def api(daemon, namespace):
+    return Api(daemon, namespace)

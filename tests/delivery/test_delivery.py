@@ -1,0 +1,191 @@
+"""Timers with a URL of their own, from Schedule to the receiver."""
+
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.harness import seconds, until
+from tests.helpers.caller import Caller, refusal
+from tests.helpers.webhook_receiver import Request, hold
+from timerd_client.v1 import timers_pb2 as pb
+
+
+def failing(status=500, body=b"", **headers):
+    return lambda request: request.answer(status, body, headers)
+
+
+def test_a_timer_fires_once_at_its_deadline_with_a_valid_signature(timers, receiver):
+    timer = timers.Schedule(
+        id="cart-42",
+        webhook={"url": receiver.url + "/due?shop=7", "method": "PUT"},
+        delay=seconds(60),
+        payload=b"\xff\x00",
+        headers={"X-Trace": "abc"},
+    )
+    assert timers.advance(59.999) == 0
+    assert timers.advance(0.001) == 1
+    request = receiver.next()
+    assert (request.method, request.target, request.body) == ("PUT", "/due?shop=7", b"\xff\x00")
+    assert (request.timer_id, request.attempt, request.headers["X-Trace"]) == ("cart-42", 1, "abc")
+    deadline = datetime.fromisoformat(request.headers["timerd-deadline"])
+    assert deadline == timer.deadline.ToDatetime(UTC)
+    assert request.is_signed_with(timers.GetSecret().secret.current)
+    timers.wait_for(delivered=1)
+    assert timers.advance(7200) == 1
+    refusal("NOT_FOUND", timers.Get, id="cart-42")
+
+
+def test_a_retry_keeps_the_event_id_and_history_tells_the_story(timers, start_receiver):
+    receiver = start_receiver(failing(503, b"back at noon"))
+    timers.schedule(receiver.url + "/due", "k")
+    timers.wait_for(failed=1)
+    timer = timers.Get(id="k").timer
+    assert (timer.state, timer.attempts) == (pb.TIMER_STATE_RETRYING, 1)
+    assert "503" in timer.last_error
+
+    receiver.respond = Request.answer
+    timers.advance(2)
+    timers.wait_for(delivered=1)
+    first, second = receiver.take(2)
+    assert (first.attempt, second.attempt) == (1, 2)
+    entries = timers.History(id="k").entries
+    assert [(e.outcome, e.attempt, e.http_status, e.reply) for e in entries] == [
+        (pb.OUTCOME_DELIVERED, 2, 200, ""),
+        (pb.OUTCOME_FAILED, 1, 503, "back at noon"),
+    ]
+    assert {e.event_id for e in entries} == {r.headers["webhook-id"] for r in (first, second)}
+    assert entries[0].event_id == entries[1].event_id
+    assert entries[0].webhook_origin == receiver.url
+    assert entries[0].sent.ToMicroseconds() - entries[1].sent.ToMicroseconds() == 2_000_000
+
+
+@pytest.mark.parametrize(("asked", "waited"), [(90, 90), (86_400, 600)])
+def test_retry_after_is_honoured_up_to_the_cap(timers, start_receiver, asked, waited):
+    receiver = start_receiver(failing(429, **{"Retry-After": asked}))
+    timers.schedule(receiver.url, retry={"max_backoff": seconds(600)})
+    timers.wait_for(failed=1)
+    assert timers.advance(waited * 0.99) == 1
+    assert timers.advance(waited * 0.3) == 2
+
+
+def test_gone_makes_a_dead_letter_at_once_which_can_be_retried(timers, start_receiver):
+    receiver = start_receiver(failing(410))
+    timers.schedule(receiver.url + "/due", "k", payload=b"kept", headers={"x-key": "1"})
+    timers.wait_for(dead=1)
+    (letter,) = timers.ListDeadLetters().dead_letters
+    assert (letter.timer_id, letter.payload, letter.attempts) == ("k", b"kept", 1)
+    assert "410" in letter.last_error
+    assert timers.advance(7200) == 1
+
+    receiver.respond = Request.answer
+    assert timers.RetryDeadLetters(filter={"event_ids": [letter.event_id]}).retried == 1
+    again = receiver.take(2)[1]
+    assert (again.headers["webhook-id"], again.attempt) == (letter.event_id, 1)
+    assert (again.target, again.body, again.headers["x-key"]) == ("/due", b"kept", "1")
+    assert not timers.ListDeadLetters().dead_letters
+
+
+def test_dead_letters_are_paged_retried_and_deleted_in_bulk(timers, start_receiver):
+    receiver = start_receiver(failing())
+    for prefix in "ab":
+        timers.schedule_many(receiver.url, 5, prefix, retry={"max_attempts": 1})
+    timers.wait_for(dead=10)
+    first = timers.ListDeadLetters(page_size=6)
+    rest = timers.ListDeadLetters(page_size=6, page_token=first.next_page_token)
+    assert len({letter.timer_id for letter in [*first.dead_letters, *rest.dead_letters]}) == 10
+    refusal("INVALID_ARGUMENT", timers.DeleteDeadLetters)
+
+    receiver.respond = Request.answer
+    assert timers.RetryDeadLetters(filter={"id_prefix": "a"}).retried == 5
+    assert timers.DeleteDeadLetters(filter={"all": True}).deleted == 5
+    timers.wait_for(delivered=5)
+    assert sorted(r.timer_id for r in receiver.requests[10:]) == [f"a{n}" for n in range(5)]
+
+
+def test_a_dead_letter_frees_its_id_and_stays(timers, start_receiver):
+    receiver = start_receiver(failing(410))
+    timers.schedule(receiver.url, "k")
+    timers.wait_for(dead=1)
+    assert timers.schedule(receiver.url, "k", after=60).outcome == pb.SCHEDULE_OUTCOME_CREATED
+    assert [letter.timer_id for letter in timers.ListDeadLetters().dead_letters] == ["k"]
+
+
+def test_a_series_reports_the_runs_that_it_missed(timers, receiver):
+    timers.Schedule(webhook={"url": receiver.url}, every=seconds(10))
+    timers.advance(45)
+    assert receiver.next().headers["timerd-missed"] == "3"
+
+
+def test_a_due_timer_that_waits_for_the_one_slot_can_be_cancelled(timers, start_receiver):
+    receiver = start_receiver(hold)
+    timers.register("hook", receiver.url, concurrency=1)
+    for id in "ABC":
+        timers.schedule("hook", id)
+    busy = receiver.next()
+    assert timers.Cancel(id="B").outcome == pb.CANCEL_OUTCOME_CANCELLED
+    busy.answer()
+    assert (busy.timer_id, receiver.next().timer_id) == ("A", "C")
+
+
+def test_an_attempt_that_is_out_is_too_late_to_cancel_and_is_not_retried(timers, start_receiver):
+    receiver = start_receiver(hold)
+    timers.schedule(receiver.url, "k")
+    out = receiver.next()
+    assert timers.Cancel(id="k").outcome == pb.CANCEL_OUTCOME_TOO_LATE
+    out.answer(500)
+    timers.settle()
+    assert timers.advance(7200) == 1
+
+
+@pytest.mark.parametrize("status", [200, 410, 500])
+def test_the_answer_to_a_replaced_timer_leaves_the_new_one_alone(timers, start_receiver, status):
+    receiver = start_receiver(hold)
+    timers.schedule(receiver.url, "k", payload=b"old")
+    old = receiver.next()
+    timers.schedule(receiver.url, "k", after=60, payload=b"new", if_exists=pb.IF_EXISTS_REPLACE)
+    receiver.respond = Request.answer
+    old.answer(status)
+    timers.settle()
+    assert timers.advance(59) == 1
+    assert timers.advance(1) == 2
+    new = receiver.next()
+    assert (new.body, new.attempt) == (b"new", 1)
+    assert new.headers["webhook-id"] != old.headers["webhook-id"]
+    until(lambda: not timers.List().timers)
+    assert timers.advance(7200) == 2
+
+
+def test_a_bad_or_closed_url_is_refused_and_nothing_is_stored(timers, manual_daemon, closed_port):
+    assert "webhook.url" in refusal("INVALID_ARGUMENT", timers.schedule, "ftp://127.0.0.1/")
+    for url in (f"http://{manual_daemon.address}", f"http://{manual_daemon.http_address}/v1/List"):
+        assert "own port" in refusal("PERMISSION_DENIED", timers.schedule, url, after=1e9)
+        assert "own port" in refusal("PERMISSION_DENIED", timers.register, "hook", url)
+    assert not timers.List().timers
+    assert not timers.ListCallbacks().callbacks
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Host", "content-length", "Transfer-Encoding", "Expect", "webhook-id", "Timerd-Attempt"],
+)
+def test_a_timer_cannot_set_the_headers_that_timerd_owns(timers, receiver, name):
+    message = refusal("INVALID_ARGUMENT", timers.schedule, receiver.url, headers={name: "1"})
+    assert "headers" in message
+
+
+def test_allow_lists_apply_by_namespace_and_again_after_a_restart(start_daemon, receiver):
+    daemon = start_daemon("--webhook-allow", "shop=127.0.0.1")
+    shop, blog = (Caller(daemon.stub(), namespace) for namespace in ("shop", "blog"))
+    by_name = f"http://localhost:{urlsplit(receiver.url).port}"
+    for url in (receiver.url, by_name):
+        assert "--webhook-allow" in refusal("PERMISSION_DENIED", blog.schedule, url)
+        shop.schedule(url)
+    shop.wait_for(delivered=2)
+    shop.schedule(receiver.url, "stored", after=3600)
+
+    daemon.flags = []
+    shop = Caller(daemon.restart().stub(), "shop")
+    shop.RunNow(id="stored")
+    assert "--webhook-allow" in until(lambda: shop.Get(id="stored").timer.last_error)
+    assert "stored" not in {request.timer_id for request in receiver.requests}
