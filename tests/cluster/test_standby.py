@@ -12,12 +12,12 @@ from tests.harness import Daemon, seconds
 from tests.helpers.postgres import PgBouncer, Postgres, Session, sql, until
 from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View
-from timerd.store.base import Row, StoreError
+from timerd.store.base import JournalEntry, StoreError
 from timerd.store.postgres import PostgresStore
 from timerd.store.postgres_schema import open_database
 from timerd_client.v1 import timers_pb2 as pb
 
-ROW = Row("a", 1, b"one")
+ROW = JournalEntry("a", 1, b"one")
 # From outside, a wait for the standby's disk looks the same as one for its memory.
 RECORD_MODE = """
     ALTER TABLE timerd_journal ADD mode text DEFAULT current_setting('synchronous_commit')
@@ -187,7 +187,7 @@ async def test_no_node_acts_on_what_only_the_primary_has(pair, user, url, open_s
             task = await pair.held_up(read)
             task.cancel()
             await asyncio.to_thread(until, lambda: not pair.sql(f"SELECT {WAITING}"))
-    assert await store.read("a", 0) == [Row("a", 1, b"")]
+    assert await store.read("a", 0) == [JournalEntry("a", 1, b"")]
 
 
 async def test_abandoned_statements_end(pair, user, url, open_store):

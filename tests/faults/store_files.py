@@ -6,7 +6,7 @@ from contextlib import closing
 
 from tests.faults.stores.make import FOLDER
 from timerd.core.journal.records import FORMAT
-from timerd.store.base import Row
+from timerd.store.base import JournalEntry
 from timerd.store.sqlite import FILE_NAME, insert
 
 CURRENT = FOLDER / f"format-{FORMAT}.db"
@@ -21,7 +21,7 @@ def copy_of(store, folder):
 def rows_in(file):
     with closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as connection:
         query = "SELECT namespace, position, data FROM journal ORDER BY namespace, position"
-        return [Row(*values) for values in connection.execute(query)]
+        return [JournalEntry(*values) for values in connection.execute(query)]
 
 
 def write_rows(file, rows):

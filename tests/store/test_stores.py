@@ -12,7 +12,7 @@ from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View
 from timerd.common.units import MIB
 from timerd.store import compactor
-from timerd.store.base import Damaged, Row, StoreError
+from timerd.store.base import Damaged, JournalEntry, StoreError
 from timerd.store.postgres import PostgresStore
 from timerd.store.postgres_schema import open_database
 from timerd.store.sqlite import FILE_NAME, SqliteStore
@@ -74,7 +74,7 @@ only_postgres = pytest.mark.parametrize("unopened", [OnPostgres], indirect=True)
 
 
 async def fill(store, name, datas):
-    rows = [Row(name, position, data) for position, data in enumerate(datas, 1)]
+    rows = [JournalEntry(name, position, data) for position, data in enumerate(datas, 1)]
     for row in rows:
         assert not await store.append([row])
     return rows
@@ -90,7 +90,7 @@ async def read_all(store, name, after=0):
 async def test_rows_come_back_in_order_after_reopening_each_in_its_namespace(place):
     assert await place.store.namespaces() == []
     rows = await fill(place.store, "a", [b"\x00\xff'", b"two"])
-    together = [Row("b", 1, b"other"), Row("a", 3, b"three")]
+    together = [JournalEntry("b", 1, b"other"), JournalEntry("a", 3, b"three")]
     assert not await place.store.append(together)
     await place.store.close()
     await place.open()
@@ -102,7 +102,7 @@ async def test_rows_come_back_in_order_after_reopening_each_in_its_namespace(pla
 
 
 async def test_appending_the_same_rows_again_is_harmless(place):
-    rows = [Row("a", 1, b"x"), Row("b", 1, b"y")]
+    rows = [JournalEntry("a", 1, b"x"), JournalEntry("b", 1, b"y")]
     for _ in range(2):
         assert not await place.store.append(rows)
     assert await read_all(place.store, "a") == rows[:1]
@@ -136,28 +136,30 @@ async def test_a_changed_row_is_reported(place):
 async def test_a_former_owner_can_neither_append_nor_trim(place):
     rows = await fill(place.store, "a", [b"one"])
     await place.take_over("a")
-    assert await place.store.append([Row("a", 2, b"late"), Row("b", 1, b"fine")]) == {"a"}
+    assert await place.store.append(
+        [JournalEntry("a", 2, b"late"), JournalEntry("b", 1, b"fine")]
+    ) == {"a"}
     await compactor.trim(place.store, "a", 1)
     assert await read_all(place.store, "a") == rows
-    assert await read_all(place.store, "b") == [Row("b", 1, b"fine")]
+    assert await read_all(place.store, "b") == [JournalEntry("b", 1, b"fine")]
 
 
 @only_postgres
 async def test_an_owner_that_is_ahead_of_a_restored_database_is_refused(place):
-    assert await place.store.append([Row("a", 2, b"after a lost row")]) == {"a"}
+    assert await place.store.append([JournalEntry("a", 2, b"after a lost row")]) == {"a"}
 
 
 @only_postgres
 async def test_a_commit_whose_answer_is_lost_is_stored_once(place):
     await fill(place.store, "a", [b"one"])
     place.proxy.drop_reply_to(b"unanswered")
-    assert not await place.store.append([Row("a", 2, b"unanswered")])
+    assert not await place.store.append([JournalEntry("a", 2, b"unanswered")])
     assert [row.data for row in await read_all(place.store, "a")] == [b"one", b"unanswered"]
 
 
 @only_postgres
 async def test_rows_that_failed_under_one_epoch_are_not_stored_under_the_next(place):
-    rows = [Row("a", 1, b"from a memory that is gone")]
+    rows = [JournalEntry("a", 1, b"from a memory that is gone")]
     sql(place.url, "ALTER TABLE timerd_journal ADD CONSTRAINT broken CHECK (false)")
     with pytest.raises(StoreError) as caught:
         await place.store.append(rows)

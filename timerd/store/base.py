@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 
-class Row(NamedTuple):
+class JournalEntry(NamedTuple):
     """The records of one commit. The positions of a namespace's rows are consecutive."""
 
     namespace: str
@@ -26,10 +26,10 @@ class Store(Protocol):
 
     async def namespaces(self) -> list[str]: ...
 
-    async def read(self, namespace: str, after: int) -> list[Row]:
+    async def read(self, namespace: str, after: int) -> list[JournalEntry]:
         """Some of the rows that follow this position, in order. None if there are no more."""
 
-    async def append(self, rows: Sequence[Row]) -> Collection[str]:
+    async def append(self, rows: Sequence[JournalEntry]) -> Collection[str]:
         """Returns once the rows are synced, with the namespaces that are no longer this daemon's.
 
         After a `StoreError` the rows may be stored or not. Appending them again is harmless.
@@ -53,10 +53,10 @@ class MemoryStore:
     async def namespaces(self) -> list[str]:
         return []
 
-    async def read(self, namespace: str, after: int) -> list[Row]:
+    async def read(self, namespace: str, after: int) -> list[JournalEntry]:
         return []
 
-    async def append(self, rows: Sequence[Row]) -> Collection[str]:
+    async def append(self, rows: Sequence[JournalEntry]) -> Collection[str]:
         return ()
 
     async def trim(self, namespace: str, through: int) -> bool:

@@ -9,7 +9,7 @@ import structlog
 from timerd.common.errors import ApiError, Code
 from timerd.core.journal.records import Log
 from timerd.model.history import Histogram
-from timerd.store.base import Damaged, Row, Store, StoreError
+from timerd.store.base import Damaged, JournalEntry, Store, StoreError
 
 _FIRST_RETRY_S = 0.02
 _LAST_RETRY_S = 1.0
@@ -113,7 +113,7 @@ class Committer:
         rows, seqs = [], []
         for journal in journals:
             data, seq = journal.records.take_row()
-            rows.append(Row(journal.namespace, journal.position + 1, data))
+            rows.append(JournalEntry(journal.namespace, journal.position + 1, data))
             seqs.append(seq)
             journal.in_commit, journal.in_next = journal.in_next, []
         retry_s = _FIRST_RETRY_S

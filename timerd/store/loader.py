@@ -9,7 +9,7 @@ import msgspec
 from timerd.common.event_loop import yield_to_loop
 from timerd.core.engine import Engine
 from timerd.core.journal import replay
-from timerd.store.base import Damaged, Row, Store
+from timerd.store.base import Damaged, JournalEntry, Store
 from timerd.store.committer import Journal
 
 _SLICE_BYTES = 64 * 1024
@@ -45,10 +45,10 @@ async def load(store: Store, journal: Journal, engine: Engine, through: int | No
 
 async def _rows(
     store: Store, namespace: str, after: int, through: int | None
-) -> AsyncGenerator[Row, None]:
+) -> AsyncGenerator[JournalEntry, None]:
     """The store reads the next few while these are replayed."""
 
-    def read_on(after: int) -> asyncio.Task[list[Row]] | None:
+    def read_on(after: int) -> asyncio.Task[list[JournalEntry]] | None:
         wanted = through is None or after < through
         return asyncio.create_task(store.read(namespace, after)) if wanted else None
 

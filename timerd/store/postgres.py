@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 
 from timerd.common.units import MIB
-from timerd.store.base import Damaged, Row
+from timerd.store.base import Damaged, JournalEntry
 from timerd.store.postgres_link import DURABLE, NUMBERS, REPLICATED, TIMEOUT_S, Database, numbers
 
 _STEP_BYTES = 2 * MIB
@@ -50,7 +50,7 @@ class PostgresStore:
         self.database = database
         # Apart, so that no commit waits behind a long read.
         self._writer, self._reader = database.link(), database.link()
-        self._unconfirmed: tuple[Sequence[Row], list[int]] | None = None
+        self._unconfirmed: tuple[Sequence[JournalEntry], list[int]] | None = None
 
     def remedy(self) -> str:
         return (
@@ -62,12 +62,12 @@ class PostgresStore:
         query = "SELECT namespace FROM timerd_leases WHERE position > 0 ORDER BY namespace"
         return [name for (name,) in await self._reader.fetch(query)]
 
-    async def read(self, namespace: str, after: int) -> list[Row]:
+    async def read(self, namespace: str, after: int) -> list[JournalEntry]:
         rows = []
         for position, checksum, data, _ in await self._reader.fetch(_READ, namespace, after):
             if zlib.crc32(data) != checksum:
                 raise Damaged(f"row {position} does not match its checksum")
-            rows.append(Row(namespace, position, data))
+            rows.append(JournalEntry(namespace, position, data))
         return rows
 
     async def grown(self, positions: Mapping[str, int]) -> dict[str, int]:
@@ -75,7 +75,7 @@ class PostgresStore:
         rows = await self._reader.fetch(_GROWN, list(positions), numbers(positions.values()))
         return {row["namespace"]: row["position"] for row in rows}
 
-    async def append(self, rows: Sequence[Row]) -> Collection[str]:
+    async def append(self, rows: Sequence[JournalEntry]) -> Collection[str]:
         names, positions, datas = zip(*rows, strict=True)
         # Rows that are tried again keep their epochs, even if a lease was lost and won meanwhile.
         if self._unconfirmed is None or self._unconfirmed[0] != rows:

@@ -15,7 +15,7 @@ import msgspec
 from timerd.common.errors import StartupError
 from timerd.core.journal.records import decode_row
 from timerd.store import sqlite
-from timerd.store.base import Damaged, Row
+from timerd.store.base import Damaged, JournalEntry
 
 _ORDERS = ("rowid", "rowid DESC", "namespace, position", "namespace DESC, position DESC")
 
@@ -61,14 +61,14 @@ def salvage(folder: Path) -> Salvaged:
     return Salvaged(positions.total(), lost, aside)
 
 
-def _rows(connection: sqlite3.Connection) -> Iterator[Row | None]:
+def _rows(connection: sqlite3.Connection) -> Iterator[JournalEntry | None]:
     """Each row in the order written, or None for one that is lost."""
     query = "SELECT namespace, position, checksum, data FROM journal WHERE rowid = ?"
     rowids, whole = _rowids(connection)
     for rowid in rowids:
         try:
             ((namespace, position, expected, data),) = connection.execute(query, (rowid,))
-            row = Row(namespace, position, data)
+            row = JournalEntry(namespace, position, data)
             decode_row(data)
             yield row if sqlite.checksum(row) == expected else None
         except (sqlite3.DatabaseError, msgspec.DecodeError, TypeError, ValueError):

@@ -15,7 +15,7 @@ from typing import TypeVar
 from timerd.common.errors import StartupError
 from timerd.common.units import MIB
 from timerd.core.journal.records import FORMAT
-from timerd.store.base import Damaged, Row, StoreError
+from timerd.store.base import Damaged, JournalEntry, StoreError
 from timerd.store.worker import Worker
 
 FILE_NAME = "timerd.db"
@@ -48,12 +48,12 @@ _INSERT = "INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?)"
 T = TypeVar("T")
 
 
-def checksum(row: Row) -> int:
+def checksum(row: JournalEntry) -> int:
     """SQLite itself does not notice a changed byte inside a value."""
     return zlib.crc32(row.data, zlib.crc32(f"{row.namespace} {row.position}".encode()))
 
 
-def insert(connection: sqlite3.Connection, rows: Sequence[Row]) -> None:
+def insert(connection: sqlite3.Connection, rows: Sequence[JournalEntry]) -> None:
     """All or none."""
     values = [(row.namespace, row.position, checksum(row), row.data) for row in rows]
     if len(values) == 1:
@@ -175,10 +175,10 @@ class SqliteStore:
     async def namespaces(self) -> list[str]:
         return await self._run(self._namespaces)
 
-    async def read(self, namespace: str, after: int) -> list[Row]:
+    async def read(self, namespace: str, after: int) -> list[JournalEntry]:
         return await self._run(partial(self._read, namespace, after))
 
-    async def append(self, rows: Sequence[Row]) -> Collection[str]:
+    async def append(self, rows: Sequence[JournalEntry]) -> Collection[str]:
         await self._run(partial(insert, self._connection, rows))
         return ()
 
@@ -222,17 +222,17 @@ class SqliteStore:
             names.append(name)
         return names[1:]
 
-    def _read(self, namespace: str, after: int) -> list[Row]:
+    def _read(self, namespace: str, after: int) -> list[JournalEntry]:
         query = """
             SELECT position, checksum, CAST(data AS BLOB) FROM journal
             WHERE namespace = ? AND position > ? ORDER BY position LIMIT ?
         """
-        rows: list[Row] = []
+        rows: list[JournalEntry] = []
         size = 0
         # Closed at once, because a half-read cursor blocks checkpoints.
         with closing(self._connection.execute(query, (namespace, after, _STEP_ROWS))) as cursor:
             for position, expected, data in cursor:
-                rows.append(Row(namespace, position, data or b""))
+                rows.append(JournalEntry(namespace, position, data or b""))
                 if checksum(rows[-1]) != expected:
                     raise Damaged(f"row {position} does not match its checksum")
                 size += len(data)
