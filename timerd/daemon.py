@@ -256,8 +256,8 @@ async def _open_store(settings: Settings) -> Store:
                 "--store needs asyncpg: install timerd with its postgres extra, "
                 "as in pip install '.[postgres]'"
             )
-        from timerd.store.postgres import PostgresStore
-        from timerd.store.postgres_schema import open_database
+        from timerd.store.postgres.schema import open_database
+        from timerd.store.postgres.store import PostgresStore
 
         return PostgresStore(await open_database(settings.store.strip()))
     folder = settings.data or platformdirs.user_state_path("timerd")

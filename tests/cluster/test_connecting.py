@@ -15,8 +15,8 @@ from tests.helpers.postgres import PASSWORD, PgBouncer, Postgres
 from tests.helpers.proxy import Proxy
 from timerd.common.errors import StartupError
 from timerd.store.base import StoreError
-from timerd.store.postgres_schema import open_database
-from timerd.store.postgres_url import parse
+from timerd.store.postgres.schema import open_database
+from timerd.store.postgres.url import parse
 
 ENCRYPTED = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
 
@@ -54,7 +54,7 @@ def secure():
 async def ask(url, query="SELECT 1"):
     database = await open_database(url)
     try:
-        return (await database.link().fetch(query))[0][0]
+        return (await database.client().fetch(query))[0][0]
     finally:
         await database.close()
 
@@ -76,7 +76,7 @@ def test_a_node_starts_while_its_first_host_is_silent(url, silent):
 async def test_a_host_that_falls_silent_is_left_even_with_little_time(postgres, url):
     with closing(Proxy(postgres.port)) as first:
         database = await open_database(url.replace("@", f"@127.0.0.1:{first.port},"))
-        link = database.link()
+        link = database.client()
         first.cut()
         with pytest.raises(StoreError, match="no answer"):
             await link.fetch("SELECT 1", timeout_s=0.05)
@@ -166,7 +166,7 @@ async def test_settings_reach_the_server(url):
 async def test_keepalives_reach_the_socket(url):
     options = "keepalives_idle=31&keepalives_interval=7&keepalives_count=4&tcp_user_timeout=9000"
     database = await open_database(f"{url}?{options}")
-    ((port,),) = await database.link().fetch("SELECT inet_client_port()")
+    ((port,),) = await database.client().fetch("SELECT inet_client_port()")
     (found,) = (it for it in psutil.Process().net_connections() if it.laddr.port == port)
     with socket.socket(fileno=os.dup(found.fd)) as end:
         assert end.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)

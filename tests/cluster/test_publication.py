@@ -13,7 +13,7 @@ from tests.helpers.postgres import PASSWORD, Session, sql, until
 from tests.helpers.webhook_receiver import hold
 from timerd.cluster.registry import Registry, View
 from timerd.store.base import StoreError
-from timerd.store.postgres_schema import open_database
+from timerd.store.postgres.schema import open_database
 from timerd_client.v1 import timers_pb2 as pb
 
 WITHOUT_IDENTITY = """
@@ -102,7 +102,7 @@ async def test_a_backups_lock_does_not_stop_a_start(released):
 
 async def test_an_error_that_a_second_try_hides_is_logged(cluster):
     database = await open_database(cluster.url)
-    link = database.link()
+    link = database.client()
     cluster.sql("CREATE SEQUENCE tries MINVALUE 0")
     await link.fetch("SELECT")
     with capture_logs() as logs:

@@ -13,8 +13,8 @@ from tests.helpers.postgres import PgBouncer, Postgres, Session, sql, until
 from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View
 from timerd.store.base import JournalEntry, StoreError
-from timerd.store.postgres import PostgresStore
-from timerd.store.postgres_schema import open_database
+from timerd.store.postgres.schema import open_database
+from timerd.store.postgres.store import PostgresStore
 from timerd_client.v1 import timers_pb2 as pb
 
 ROW = JournalEntry("a", 1, b"one")
@@ -128,7 +128,7 @@ async def test_every_kind_of_write_waits(pair, user, url, open_store):
     pair.sql(f"ALTER ROLE {user} SET synchronous_commit = local")
     pair.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1", user)
     store, registry = await open_store(url)
-    assert await store.database.link().fetch("SHOW synchronous_commit") == [("local",)]
+    assert await store.database.client().fetch("SHOW synchronous_commit") == [("local",)]
     for write, *arguments in [
         (registry.join, "node", 60, "here:1", []),
         (registry.renew, "node", 60),

@@ -11,7 +11,7 @@ from tests.harness import PATIENCE, TIMERD, clean_env, free_port, seconds
 from tests.helpers.docs import blocks
 from tests.helpers.postgres import PASSWORD
 from timerd.common.errors import StartupError
-from timerd.store.postgres_schema import open_database
+from timerd.store.postgres.schema import open_database
 from timerd_client.v1 import timers_pb2 as pb
 
 PORTS = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]

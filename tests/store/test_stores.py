@@ -13,8 +13,8 @@ from timerd.cluster.registry import Registry, Transfer, View
 from timerd.common.units import MIB
 from timerd.store import compactor
 from timerd.store.base import Damaged, JournalEntry, StoreError
-from timerd.store.postgres import PostgresStore
-from timerd.store.postgres_schema import open_database
+from timerd.store.postgres.schema import open_database
+from timerd.store.postgres.store import PostgresStore
 from timerd.store.sqlite import FILE_NAME, SqliteStore
 
 

@@ -26,7 +26,7 @@ from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.settings import Address, Settings
 from timerd.store.base import Store, StoreError
-from timerd.store.postgres import PostgresStore
+from timerd.store.postgres.store import PostgresStore
 from timerd_client.v1 import timers_pb2 as pb
 
 # A call may reach the old owner just after a hand-over, which then passes it on.

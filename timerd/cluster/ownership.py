@@ -21,7 +21,7 @@ from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.store.base import Damaged, StoreError
 from timerd.store.committer import unconfirmed
-from timerd.store.postgres import PostgresStore
+from timerd.store.postgres.store import PostgresStore
 
 # A hand-over waits this long for the attempts that are out. The rest can end at the new owner.
 _QUIET_S = 0.2

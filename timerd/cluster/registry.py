@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from timerd.store.postgres_link import DURABLE, NUMBERS, REPLICATED, Database, numbers
+from timerd.store.postgres.database import DURABLE, NUMBERS, REPLICATED, Database, numbers
 
 
 class Member(Struct, array_like=True, frozen=True):
@@ -135,8 +135,8 @@ class Registry:
     """Its methods raise `StoreError`, which is already logged."""
 
     def __init__(self, database: Database) -> None:
-        self._pulse = database.link()  # of its own, so that nothing holds up a renewal
-        self._link = database.link()
+        self._pulse = database.client()  # of its own, so that nothing holds up a renewal
+        self._client = database.client()
 
     async def join(self, node: str, lease_s: float, address: str, endpoints: list[str]) -> None:
         await self._pulse.fetch(_JOIN, node, lease_s, address, endpoints)
@@ -146,45 +146,45 @@ class Registry:
         return Pulse(*row)
 
     async def expel_expired(self) -> list[str]:
-        return [node for (node,) in await self._link.fetch(_EXPEL)]
+        return [node for (node,) in await self._client.fetch(_EXPEL)]
 
     async def mark_leaving(self, node: str) -> None:
-        await self._link.fetch(_MARK_LEAVING, node)
+        await self._client.fetch(_MARK_LEAVING, node)
 
     async def leave(self, node: str) -> None:
         await self._pulse.fetch(_LEAVE, node, timeout_s=_GOODBYE_S)
 
     async def view(self, known: View) -> View:
         """`known` itself if nothing has changed."""
-        rows = await self._link.fetch(_VIEW, known.revision)
+        rows = await self._client.fetch(_VIEW, known.revision)
         return json.decode(rows[0][0], type=View) if rows else known
 
     async def lease(self, namespace: str) -> Lease | None:
-        rows = await self._link.fetch(_LEASE, namespace)
+        rows = await self._client.fetch(_LEASE, namespace)
         return Lease(*rows[0][:-1]) if rows else None
 
     async def create(self, namespace: str, owner: str) -> None:
-        await self._link.fetch(_CREATE, namespace, owner)
+        await self._client.fetch(_CREATE, namespace, owner)
 
     async def delete(self, namespace: str, epoch: int) -> None:
-        await self._link.fetch(_DELETE, namespace, epoch)
+        await self._client.fetch(_DELETE, namespace, epoch)
 
     async def transfer(self, transfers: Sequence[Transfer]) -> None:
         names, epochs, owners = zip(*transfers, strict=True)
-        await self._link.fetch(_TRANSFER, names, numbers(epochs), owners)
+        await self._client.fetch(_TRANSFER, names, numbers(epochs), owners)
 
     async def follow(self, node: str, namespaces: Sequence[str]) -> None:
-        await self._link.fetch(_FOLLOW, node, namespaces)
+        await self._client.fetch(_FOLLOW, node, namespaces)
 
     async def leave_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
-        await self._link.fetch(_LEAVE_RECEIPTS, *_columns(receipts))
+        await self._client.fetch(_LEAVE_RECEIPTS, *_columns(receipts))
 
     async def receipts(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
-        rows = await self._link.fetch(_RECEIPTS, namespaces)
+        rows = await self._client.fetch(_RECEIPTS, namespaces)
         return [(namespace, receipt.decode()) for namespace, receipt in rows]
 
     async def delete_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
-        await self._link.fetch(_DELETE_RECEIPTS, *_columns(receipts))
+        await self._client.fetch(_DELETE_RECEIPTS, *_columns(receipts))
 
 
 def _columns(receipts: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:

@@ -14,7 +14,7 @@ from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.store import loader
 from timerd.store.base import Damaged, StoreError
-from timerd.store.postgres import PostgresStore
+from timerd.store.postgres.store import PostgresStore
 
 _BUSY_PAUSE_S = 0.2
 _IDLE_PAUSE_S = 1.0

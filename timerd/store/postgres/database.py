@@ -9,7 +9,7 @@ import asyncpg
 import structlog
 
 from timerd.store.base import StoreError
-from timerd.store.postgres_hosts import FAULTS, Hosts, explain
+from timerd.store.postgres.hosts import FAULTS, Hosts, explain
 
 TIMEOUT_S = 5.0
 _GOODBYE_S = 0.25
@@ -54,21 +54,21 @@ def numbers(values: Iterable[int]) -> list[str]:
 class Database:
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
-        self._links: list[Link] = []
+        self._clients: list[SqlClient] = []
 
     @property
     def statements(self) -> int:
-        return sum(link.statements for link in self._links)
+        return sum(client.statements for client in self._clients)
 
-    def link(self) -> "Link":
-        self._links.append(Link(self._hosts))
-        return self._links[-1]
+    def client(self) -> "SqlClient":
+        self._clients.append(SqlClient(self._hosts))
+        return self._clients[-1]
 
     async def close(self) -> None:
-        await asyncio.gather(*(link.close() for link in self._links))
+        await asyncio.gather(*(client.close() for client in self._clients))
 
 
-class Link:
+class SqlClient:
     """Runs statements in turn, each a transaction of its own. Each must be harmless to repeat.
 
     It logs every error, so that a caller who will try again need not. With `quiet` it leaves those

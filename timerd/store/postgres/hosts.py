@@ -9,7 +9,7 @@ import asyncpg
 import structlog
 
 from timerd.store.base import StoreError
-from timerd.store.postgres_url import Host, Url
+from timerd.store.postgres.url import Host, Url
 
 FAULTS = (
     OSError,

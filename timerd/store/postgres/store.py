@@ -5,7 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from timerd.common.units import MIB
 from timerd.store.base import Damaged, JournalEntry
-from timerd.store.postgres_link import DURABLE, NUMBERS, REPLICATED, TIMEOUT_S, Database, numbers
+from timerd.store.postgres.database import (
+    DURABLE,
+    NUMBERS,
+    REPLICATED,
+    TIMEOUT_S,
+    Database,
+    numbers,
+)
 
 _STEP_BYTES = 2 * MIB
 _STEP_ROWS = 2_000
@@ -49,7 +56,7 @@ class PostgresStore:
         self.epochs: dict[str, int] = {}  # of the leases that this node holds
         self.database = database
         # Apart, so that no commit waits behind a long read.
-        self._writer, self._reader = database.link(), database.link()
+        self._writer, self._reader = database.client(), database.client()
         self._unconfirmed: tuple[Sequence[JournalEntry], list[int]] | None = None
 
     def remedy(self) -> str:

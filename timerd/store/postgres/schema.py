@@ -4,10 +4,10 @@ import structlog
 
 from timerd.common.errors import StartupError
 from timerd.core.journal.records import FORMAT
-from timerd.store import postgres_url
 from timerd.store.base import StoreError
-from timerd.store.postgres_hosts import Hosts
-from timerd.store.postgres_link import TIMEOUT_S, Database, Link
+from timerd.store.postgres.database import TIMEOUT_S, Database, SqlClient
+from timerd.store.postgres.hosts import Hosts
+from timerd.store.postgres.url import parse
 
 _MIGRATION_TIMEOUT_S = 60
 
@@ -128,37 +128,37 @@ log = structlog.get_logger()
 
 async def open_database(text: str) -> Database:
     """Takes the URL. Raises `StartupError`, whose text never holds the password."""
-    url = postgres_url.parse(text)
+    url = parse(text)
     hosts = Hosts(url)
-    link = Link(hosts, quiet=True)
+    client = SqlClient(hosts, quiet=True)
     try:
-        ((fsync,),) = await link.fetch("SHOW fsync", timeout_s=hosts.timeout_s + TIMEOUT_S)
+        ((fsync,),) = await client.fetch("SHOW fsync", timeout_s=hosts.timeout_s + TIMEOUT_S)
         if fsync == "off":
             log.warning("database_not_durable", setting="fsync = off")
-        await _migrate(link, url.place)
-        await _identify(link)
+        await _migrate(client, url.place)
+        await _identify(client)
     except StoreError as error:
         raise StartupError(
             f"cannot use the database of --store at {url.place}: {error}. Check the URL, and that "
             "the server runs and lets this user make tables"
         ) from None
     finally:
-        await link.close()
+        await client.close()
     return Database(hosts)
 
 
-async def _identify(link: Link) -> None:
+async def _identify(client: SqlClient) -> None:
     """A node that does not own the table, or meets a backup's lock, can run all the same."""
     try:
-        await link.fetch(_IDENTIFY)
+        await client.fetch(_IDENTIFY)
     except StoreError as error:
         remedy = f"as the table's owner, run {_IDENTIFY_RECEIPTS}"
         log.warning("replica_identity_missing", error=str(error), remedy=remedy)
 
 
-async def _migrate(link: Link, place: str) -> None:
-    await link.fetch(_BEGIN)
-    ((found,),) = await link.fetch("SELECT format FROM timerd_cluster")
+async def _migrate(client: SqlClient, place: str) -> None:
+    await client.fetch(_BEGIN)
+    ((found,),) = await client.fetch("SELECT format FROM timerd_cluster")
     if found > FORMAT:
         raise StartupError(
             f"the database at {place} has format {found}, from a newer timerd; this one reads up "
@@ -166,4 +166,4 @@ async def _migrate(link: Link, place: str) -> None:
         )
     for number, script in enumerate(_MIGRATIONS[found:], found + 1):
         migration = _MIGRATE.format(format=number, script=script)
-        await link.fetch(migration, timeout_s=_MIGRATION_TIMEOUT_S)
+        await client.fetch(migration, timeout_s=_MIGRATION_TIMEOUT_S)
