@@ -27,7 +27,7 @@ from timerd.core.context import SharedResources
 from timerd.core.dispatch.capacity import Capacity
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.sender import Sender
-from timerd.delivery.signing import new_secret
+from timerd.delivery.signatures import new_secret
 from timerd.delivery.webhooks import Webhooks
 from timerd.model.history import History
 from timerd.runtime.alarm import Alarm
@@ -97,7 +97,7 @@ class Daemon:
         server = ServerState(self._namespaces, self._policy, version("timerd"), settings.paused)
         self._service = Service(server, self._authenticator)
         self._grpc = GrpcServer(self._service)
-        self._returner = process.Returner()
+        self._trimmer = process.MemoryTrimmer()
         self._node = None
         if settings.store:
             from timerd.cluster.node import Node
@@ -231,8 +231,8 @@ class Daemon:
             await self._node.reread()
 
     async def _return_memory(self) -> None:
-        if self._returner.is_due(self._namespaces.shared.budget.used):
-            await asyncio.to_thread(self._returner.give_back)
+        if self._trimmer.is_due(self._namespaces.shared.budget.used):
+            await asyncio.to_thread(self._trimmer.trim)
 
 
 @contextmanager

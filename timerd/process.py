@@ -57,7 +57,7 @@ def max_memory_within(allowed: int) -> int:
     return int(min(allowed * _MEMORY_SHARE, spare))
 
 
-class Returner:
+class MemoryTrimmer:
     """glibc keeps freed memory for itself until it is asked to give it back."""
 
     def __init__(self) -> None:
@@ -73,7 +73,7 @@ class Returner:
         self._peak = max(self._peak, used)
         return used < self._peak / 2 and self._peak > _WORTH_RETURNING_BYTES
 
-    def give_back(self) -> None:
+    def trim(self) -> None:
         """Call it outside the event loop: it can take a while."""
         self._peak = 0
         if self._trim:

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from timerd.cluster.placement import Place, plan
+from timerd.cluster.placement import Placement, plan
 from timerd.cluster.registry import Lease, Member, View
 
 
@@ -61,8 +61,8 @@ def test_a_node_that_joins_gets_its_share_and_nothing_else_moves(chance):
 
 
 def test_a_dead_owners_namespace_goes_to_its_warm_follower_however_loaded():
-    assert plan(view("AB", ["XA", "AB", "AB"]))["n0"] == Place("A", "", False)
+    assert plan(view("AB", ["XA", "AB", "AB"]))["n0"] == Placement("A", "", False)
 
 
 def test_a_leaving_owner_keeps_a_namespace_that_nobody_can_take():
-    assert plan(view("", ["LX", "XL"], leaving="L")) == {"n0": Place("L", "", False)}
+    assert plan(view("", ["LX", "XL"], leaving="L")) == {"n0": Placement("L", "", False)}

@@ -43,7 +43,7 @@ async def test_every_table_has_a_replica_identity_and_a_namespace_can_be_deleted
     assert cluster.sql(WITHOUT_IDENTITY) == []
     registry = Registry(database)
     await registry.create("a", "node")
-    await registry.leave_receipts([("a", "twice"), ("a", "twice")])
+    await registry.add_receipts([("a", "twice"), ("a", "twice")])
     await registry.delete("a", (await registry.lease("a")).epoch)
     assert (await registry.view(View())).leases == {}
     await database.close()

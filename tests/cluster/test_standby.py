@@ -137,7 +137,7 @@ async def test_every_kind_of_write_waits(pair, user, url, open_store):
         (registry.expel_expired,),
         (registry.create, "b", "node"),
         (registry.follow, "node", ["b"]),
-        (registry.leave_receipts, [("a", "receipt")]),
+        (registry.add_receipts, [("a", "receipt")]),
         (registry.delete_receipts, [("a", "receipt")]),
         (store.append, [ROW]),
         (store.trim, "a", 1),

@@ -5,7 +5,7 @@ import pytest
 from tests.harness import seconds
 from tests.helpers.caller import Caller, refusal
 from tests.helpers.webhook_receiver import Request, hold
-from timerd.delivery.signing import new_secret
+from timerd.delivery.signatures import new_secret
 from timerd_client.v1 import timers_pb2 as pb
 
 

@@ -9,7 +9,7 @@ from tests.delivery.test_sender import DELIVERED, Running
 from tests.harness import PATIENCE
 from timerd.common.units import SECOND
 from timerd.delivery import exchange
-from timerd.delivery.exchange import Ending, Exchange
+from timerd.delivery.exchange import EndReason, Exchange
 
 OK = b"HTTP/1.1 200 OK\r\n"
 EMPTY = b"Content-Length: 0\r\n\r\n"
@@ -58,7 +58,7 @@ async def test_an_odd_reply_may_come_a_byte_at_a_time(name):
     reading.start(Mock())
     for byte in ODD[name]:
         reading.feed(bytes([byte]))
-    assert (reading.status, reading.ended.result()) == (200, Ending.MALFORMED)
+    assert (reading.status, reading.ended.result()) == (200, EndReason.MALFORMED)
 
 
 def test_an_odd_failure_keeps_its_status_its_retry_after_and_its_text(send, receiver):

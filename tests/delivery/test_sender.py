@@ -20,8 +20,8 @@ from timerd.common.units import SECOND
 from timerd.delivery import connections, exchange
 from timerd.delivery import sender as sending
 from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.sender import Post, Sender
-from timerd.delivery.signing import new_secret
+from timerd.delivery.sender import Sender, WebhookRequest
+from timerd.delivery.signatures import new_secret
 from timerd.model.webhook_result import Contact, WebhookResult
 
 SECRET = new_secret()
@@ -44,7 +44,7 @@ def post(url, **fields):
         "secrets": (SECRET,),
         "timeout_us": PATIENCE * SECOND,
     }
-    return Post(url=url, **defaults | fields)
+    return WebhookRequest(url=url, **defaults | fields)
 
 
 class Running:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from timerd.common.errors import InvalidArgument
 from timerd.delivery.excerpts import MAX_CHARACTERS, excerpt
-from timerd.delivery.signing import check_secret, new_secret, sign
+from timerd.delivery.signatures import check_secret, new_secret, sign
 
 
 def secret_of(key):

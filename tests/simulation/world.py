@@ -16,7 +16,7 @@ from timerd.core.context import SharedResources
 from timerd.core.dispatch import dispatcher
 from timerd.core.journal import replay
 from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.signing import new_secret
+from timerd.delivery.signatures import new_secret
 from timerd.model.history import Outcome
 from timerd.runtime.alarm import Alarm
 from timerd.runtime.registry import NamespaceRegistry

@@ -7,7 +7,7 @@ from enum import IntEnum
 from hashlib import sha256
 from pathlib import Path
 
-from timerd.api.watched import Watched
+from timerd.api.watched import WatchedFiles
 from timerd.common.errors import ApiError, Code, InvalidArgument, StartupError
 from timerd.common.limits import check_namespace
 
@@ -58,9 +58,9 @@ class Authenticator:
     def __init__(self, token: str | None, tokens_file: Path | None) -> None:
         self.open = token is None and tokens_file is None
         self._fixed = {} if token is None else {_digest(_checked_flag(token)): _EVERYTHING}
-        self._file: Watched[dict[bytes, Grant]] | None = None
+        self._file: WatchedFiles[dict[bytes, Grant]] | None = None
         if tokens_file is not None:
-            self._file = Watched(
+            self._file = WatchedFiles(
                 {"--tokens-file": tokens_file},
                 lambda content: _parse(tokens_file, content),
                 _still_listed,

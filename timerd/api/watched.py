@@ -18,7 +18,7 @@ _SETTLE_SECONDS = 0.05
 log = structlog.get_logger()
 
 
-class Watched(Generic[T]):
+class WatchedFiles(Generic[T]):
     """What `load` last made of some files, which are given by the flags that name them.
 
     `load` gets their contents in order, and raises StartupError if they will not do. Contents are

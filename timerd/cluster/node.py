@@ -14,11 +14,11 @@ import structlog
 from timerd.api.access import Grant
 from timerd.api.routing import Caller, Figure, NotHere
 from timerd.api.transport import ports
-from timerd.cluster.forwarding import Dialer, Peer
 from timerd.cluster.membership import Membership
 from timerd.cluster.ownership import Ownership
+from timerd.cluster.peers import Dialer, Peer
 from timerd.cluster.registry import Registry
-from timerd.cluster.tasks import Tasks
+from timerd.cluster.tasks import BackgroundTasks
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code, StartupError
 from timerd.delivery.addresses import AddressPolicy
@@ -54,7 +54,7 @@ class Node:
         self._store = store
         self._namespaces = namespaces
         self._policy = policy
-        self._tasks = tasks = Tasks()
+        self._tasks = tasks = BackgroundTasks()
         self._dialer = Dialer(settings)
         self._registry = registry = Registry(store.database)
         self._membership = membership = Membership(registry, settings.lease_s)

@@ -11,10 +11,10 @@ import structlog
 
 from timerd.cluster import placement
 from timerd.cluster.membership import Membership
-from timerd.cluster.placement import Place
+from timerd.cluster.placement import Placement
 from timerd.cluster.registry import Lease, Registry, Transfer, View
 from timerd.cluster.replicas import DAMAGED_PAUSE_S, Replicas
-from timerd.cluster.tasks import Tasks
+from timerd.cluster.tasks import BackgroundTasks
 from timerd.common.errors import ApiError, Code
 from timerd.common.units import SECOND
 from timerd.runtime.namespace import Namespace
@@ -36,7 +36,7 @@ class Ownership:
         store: PostgresStore,
         registry: Registry,
         membership: Membership,
-        tasks: Tasks,
+        tasks: BackgroundTasks,
         grace_s: float,
     ) -> None:
         self.replicas = Replicas(namespaces, store, tasks)
@@ -54,7 +54,7 @@ class Ownership:
         # Epochs that it has let go of. A transfer may be on its way, so they are never held again.
         self._spent: dict[str, int] = {}
         self._receipts: list[tuple[str, str]] = []
-        self._planned: tuple[View, dict[str, Place]] = View(), {}
+        self._planned: tuple[View, dict[str, Placement]] = View(), {}
         self._work = asyncio.Event()
         self._change = asyncio.Event()
         self.replicas.on_warm = self._work.set
@@ -138,7 +138,7 @@ class Ownership:
         places, epochs = self._planned[1], self._store.epochs
         copies, transfers, warm = {}, [], []
         for name, lease in view.leases.items():
-            owner, second, moving = places.get(name) or Place("", "", False)
+            owner, second, moving = places.get(name) or Placement("", "", False)
             ripe = moving and lease.follower == second
             if name in epochs:
                 if ripe and epochs[name] == lease.epoch and name not in self._handing_over:
@@ -166,7 +166,7 @@ class Ownership:
     async def _exchange_receipts(self, view: View) -> bool:
         """Returns whether there were any."""
         if leaving := self._receipts[:]:
-            await self._registry.leave_receipts(leaving)
+            await self._registry.add_receipts(leaving)
             del self._receipts[: len(leaving)]
         served = self._namespaces.served
         if names := [name for name in view.with_receipts if name in served]:

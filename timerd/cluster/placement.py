@@ -10,19 +10,19 @@ from typing import NamedTuple
 from timerd.cluster.registry import View
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     owner: str  # for now: the present one, or the heir of a dead one
     second: str  # the node that should keep a warm copy, if there is one
     moving: bool  # whether `second` should become the owner once it has that copy
 
 
-def plan(view: View) -> dict[str, Place]:
+def plan(view: View) -> dict[str, Placement]:
     """Moves as few namespaces as it takes to leave no node with two more than another."""
     staying = [node for node, member in view.members.items() if not member.leaving]
     leases = view.leases
     if not staying:
         living = (name for name, lease in leases.items() if lease.owner in view.members)
-        return {name: Place(leases[name].owner, "", False) for name in living}
+        return {name: Placement(leases[name].owner, "", False) for name in living}
 
     def follower(name: str) -> str:
         return leases[name].follower
@@ -36,12 +36,12 @@ def plan(view: View) -> dict[str, Place]:
     places = {}
     for name, lease in leases.items():
         if lease.owner == owners[name]:
-            places[name] = Place(lease.owner, followers.get(name, ""), False)
+            places[name] = Placement(lease.owner, followers.get(name, ""), False)
         elif lease.owner in view.members:
-            places[name] = Place(lease.owner, owners[name], True)
+            places[name] = Placement(lease.owner, owners[name], True)
         else:  # a warm copy comes before an even spread, which can be mended later
             warm = lease.follower in staying
-            places[name] = Place(lease.follower if warm else owners[name], "", False)
+            places[name] = Placement(lease.follower if warm else owners[name], "", False)
     return places
 
 

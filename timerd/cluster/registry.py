@@ -39,7 +39,7 @@ class View(Struct, array_like=True, frozen=True):
         return lease.follower in self.members and lease.follower != lease.owner
 
 
-class Pulse(NamedTuple):
+class Renewal(NamedTuple):
     alive: bool
     revision: int
     any_expired: bool
@@ -141,9 +141,9 @@ class Registry:
     async def join(self, node: str, lease_s: float, address: str, endpoints: list[str]) -> None:
         await self._pulse.fetch(_JOIN, node, lease_s, address, endpoints)
 
-    async def renew(self, node: str, lease_s: float) -> Pulse:
+    async def renew(self, node: str, lease_s: float) -> Renewal:
         (row,) = await self._pulse.fetch(_RENEW, node, lease_s, timeout_s=lease_s / 2)
-        return Pulse(*row)
+        return Renewal(*row)
 
     async def expel_expired(self) -> list[str]:
         return [node for (node,) in await self._client.fetch(_EXPEL)]
@@ -176,7 +176,7 @@ class Registry:
     async def follow(self, node: str, namespaces: Sequence[str]) -> None:
         await self._client.fetch(_FOLLOW, node, namespaces)
 
-    async def leave_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
+    async def add_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
         await self._client.fetch(_LEAVE_RECEIPTS, *_columns(receipts))
 
     async def receipts(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:

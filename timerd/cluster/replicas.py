@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from timerd.cluster.registry import Lease
-from timerd.cluster.tasks import Tasks
+from timerd.cluster.tasks import BackgroundTasks
 from timerd.common.event_loop import yield_to_loop
 from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
@@ -33,7 +33,9 @@ class _Replica:
 
 
 class Replicas:
-    def __init__(self, namespaces: NamespaceRegistry, store: PostgresStore, tasks: Tasks) -> None:
+    def __init__(
+        self, namespaces: NamespaceRegistry, store: PostgresStore, tasks: BackgroundTasks
+    ) -> None:
         self.on_warm: Callable[[], None] = lambda: None
         self.reloads = 0
         self._namespaces = namespaces

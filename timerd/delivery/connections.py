@@ -13,7 +13,7 @@ from typing import Any, cast
 from aiohappyeyeballs import start_connection
 
 from timerd.delivery.addresses import AddressPolicy, Reach
-from timerd.delivery.exchange import Ending, Exchange
+from timerd.delivery.exchange import EndReason, Exchange
 
 IDLE_SECONDS = 15.0
 MAX_IDLE_CONNECTIONS = 1024
@@ -51,9 +51,9 @@ class Connection(asyncio.Protocol):
         self.exchange: Exchange | None = exchange
         self._closed = asyncio.Event()
 
-    def can_be_reused(self, ending: Ending | None) -> bool:
+    def can_be_reused(self, ending: EndReason | None) -> bool:
         # A server can answer before it has read the whole request.
-        return ending is Ending.REUSABLE and not self.transport.get_write_buffer_size()
+        return ending is EndReason.REUSABLE and not self.transport.get_write_buffer_size()
 
     async def send_the_rest(self, until: float) -> None:
         """Closes the connection once the whole request has left."""
@@ -76,7 +76,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._closed.set()
         if self.exchange is not None:
-            self.exchange.end(Ending.CLOSED)
+            self.exchange.end(EndReason.CLOSED)
 
 
 class Pool:
@@ -125,7 +125,7 @@ class Pool:
                 raise OutOfResources(error.errno, error.strerror) from None
             raise
 
-    def release(self, connection: Connection, ending: Ending | None) -> None:
+    def release(self, connection: Connection, ending: EndReason | None) -> None:
         self._in_use -= 1
         connection.exchange = None
         if not connection.can_be_reused(ending) or connection.transport.is_closing():

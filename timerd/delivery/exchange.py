@@ -24,7 +24,7 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _RETRY_AFTER = re.compile(rb"\nretry-after[ \t]*:(.*)\n", re.IGNORECASE)
 
 
-class Ending(Enum):
+class EndReason(Enum):
     REUSABLE = auto()  # the whole reply came, and the connection can take another request
     COMPLETE = auto()
     CLOSED = auto()
@@ -48,7 +48,7 @@ class Exchange:
     _timer: asyncio.TimerHandle | None = None
 
     def __init__(self, request: bytes, loop: asyncio.AbstractEventLoop, ends: float) -> None:
-        self.ended: asyncio.Future[Ending] = loop.create_future()
+        self.ended: asyncio.Future[EndReason] = loop.create_future()
         self.request = request
         self.ends = ends
         self._loop = loop
@@ -62,7 +62,7 @@ class Exchange:
         self._parser = HttpResponseParser(self)
         # Small servers get this wrong, and only a proxy could be misled by it.
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
-        self._timer = self._loop.call_at(self.ends, self.end, Ending.TIMED_OUT)
+        self._timer = self._loop.call_at(self.ends, self.end, EndReason.TIMED_OUT)
 
     def feed(self, data: bytes) -> None:
         if self._timer is None:
@@ -76,17 +76,17 @@ class Exchange:
             self._parser = None
         at_an_end = self._head_parsed or self._read_head(data)
         if self._parser is None and at_an_end:
-            self.end(Ending.MALFORMED)
+            self.end(EndReason.MALFORMED)
         elif self._complete:
-            self.end(Ending.REUSABLE if self._reusable else Ending.COMPLETE)
+            self.end(EndReason.REUSABLE if self._reusable else EndReason.COMPLETE)
         elif self.received > MAX_REPLY_BYTES:
-            self.end(Ending.MALFORMED)
+            self.end(EndReason.MALFORMED)
         elif self.status and not had_status:
             self._timer.cancel()
             ends = min(self.ends, self._loop.time() + BODY_WAIT_SECONDS)
-            self._timer = self._loop.call_at(ends, self.end, Ending.TIMED_OUT)
+            self._timer = self._loop.call_at(ends, self.end, EndReason.TIMED_OUT)
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: EndReason) -> None:
         if self._timer is not None:
             self._timer.cancel()
         self._parser = self._timer = None  # both point back here, and would wait for the collector

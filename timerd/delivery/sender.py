@@ -21,8 +21,8 @@ from timerd.common.units import DAY, KIB, NEVER, SECOND
 from timerd.delivery.addresses import AddressPolicy, split_origin, split_url
 from timerd.delivery.connections import Connection, NotAllowed, OutOfResources, Pool, Route
 from timerd.delivery.excerpts import excerpt
-from timerd.delivery.exchange import Ending, Exchange
-from timerd.delivery.signing import sign
+from timerd.delivery.exchange import EndReason, Exchange
+from timerd.delivery.signatures import sign
 from timerd.model.webhook_result import Contact, WebhookResult
 
 # A connection that the server had already closed fails within a round trip. A later failure
@@ -38,7 +38,7 @@ _UNSAFE_IN_ID = re.compile(r"[^!-$&-~]+")
 _LINE_BREAK = re.compile(r"[\r\n\0]")
 
 
-class Post(msgspec.Struct, gc=False):
+class WebhookRequest(msgspec.Struct, gc=False):
     """One attempt. `origin` is what `AddressPolicy.check` made of `url`."""
 
     namespace: str
@@ -65,7 +65,7 @@ class Sender:
         self._loop = asyncio.get_running_loop()
         self._route = lru_cache(maxsize=16_384)(self._find_route)
 
-    async def send(self, post: Post) -> WebhookResult:
+    async def send(self, post: WebhookRequest) -> WebhookResult:
         """Raises nothing but cancellation."""
         started = self._loop.time()
         ends = started + post.timeout_us / SECOND
@@ -75,7 +75,7 @@ class Sender:
             if connection := self._pool.reuse(route, exchange):
                 ending = await self._finish(connection, exchange)
                 # Some servers write a 408 as they close a connection for being idle.
-                stale = exchange.status == 408 if exchange.received else ending is Ending.CLOSED
+                stale = exchange.status == 408 if exchange.received else ending is EndReason.CLOSED
                 if not stale or self._loop.time() - started > STALE_WITHIN_SECONDS:
                     return _reply(post, exchange, ending)
                 # Not on another idle connection: a request that crashes its handler would be
@@ -97,7 +97,7 @@ class Sender:
         self._pool.close()
         await asyncio.sleep(0)  # the loop closes a transport on its next turn
 
-    async def _finish(self, connection: Connection, exchange: Exchange) -> Ending:
+    async def _finish(self, connection: Connection, exchange: Exchange) -> EndReason:
         ending = None
         try:
             ending = await exchange.ended
@@ -108,7 +108,7 @@ class Sender:
             return ending
         finally:
             if ending is None:
-                exchange.end(Ending.CLOSED)
+                exchange.end(EndReason.CLOSED)
             self._pool.release(connection, ending)
 
     def _find_route(self, namespace: str, origin: str) -> Route:
@@ -133,7 +133,7 @@ def _trust(ca_file: Path | None) -> ssl.SSLContext:
     return context
 
 
-def _request(post: Post) -> bytes:
+def _request(post: WebhookRequest) -> bytes:
     _, userinfo, _, target = split_url(post.url)
     # What is already escaped stays as it is, or a presigned URL would lose its signature.
     target = _UNSAFE_IN_TARGET.sub(_escape, target if target.startswith("/") else "/" + target)
@@ -181,7 +181,7 @@ def _basic(userinfo: str) -> str:
     return "Basic " + b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
 
 
-def _reply(post: Post, exchange: Exchange, ending: Ending) -> WebhookResult:
+def _reply(post: WebhookRequest, exchange: Exchange, ending: EndReason) -> WebhookResult:
     status = exchange.status
     if exchange.succeeded:
         return WebhookResult(Contact.ANSWERED, status)
@@ -196,9 +196,9 @@ def _reply(post: Post, exchange: Exchange, ending: Ending) -> WebhookResult:
             excerpt(exchange.body, private, post.body),
             _retry_after_us(exchange.retry_after.decode("latin-1")),
         )
-    if ending is Ending.TIMED_OUT:
+    if ending is EndReason.TIMED_OUT:
         what = f"did not answer within {post.timeout_us / SECOND:g} s"
-    elif ending is Ending.CLOSED:
+    elif ending is EndReason.CLOSED:
         what = "closed the connection without an answer"
     else:
         what = "sent a reply that is not valid HTTP"
@@ -214,7 +214,7 @@ def _retry_after_us(value: str) -> int | None:
         return None
 
 
-def _unreachable(post: Post, error: Exception) -> str:
+def _unreachable(post: WebhookRequest, error: Exception) -> str:
     """In words of our own, since an exception's text can hold addresses and more."""
     match error:
         case NotAllowed():

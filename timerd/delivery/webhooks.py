@@ -6,7 +6,7 @@ from collections.abc import Callable
 from timerd.common.limits import Headers, is_reserved_header
 from timerd.core.callbacks import DEFAULT_TIMEOUT_US
 from timerd.core.sending import Events
-from timerd.delivery.sender import Post, Sender
+from timerd.delivery.sender import Sender, WebhookRequest
 from timerd.runtime.namespace import Namespace
 
 
@@ -30,7 +30,7 @@ class Webhooks:
                 webhook, timeout_us = callback.webhook, callback.timeout_us
                 headers = _merged(headers, callback.headers) if headers else callback.headers
             assert webhook
-            post = Post(
+            post = WebhookRequest(
                 namespace=namespace.name,
                 url=webhook.url,
                 origin=webhook.origin,
@@ -59,7 +59,7 @@ class Webhooks:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._sender.close()
 
-    async def _attempt(self, namespace: Namespace, post: Post, receipt: str) -> None:
+    async def _attempt(self, namespace: Namespace, post: WebhookRequest, receipt: str) -> None:
         reply = await self._sender.send(post)
         if not namespace.closed:
             namespace.enter().attempts.replied(receipt, reply)

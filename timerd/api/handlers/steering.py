@@ -12,7 +12,7 @@ from timerd.core import queries
 from timerd.core.callbacks import DEFAULT_OVERLAP_US
 from timerd.core.commands import Cancelled
 from timerd.core.journal.records import DeadLetter
-from timerd.delivery.signing import check_secret
+from timerd.delivery.signatures import check_secret
 from timerd.runtime.clock import ManualClock
 from timerd.timing.deadline_queue import SLICE
 from timerd_client.v1 import timers_pb2 as pb

@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 
 import grpc
 
-from timerd.api.watched import Watched
+from timerd.api.watched import WatchedFiles
 from timerd.common.errors import StartupError
 
 
@@ -22,7 +22,7 @@ class Tls:
         files = {"--tls-cert": cert, "--tls-key": key}
         if client_ca is not None:
             files["--tls-client-ca"] = client_ca
-        self._identity = Watched(files, self._load)
+        self._identity = WatchedFiles(files, self._load)
 
     def refresh(self) -> bool:
         """Rereads the files, and says whether new connections get something new. Blocks."""

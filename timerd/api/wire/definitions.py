@@ -10,7 +10,7 @@ from timerd.common.units import HOUR, KIB, MILLISECOND, NEVER
 from timerd.core.commands import IfExists, ScheduleOptions
 from timerd.core.journal.records import Callback, Secret
 from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.signing import check_secret
+from timerd.delivery.signatures import check_secret
 from timerd.model.retry import INHERIT, UNLIMITED, RetryPolicy
 from timerd.model.timer import TimerOptions, Webhook, shared
 from timerd.recurrence.rule import MIN_INTERVAL_US, Recurrence

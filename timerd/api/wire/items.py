@@ -14,7 +14,7 @@ from timerd.common.units import NEVER
 from timerd.core.importer import TimerCopy
 from timerd.core.journal.records import Callback, DeadLetter, Secret
 from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.signing import check_secret
+from timerd.delivery.signatures import check_secret
 from timerd.model.run import Run
 from timerd.model.series import MAX_BACKLOGS, Backlog, Series
 from timerd.model.timer import Timer, TimerOptions

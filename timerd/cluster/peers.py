@@ -14,7 +14,7 @@ import structlog
 
 from timerd.api.routing import HOPS_KEY, NAMESPACE_KEY, REFUSED_KEY, Caller, Write
 from timerd.api.rpcs import SERVICE
-from timerd.api.watched import Watched
+from timerd.api.watched import WatchedFiles
 from timerd.common.errors import ApiError, Code, StartupError
 from timerd.settings import Settings
 from timerd_client.v1 import timers_pb2 as pb
@@ -40,14 +40,14 @@ class Dialer:
 
     def __init__(self, settings: Settings) -> None:
         self._options: dict[str, int | str] = {**_OPTIONS}
-        self._credentials: Watched[grpc.ChannelCredentials] | None = None
+        self._credentials: WatchedFiles[grpc.ChannelCredentials] | None = None
         if settings.peer_name:
             self._options["grpc.ssl_target_name_override"] = settings.peer_name
         if settings.tls_cert and settings.tls_key:
             files = {"--tls-cert": settings.tls_cert, "--tls-key": settings.tls_key}
             if settings.peer_ca:
                 files["--peer-ca"] = settings.peer_ca
-            self._credentials = Watched(files, _credentials)
+            self._credentials = WatchedFiles(files, _credentials)
 
     async def refresh(self) -> bool:
         """Whether the files have changed."""
