@@ -68,3 +68,7 @@ def holding(cli, callback, count=1):
     with Client(cli.env["TIMERD_ADDRESS"], namespace=namespace) as client:
         events = client.subscribe(callback, max_in_flight=count, idle_timeout=30)
         yield [next(events) for _ in range(count)]
+
+
+def ids(cli, filters=""):
+    return sorted(cli(f"list --ids {filters}").split())

@@ -10,14 +10,14 @@ from pathlib import Path
 import click
 import pytest
 
+from tests.cli.parsing.test_times import BERLIN, NOW
 from tests.cli.shell import Shell
-from tests.cli.test_times import BERLIN, NOW
 from tests.harness import PATIENCE, clean_env
 from tests.helpers.docs import ROOT, blocks
 from timerd.cli import COMMANDS, main
 from timerd.cli.command import Command
-from timerd.cli.times import TimeReader
-from timerd.cli.values import parse_duration
+from timerd.cli.parsing.times import TimeReader
+from timerd.cli.parsing.values import parse_duration
 
 MANUAL = (ROOT / "docs/command-line.md").read_text()
 

@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 
-from tests.cli.test_times import BERLIN, NOW, SPELLINGS
-from timerd.cli import archive
-from timerd.cli.rows import RowReader
-from timerd.cli.sheets import read_rows
-from timerd.cli.times import TimeReader
-from timerd.cli.values import parse_duration, parse_size
+from tests.cli.parsing.test_times import BERLIN, NOW, SPELLINGS
+from timerd.cli.importing import export_format
+from timerd.cli.importing.formats import read_rows
+from timerd.cli.importing.rows import RowReader
+from timerd.cli.parsing.times import TimeReader
+from timerd.cli.parsing.values import parse_duration, parse_size
 
 SCRAPS = [
     *"09-+:.,;/|\"'[]{}#@TZé٣²İ \t\n\r\0\x1b\ufeff",
@@ -50,7 +50,9 @@ def read_written(text):
 
 
 def read_exported(text):
-    return first_value(archive.read_items(io.StringIO(text, newline=""), allow_incomplete=False))
+    return first_value(
+        export_format.read_items(io.StringIO(text, newline=""), allow_incomplete=False)
+    )
 
 
 def mutated(text, chance):

@@ -21,7 +21,7 @@ def test_uvloop_is_not_asked_for():
 
 def test_serve_says_that_it_does_not_run():
     code = """
-import sys, timerd.cli.serve
+import sys, timerd.cli.commands.serve
 sys.modules.update(dict.fromkeys(["uvloop", "fcntl", "resource"]))
 sys.platform = "win32"
 timerd.cli.main(["serve"])

@@ -10,37 +10,37 @@ from timerd.cli.group import CONNECTION_FLAGS, Group
 # By section of the help: each command's "module:attribute" and summary.
 SECTIONS = {
     "Timers": {
-        "schedule": ("scheduling:schedule", "Set a timer, once or recurring"),
-        "reschedule": ("scheduling:reschedule", "Move a timer's deadline"),
-        "cancel": ("steering:cancel", "Cancel timers by id, callback or id prefix"),
-        "pause": ("steering:pause", "Hold back a timer or a callback"),
-        "resume": ("steering:resume", "Undo a pause"),
-        "run-now": ("steering:run_now", "Fire a timer without waiting"),
-        "preview": ("scheduling:preview", "Show when a recurrence would run"),
+        "schedule": ("timers:schedule", "Set a timer, once or recurring"),
+        "reschedule": ("timers:reschedule", "Move a timer's deadline"),
+        "cancel": ("timers:cancel", "Cancel timers by id, callback or id prefix"),
+        "pause": ("timers:pause", "Hold back a timer or a callback"),
+        "resume": ("timers:resume", "Undo a pause"),
+        "run-now": ("timers:run_now", "Fire a timer without waiting"),
+        "preview": ("timers:preview", "Show when a recurrence would run"),
     },
     "Looking": {
-        "get": ("looking:get", "Show one timer"),
-        "list": ("looking:list_timers", "Show timers"),
-        "history": ("looking:history", "Show what lately became of events"),
-        "stats": ("looking:stats", "Count timers and outcomes"),
+        "get": ("timers:get", "Show one timer"),
+        "list": ("timers:list_timers", "Show timers"),
+        "history": ("timers:history", "Show what lately became of events"),
+        "stats": ("admin:stats", "Count timers and outcomes"),
     },
     "Delivery": {
-        "subscribe": ("receiving:subscribe", "Print events as they fall due"),
-        "ack": ("receiving:ack", "Finish, fail, extend or hand back events"),
-        "drain": ("receiving:drain", "Send no more to a subscription"),
+        "subscribe": ("subscriptions:subscribe", "Print events as they fall due"),
+        "ack": ("subscriptions:ack", "Finish, fail, extend or hand back events"),
+        "drain": ("subscriptions:drain", "Send no more to a subscription"),
         "callbacks": ("callbacks:callbacks", "List, register and remove callbacks"),
         "dead-letters": ("dead_letters:dead_letters", "List, retry and delete dead letters"),
         "secret": ("callbacks:secret", "Show or rotate the secret that signs webhooks"),
     },
     "Operating": {
         "serve": ("serve:serve", "Run the daemon"),
-        "export": ("exporting:export", "Save all that a daemon stores"),
-        "import": ("importing:import_file", "Load an export, or timers from CSV or JSON lines"),
-        "namespaces": ("operating:namespaces", "List namespaces"),
-        "cluster": ("operating:cluster", "Show the nodes and who owns each namespace"),
-        "advance-clock": ("operating:advance_clock", "Move a manual clock"),
+        "export": ("backup:export", "Save all that a daemon stores"),
+        "import": ("backup:import_file", "Load an export, or timers from CSV or JSON lines"),
+        "namespaces": ("admin:namespaces", "List namespaces"),
+        "cluster": ("admin:cluster", "Show the nodes and who owns each namespace"),
+        "advance-clock": ("admin:advance_clock", "Move a manual clock"),
         "bench": ("bench:bench", "Measure speed and punctuality"),
-        "completion": ("operating:completion", "Print the script for shell completion"),
+        "completion": ("admin:completion", "Print the script for shell completion"),
     },
 }
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
@@ -53,8 +53,8 @@ class LazyGroup(Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module, attribute = COMMANDS[cmd_name][0].split(":")
-        command: click.Command = getattr(import_module(f"timerd.cli.{module}"), attribute)
+        noun, name = COMMANDS[cmd_name][0].split(":")
+        command: click.Command = getattr(import_module(f"timerd.cli.commands.{noun}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

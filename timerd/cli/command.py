@@ -3,23 +3,18 @@
 import inspect
 import io
 import os
-import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from datetime import timedelta
 from typing import Any
 
 import click
 
-from timerd.cli.connection import PAGE_SIZE, Connection
+from timerd.cli.connection import CONNECTION_OPTIONS, take_connection
 from timerd.cli.group import Group
-from timerd.cli.options import NAME, PEM
-from timerd.cli.values import DURATION
 from timerd_client import errors
-from timerd_client.v1 import timers_pb2 as pb
 
 _PIPE_CLOSED = 141  # 128 + SIGPIPE, a signal that Windows lacks
 _HINTS: dict[type[errors.TimerdError], str] = {
@@ -27,24 +22,6 @@ _HINTS: dict[type[errors.TimerdError], str] = {
     errors.Unauthenticated: "see --token or TIMERD_TOKEN",
     errors.Unavailable: "see --address or TIMERD_ADDRESS",
 }
-
-
-def _setting(*names: str, **how: Any) -> click.Option:
-    variable = "TIMERD_" + names[0].removeprefix("--").replace("-", "_").upper()
-    return click.Option(names, envvar=variable, **how)
-
-
-_SETTINGS = [
-    _setting("--address", type=NAME, metavar="HOST:PORT", help="Default 127.0.0.1:50051."),
-    _setting("--namespace", "-n", type=NAME, help="Default 'default'."),
-    _setting("--token", help="The access token. Safer in TIMERD_TOKEN."),
-    _setting("--tls", is_flag=True, help="Use TLS. The next three imply it."),
-    _setting("--tls-ca", **PEM, help="Trust this certificate authority."),
-    _setting("--tls-client-cert", **PEM, help="The certificate to show, for mutual TLS."),
-    _setting("--tls-client-key", **PEM, help="That certificate's key."),
-    _setting("--rpc-timeout", type=DURATION, help="For each call, with its resends. Default 30s."),
-    _setting("--json", "as_json", is_flag=True, help="Print JSON lines."),
-]
 
 
 class Command(click.Command):
@@ -63,7 +40,9 @@ class Command(click.Command):
         for param in self.get_params(ctx):
             if record := isinstance(param, click.Option) and param.get_help_record(ctx):
                 common = "Common options (each also a variable, such as TIMERD_ADDRESS)"
-                sections.setdefault(common if param in _SETTINGS else "Options", []).append(record)
+                sections.setdefault(
+                    common if param in CONNECTION_OPTIONS else "Options", []
+                ).append(record)
         for title in sorted(sections, reverse=True):
             with formatter.section(title):
                 formatter.write_dl(sections[title])
@@ -89,11 +68,11 @@ def client_command(name: str, examples: str) -> Callable[[Callable[..., None]], 
 
     def decorate(function: Callable[..., None]) -> click.Command:
         def run(**values: Any) -> None:
-            with _plain_endings(), closing(_take_connection(values)) as daemon:
+            with _plain_endings(), closing(take_connection(values)) as daemon:
                 function(daemon, **values)
 
         command = click.command(name, cls=Command, epilog=examples)(function)
-        command.params += _SETTINGS
+        command.params += CONNECTION_OPTIONS
         command.callback = run
         return command
 
@@ -105,12 +84,6 @@ def client_group(name: str, summary: str, *commands: click.Command) -> click.Gro
     default = commands[0].name
     text = f"{summary}\n\nWithout a command, this runs {default!r}."
     return _ClientGroup(name, commands, help=text, default=default, no_args_is_help=False)
-
-
-def _take_connection(values: dict[str, Any]) -> Connection:
-    # gRPC's own log lines would only repeat, at length, what the error says.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    return Connection(**{str(it.name): values.pop(str(it.name)) for it in _SETTINGS})
 
 
 @contextmanager
@@ -151,28 +124,3 @@ def _unwinding_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
-
-
-def timer_ids(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
-    request = pb.ListRequest(id_prefix=start, omit_payloads=True)
-    return _offer(ctx, start, lambda daemon: [it.id for it in daemon.call("List", request).timers])
-
-
-def callback_names(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
-    request = pb.ListCallbacksRequest(page_size=PAGE_SIZE)
-    return _offer(
-        ctx,
-        start,
-        lambda daemon: [it.name for it in daemon.call("ListCallbacks", request).callbacks],
-    )
-
-
-def _offer(ctx: click.Context, start: str, ask: Callable[[Connection], list[str]]) -> list[str]:
-    """Leaves out what a shell would not take literally, since bash inserts it unquoted."""
-    values = ctx.params | {"rpc_timeout": timedelta(seconds=1)}
-    try:
-        with closing(_take_connection(values)) as daemon:
-            names = ask(daemon)
-    except (errors.TimerdError, click.ClickException):
-        return []
-    return [it for it in names if it.startswith(start) and re.fullmatch(r"\w[\w.:/@+-]*", it)]

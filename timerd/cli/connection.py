@@ -1,5 +1,6 @@
 """What a client command is handed: the way to the daemon, and whether to print JSON."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from google.protobuf.message import Message
 
 import timerd_client
 from timerd.cli import output
-from timerd.cli.records import Record, to_datetime
+from timerd.cli.parsing.click_types import DURATION, NAME, PEM
+from timerd.cli.proto_json import Record, to_datetime
 from timerd_client.v1 import timers_pb2 as pb
 
 PAGE_SIZE = 1000
@@ -104,3 +106,27 @@ class Connection:
             output.print_json(records)
         elif not output.print_table(columns, records):
             output.remark(none)
+
+
+def _setting(*names: str, **how: Any) -> click.Option:
+    variable = "TIMERD_" + names[0].removeprefix("--").replace("-", "_").upper()
+    return click.Option(names, envvar=variable, **how)
+
+
+CONNECTION_OPTIONS = [
+    _setting("--address", type=NAME, metavar="HOST:PORT", help="Default 127.0.0.1:50051."),
+    _setting("--namespace", "-n", type=NAME, help="Default 'default'."),
+    _setting("--token", help="The access token. Safer in TIMERD_TOKEN."),
+    _setting("--tls", is_flag=True, help="Use TLS. The next three imply it."),
+    _setting("--tls-ca", **PEM, help="Trust this certificate authority."),
+    _setting("--tls-client-cert", **PEM, help="The certificate to show, for mutual TLS."),
+    _setting("--tls-client-key", **PEM, help="That certificate's key."),
+    _setting("--rpc-timeout", type=DURATION, help="For each call, with its resends. Default 30s."),
+    _setting("--json", "as_json", is_flag=True, help="Print JSON lines."),
+]
+
+
+def take_connection(values: dict[str, Any]) -> Connection:
+    # gRPC's own log lines would only repeat, at length, what the error says.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    return Connection(**{str(it.name): values.pop(str(it.name)) for it in CONNECTION_OPTIONS})

@@ -7,15 +7,10 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from typing import IO, Any, TypeVar
 
 import click
-from google.protobuf.timestamp_pb2 import Timestamp
 
-from timerd.cli.connection import Connection
-from timerd.cli.dates import NeedsNow
-from timerd.cli.output import remark, show_local_zone, show_time
-from timerd.cli.records import timestamp_fields
-from timerd.cli.times import TimeReader
-from timerd.cli.values import DURATION, HEADER, Parsed
-from timerd.cli.zones import parse_zone
+from timerd.cli.output import remark
+from timerd.cli.parsing.click_types import DURATION, HEADER, NAME, TEXT, Parsed, parse_count
+from timerd.cli.parsing.zones import parse_zone
 from timerd.common.units import KIB
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -24,21 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_PAYLOAD_BYTES = 256 * KIB
 
 
-def _name(text: str) -> str:
-    # On the wire, empty means unset: an unset shell variable would widen a filter to everything.
-    if not text:
-        raise ValueError("it is empty")
-    return text
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
-        raise ValueError("give a whole number from 1 to 999999999")
-    return int(text)
-
-
 def _max_attempts(text: str) -> int:
-    return -1 if text.lower() in ("unlimited", "-1") else _count(text)
+    return -1 if text.lower() in ("unlimited", "-1") else parse_count(text)
 
 
 def _zone(text: str) -> tzinfo:
@@ -49,10 +31,6 @@ def _zone(text: str) -> tzinfo:
     return zone
 
 
-COUNT = Parsed("n", _count)
-TEXT = Parsed("text", str)
-PEM: dict[str, Any] = {"type": click.Path(exists=True, dir_okay=False), "metavar": "FILE"}
-NAME = Parsed("name", _name)
 ZONE = Parsed("zone", _zone)
 
 
@@ -138,38 +116,6 @@ def read_payload(text: str | None, file: IO[bytes] | None) -> bytes | None:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise click.BadParameter("a payload has up to 256 KiB", param_hint="'--payload-file'")
     return payload
-
-
-class TimeOptions:
-    """Reads the times in one command's options. `zone` is that of its --timezone."""
-
-    def __init__(self, daemon: Connection, zone: tzinfo | None = None) -> None:
-        self._daemon = daemon
-        self._zone = zone
-        self.reader = TimeReader()
-
-    def read(
-        self, flag: str, text: str | None, *, day_zone: tzinfo | None = None, last: bool = False
-    ) -> Timestamp | None:
-        """As `TimeReader.read`. Says so when it has to fall back on the local zone."""
-        if text is None:
-            return None
-        self.reader.assumed_zone = False
-        try:
-            instant = self.reader.read(text, self._zone, day_zone=day_zone, last=last)
-        except NeedsNow:
-            self.reader.now = self._daemon.now()
-            return self.read(flag, text, day_zone=day_zone, last=last)
-        except ValueError as error:
-            raise click.BadParameter(str(error), param_hint=repr(flag)) from None
-        if self.reader.assumed_zone:
-            remark(f"Read {flag} in the local zone ({show_local_zone()}): {show_time(instant)}.")
-        return Timestamp(**timestamp_fields(instant))
-
-    def when(self, delay: timedelta | None, at: str | None) -> dict[str, Any]:
-        """The fields of a request for `when_options`."""
-        choose({"--in": delay, "--at": at}, required=False)
-        return {"delay": delay, "deadline": self.read("--at", at)}
 
 
 def words_or_lines(words: Sequence[str]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import click
 import msgspec
 
-from timerd.cli.records import Record
+from timerd.cli.proto_json import Record
 from timerd.cli.text import printable
 from timerd.common.units import DAY, HOUR, KIB, MILLISECOND, MINUTE, SECOND
 

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta, timezone, tzinfo
 
-from timerd.cli.zones import parse_zone
+from timerd.cli.parsing.zones import parse_zone
 
 
 def own_zone(cron: str) -> tzinfo | None:

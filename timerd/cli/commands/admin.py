@@ -1,0 +1,120 @@
+"""namespaces, cluster, advance-clock and completion."""
+
+from bisect import bisect_left
+from datetime import timedelta
+from itertools import accumulate
+
+import click
+from click.shell_completion import get_completion_class
+
+from timerd.cli import output
+from timerd.cli.command import Command, client_command
+from timerd.cli.connection import Connection
+from timerd.cli.output import show_duration, show_size, show_time
+from timerd.cli.parsing.click_types import DURATION
+from timerd.cli.proto_json import to_datetime, to_duration, to_record
+from timerd_client.v1 import timers_pb2 as pb
+
+
+@client_command("stats", "timerd stats\ntimerd stats --json")
+def stats(daemon: Connection) -> None:
+    """Count the namespace's timers, and its outcomes since the daemon started."""
+    reply = daemon.call("Stats", pb.StatsRequest())
+    if daemon.as_json:
+        output.print_json([to_record(reply)])
+        return
+    counts = ("timers", "series", "in_flight", "paused", "dead_letters", "subscribers")
+    outcomes = [f"{count:,} {name}" for name, count in sorted(reply.outcomes.items()) if count]
+    paused = ", started with --paused: nothing fires" if reply.daemon_paused else ""
+    held = ", held after a jump of over a day: nothing fires" if reply.clock_held else ""
+    output.print_fields(
+        {
+            "daemon": f"timerd {reply.version}{paused}",
+            "clock": show_time(to_datetime(reply.now)) + held,
+            "memory": f"{show_size(reply.memory_used_bytes)} of "
+            f"{show_size(reply.memory_limit_bytes)}",
+            "namespace": daemon.namespace or "default",
+            **{it: f"{getattr(reply, it):,}" for it in counts},
+            "since_start": f"{reply.scheduled:,} scheduled, {reply.sent:,} sent",
+            "outcomes": ", ".join(outcomes).replace("_", " "),
+            "lateness": _lateness(reply),
+        }
+    )
+
+
+def _lateness(reply: pb.StatsResponse) -> str:
+    totals = list(accumulate(reply.lateness_counts))
+    if not any(totals):
+        return ""
+    bounds = [show_duration(timedelta(seconds=it)) for it in reply.lateness_bounds_seconds]
+    ranges = [f"within {bound}" for bound in bounds] + [f"over {bounds[-1]}"]
+    return ", ".join(
+        f"p{it} {ranges[bisect_left(totals, totals[-1] * it / 100)]}" for it in (50, 99)
+    )
+
+
+@client_command("namespaces", "timerd namespaces")
+def namespaces(daemon: Connection) -> None:
+    """List the namespaces that the token may use."""
+    names = daemon.call("ListNamespaces", pb.ListNamespacesRequest()).namespaces
+    if daemon.as_json:
+        output.print_json({"namespace": name} for name in names)
+    else:
+        output.print_lines(names)
+
+
+@client_command("cluster", "timerd cluster")
+def cluster(daemon: Connection) -> None:
+    """Show the nodes of a cluster, and who owns each namespace."""
+    reply = daemon.call("GetCluster", pb.GetClusterRequest())
+    if daemon.as_json or not reply.nodes:
+        daemon.show(to_record(reply), "This daemon runs alone, in no cluster.")
+        return
+    output.print_table(
+        {
+            "NODE": lambda node: node.id,
+            "ADDRESS": lambda node: node.address,
+            "STARTED": lambda node: output.show_time(to_datetime(node.started)),
+            "STATUS": lambda node: (
+                ("leaving" if node.leaving else "serving")
+                + (", answered this call" if node.id == reply.node_id else "")
+            ),
+        },
+        reply.nodes,
+    )
+    output.say("")
+    output.print_table(
+        {
+            "NAMESPACE": lambda placement: placement.namespace,
+            "OWNER": lambda placement: placement.owner,
+            "FOLLOWER": lambda placement: placement.follower,
+            "EPOCH": lambda placement: placement.epoch,
+        },
+        reply.placements,
+    )
+
+
+@client_command("advance-clock", "timerd advance-clock '3 days'\ntimerd advance-clock 0")
+@click.argument("by", metavar="DURATION", type=DURATION)
+def advance_clock(daemon: Connection, by: timedelta) -> None:
+    """Move the clock of a daemon that was started with --manual-clock. 0 only reads it."""
+    reply = daemon.call("AdvanceClock", pb.AdvanceClockRequest(by=to_duration(by)))
+    daemon.show(to_record(reply), f"The clock is at {output.show_time(to_datetime(reply.now))}")
+
+
+@click.command(
+    "completion",
+    cls=Command,
+    epilog="""
+    timerd completion bash > ~/.local/share/bash-completion/completions/timerd
+    timerd completion zsh > "${fpath[1]}/_timerd"
+    timerd completion fish > ~/.config/fish/completions/timerd.fish
+    """,
+)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that completes commands, options, timer ids and callback names."""
+    script = get_completion_class(shell)
+    assert script is not None
+    click.echo(script(ctx.find_root().command, {}, "timerd", "_TIMERD_COMPLETE").source())

@@ -1,0 +1,182 @@
+"""subscribe, ack and drain."""
+
+import sys
+from collections.abc import Callable
+from datetime import timedelta
+from itertools import islice
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from timerd.cli import options, output
+from timerd.cli.command import client_command
+from timerd.cli.completion import callback_names
+from timerd.cli.connection import Connection
+from timerd.cli.options import choose
+from timerd.cli.output import counted
+from timerd.cli.parsing.click_types import COUNT, DURATION, NAME, TEXT
+from timerd.cli.proto_json import to_duration, to_record
+from timerd.cli.time_options import TimeOptions
+from timerd_client.v1 import timers_pb2 as pb
+
+if TYPE_CHECKING:
+    from timerd_client import Event
+
+_MAX_IN_FLIGHT = 256
+_RECEIPTS_AT_ONCE = 10_000
+
+
+@client_command(
+    "subscribe",
+    """
+    timerd subscribe reminders
+    timerd subscribe carts emails --json
+    timerd subscribe reminders --count 1 --idle-timeout 1m --payload-only
+    """,
+)
+@click.argument(
+    "callbacks",
+    metavar="CALLBACK...",
+    type=NAME,
+    nargs=-1,
+    required=True,
+    shell_complete=callback_names,
+)
+@click.option("--count", type=COUNT, help="Stop after this many events.")
+@click.option("--idle-timeout", type=DURATION, help="Stop after this long with no event.")
+@options.payload_only_option
+@click.option("--no-ack", is_flag=True, help="Leave the events to 'timerd ack'.")
+@click.option("--max-in-flight", type=COUNT, help="Events unanswered at once. Default 256.")
+@click.option("--ack-timeout", type=DURATION, help="The time to answer an event. Default 60s.")
+def subscribe(
+    daemon: Connection,
+    callbacks: tuple[str, ...],
+    count: int | None,
+    payload_only: bool,
+    no_ack: bool,
+    **terms: Any,
+) -> None:
+    """Print events as they fall due, and ack each once it is printed.
+
+    This takes events from the callback's other subscribers. Those not printed are handed back.
+    """
+    choose({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
+    terms["max_in_flight"] = terms["max_in_flight"] or min(count or _MAX_IN_FLIGHT, _MAX_IN_FLIGHT)
+    if no_ack:
+        terms["max_hold"] = 0  # or else the client would keep extending their time
+    show = _printer(daemon.as_json, payload_only, no_ack)
+    printed = 0
+    with daemon.client().subscribe(callbacks, **terms) as events:
+        if sys.stderr.isatty():
+            output.remark(f"Subscribed as {events.id}. Ctrl-C stops.")
+        for event in events:
+            try:
+                show(event)
+                if not no_ack:
+                    event.ack()
+            except BaseException:
+                event.hand_back()
+                raise
+            if (printed := printed + 1) == count:
+                return
+    if count:
+        raise click.ClickException(f"stopped after {printed:,} of {counted(count, 'event')}")
+
+
+def _printer(as_json: bool, payload_only: bool, with_receipt: bool) -> Callable[["Event"], None]:
+    if payload_only:
+        return lambda event: output.print_payload(event.payload, end=b"\n")
+    if as_json:
+        names = [field.name for field in pb.Event.DESCRIPTOR.fields]
+        return lambda event: output.print_json(
+            [to_record(pb.Event(**{name: getattr(event, name) for name in names}))]
+        )
+    columns: dict[str, Callable[[Event], object]] = {
+        "DEADLINE": lambda event: output.show_time(event.deadline),
+        "TIMER": lambda event: event.timer_id,
+        "CALLBACK": lambda event: event.callback,
+        "ATTEMPT": lambda event: event.attempt,
+        "MISSED": lambda event: event.missed,
+        **({"RECEIPT": lambda event: event.receipt} if with_receipt else {}),
+        "PAYLOAD": lambda event: output.show_payload(event.payload),
+    }
+    # Once acked, a payload cannot be looked up again: never cut it.
+    table = output.Table(list(columns), cut=False)
+    return lambda event: table.print([[cell(event) for cell in columns.values()]])
+
+
+@client_command(
+    "ack",
+    """
+    timerd ack RECEIPT
+    timerd ack RECEIPT --fail 'the printer is offline' --retry-after 5m
+    timerd ack RECEIPT --again --in 1h
+    """,
+)
+@click.argument("receipts", metavar="RECEIPT...", type=NAME, nargs=-1, required=True)
+@click.option("--fail", type=TEXT, metavar="REASON", help="Fail them, to be retried.")
+@click.option("--retry-after", type=DURATION, help="With --fail: instead of the usual backoff.")
+@click.option("--permanent", is_flag=True, help="With --fail: make dead letters now.")
+@click.option("--hand-back", is_flag=True, help="Return them unstarted. No attempt is used.")
+@click.option("--extend", type=DURATION, help="Have their time run out this long from now.")
+@click.option("--again", is_flag=True, help="Finish them and set their timers again, as below.")
+@options.when_options
+@options.payload_options
+def ack(
+    daemon: Connection,
+    receipts: tuple[str, ...],
+    fail: str | None,
+    retry_after: timedelta | None,
+    permanent: bool,
+    hand_back: bool,
+    extend: timedelta | None,
+    again: bool,
+    delay: timedelta | None,
+    at: str | None,
+    payload: str | None,
+    payload_file: IO[bytes] | None,
+) -> None:
+    """Finish events, or say what else became of them.
+
+    Receipts come from "timerd subscribe --no-ack". The RECEIPT - reads them from standard input.
+    """
+    actions = {"--fail": fail, "--hand-back": hand_back, "--extend": extend, "--again": again}
+    choose(actions, required=False)
+    request = (
+        pb.AckRequest(hand_back=True) if hand_back else pb.AckRequest(extend=to_duration(extend))
+    )
+    if fail is not None:
+        choose({"--retry-after": retry_after, "--permanent": permanent}, required=False)
+        request = pb.AckRequest(
+            fail=pb.Failure(reason=fail, retry_after=to_duration(retry_after), permanent=permanent)
+        )
+    elif permanent or retry_after is not None:
+        raise click.UsageError("--retry-after and --permanent need --fail.")
+    if again:
+        choose({"--in": delay, "--at": at})
+        new_payload = options.read_payload(payload, payload_file)
+        when = TimeOptions(daemon).when(delay, at)
+        request = pb.AckRequest(again={"payload": new_payload} | when)
+    elif {delay, at, payload, payload_file} != {None}:
+        raise click.UsageError("--in, --at and a payload need --again.")
+
+    waiting, total, stale = options.words_or_lines(receipts), 0, list[str]()
+    while some := list(islice(waiting, _RECEIPTS_AT_ONCE)):
+        batch = pb.AckRequest(receipts=some)
+        batch.MergeFrom(request)
+        stale += daemon.call("Ack", batch).stale_receipts
+        total += len(some)
+    answered = total - len(stale)
+    summary = f"Answered {counted(answered, 'event')}"
+    if stale:
+        summary += f"; no longer counted: {' '.join(stale)}"
+    daemon.show({"answered": answered, "stale_receipts": stale}, summary)
+
+
+@client_command("drain", "timerd drain SUBSCRIPTION_ID")
+@click.argument("subscription_id", type=NAME)
+def drain(daemon: Connection, subscription_id: str) -> None:
+    """Send no more to a subscription, so that its worker can finish what it holds and leave."""
+    reply = daemon.call("Drain", pb.DrainRequest(subscription_id=subscription_id))
+    held = counted(reply.in_flight, "event")
+    daemon.show(to_record(reply), f"Draining {subscription_id}, which still holds {held}")

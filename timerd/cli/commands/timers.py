@@ -1,0 +1,432 @@
+"""The commands that set, change and show timers."""
+
+from collections.abc import Iterator
+from datetime import timedelta, tzinfo
+from itertools import islice
+from operator import itemgetter
+from typing import IO, Any
+
+import click
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from timerd.cli import options, output
+from timerd.cli.command import client_command
+from timerd.cli.completion import callback_names, timer_ids
+from timerd.cli.connection import PAGE_SIZE, Connection
+from timerd.cli.options import (
+    ZONE,
+    choose,
+    dry_run_option,
+    payload_only_option,
+    several,
+    words_or_lines,
+)
+from timerd.cli.output import (
+    counted,
+    print_json,
+    print_table,
+    remark,
+    say,
+    show_distance,
+    show_time,
+)
+from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
+from timerd.cli.parsing.zones import parse_zone
+from timerd.cli.proto_json import Record, short_names, to_datetime, to_duration, to_record
+from timerd.cli.series import own_zone
+from timerd.cli.text import quoted
+from timerd.cli.time_options import TimeOptions, read_series_options
+from timerd.cli.views import (
+    STATE_NAMES,
+    describe_series,
+    format_due,
+    history_details,
+    print_one,
+    print_timers,
+)
+from timerd_client.v1 import timers_pb2 as pb
+
+_SCREENFUL = 50
+_IDS_AT_ONCE = 5000
+_DONE = {
+    pb.SCHEDULE_OUTCOME_CREATED: "Created",
+    pb.SCHEDULE_OUTCOME_REPLACED: "Replaced",
+    pb.SCHEDULE_OUTCOME_KEPT: "Kept",
+}
+
+_timer_or_callback = several(
+    click.argument("id", type=NAME, required=False, shell_complete=timer_ids),
+    click.option(
+        "--callback", type=NAME, shell_complete=callback_names, help="All timers of this callback."
+    ),
+)
+
+
+@client_command(
+    "schedule",
+    """
+    timerd schedule reminders --in 90s --payload 'tea is ready'
+    timerd schedule carts --id cart-42 --at 'tomorrow 9am' --payload-file cart.json
+    timerd schedule https://shop.example/due --in 2h -H 'Content-Type: application/json'
+    timerd schedule index --id doc-7 --in 2s --if-exists replace --max-wait 30s
+    timerd schedule report --id weekly --cron '0 9 * * MON' --timezone Europe/Berlin
+    """,
+)
+@click.argument("target", metavar="CALLBACK_OR_URL", type=NAME, shell_complete=callback_names)
+@options.when_options
+@options.recurrence_options
+@click.option("--id", type=NAME, metavar="ID", help="Without it, the daemon makes one.")
+@options.payload_options
+@options.header_option
+@options.method_option
+@click.option(
+    "--if-exists",
+    type=click.Choice(["fail", "replace", "keep"], case_sensitive=False),
+    default="fail",
+    metavar="ACTION",
+    help="If the id is taken: fail (the default), replace or keep.",
+)
+@click.option(
+    "--max-wait", type=DURATION, help="With replace: fire this soon after the first call."
+)
+@click.option("--jitter", type=DURATION, help="Put each run off by a random part of this.")
+@click.option("--max-runs", type=COUNT, help="End the series after this many runs.")
+@click.option("--max-concurrent", type=COUNT, help="Runs that may be out at once. Default 1.")
+@click.option("--catch-up", is_flag=True, help="Deliver each missed run, instead of folding them.")
+@click.option("--max-lateness", type=DURATION, help="Drop a run that cannot start within this.")
+@options.retry_options
+@click.option("--request-id", type=NAME, metavar="ID", help="Makes the command safe to run again.")
+def schedule(
+    daemon: Connection,
+    target: str,
+    delay: timedelta | None,
+    at: str | None,
+    payload: str | None,
+    payload_file: IO[bytes] | None,
+    headers: tuple[tuple[str, str], ...],
+    method: str | None,
+    if_exists: str,
+    **fields: Any,
+) -> None:
+    """Set a timer that fires once, or recurs.
+
+    It is aimed at a callback name, which subscribers listen on, or at a webhook URL.
+    With --every, --gap or --cron, --in and --at say when the series starts.
+    """
+    rules = {f"--{name}": fields[name] for name in ("every", "gap", "cron")}
+    if delay is None and at is None:
+        choose({"--in": None, "--at": None} | rules)
+    if "://" in target:
+        fields["webhook"] = pb.Webhook(url=target, method=method)
+    elif method:
+        raise click.UsageError("--method needs a webhook URL as the target.")
+    else:
+        fields["callback"] = target
+    zone = fields["timezone"]
+    retry = options.take_retry(fields)
+    choose({"--in": delay, "--at": at}, required=False)
+    deadline, fields = read_series_options(daemon, "--at", at, fields)
+    request = pb.ScheduleRequest(
+        delay=to_duration(delay),
+        deadline=deadline,
+        **fields,
+        payload=options.read_payload(payload, payload_file),
+        headers=dict(headers),
+        if_exists=f"IF_EXISTS_{if_exists.upper()}",
+        retry=retry,
+    )
+    now = None if daemon.as_json else daemon.now()
+    reply = daemon.call("Schedule", request)
+    if now is None:
+        print_json([to_record(reply)])
+        return
+    say(f"{_DONE[reply.outcome]} {reply.id}{format_due(reply, now, zone)}")
+    if reply.outcome == pb.SCHEDULE_OUTCOME_KEPT:
+        return  # the stored series may have another rule
+    if request.cron or request.HasField("every") or request.HasField("gap"):
+        say(describe_series(request))
+    if request.cron and not zone and not own_zone(request.cron):
+        remark("Read --cron in UTC. --timezone names another zone.")
+
+
+@client_command(
+    "reschedule",
+    """
+    timerd reschedule cart-42 --in 10m
+    timerd reschedule cart-42 --at 'friday 17:00'
+    """,
+)
+@click.argument("id", type=NAME, shell_complete=timer_ids)
+@options.when_options
+@click.option("--timezone", type=ZONE, help="The zone of a time without one. Default local.")
+def reschedule(
+    daemon: Connection, id: str, delay: timedelta | None, at: str | None, timezone: tzinfo | None
+) -> None:
+    """Move a timer's deadline, and change nothing else."""
+    choose({"--in": delay, "--at": at})
+    request = pb.RescheduleRequest(id=id, **TimeOptions(daemon, timezone).when(delay, at))
+    now = None if daemon.as_json else daemon.now()
+    reply = daemon.call("Reschedule", request)
+    if now is None:
+        print_json([{"id": id} | to_record(reply)])
+    else:
+        say(f"Rescheduled {id}{format_due(reply, now, timezone)}")
+
+
+@client_command(
+    "preview",
+    """
+    timerd preview '0 9 * * MON-FRI' --timezone Europe/Berlin
+    timerd preview --every 90m --start 'tomorrow 8:00' --count 3
+    """,
+)
+@click.argument("expression", metavar="[CRON]", type=NAME, required=False)
+@options.recurrence_options
+@click.option("--start", "--from", metavar="TIME", help="List the runs after this. Default now.")
+@click.option("--count", type=COUNT, help="How many runs. Default 10.")
+def preview(daemon: Connection, expression: str | None, start: str | None, **fields: Any) -> None:
+    """Say a recurrence in words, and list its coming runs. Nothing is stored."""
+    choose({"CRON": expression} | {f"--{it}": fields[it] for it in ("cron", "every", "gap")})
+    zone = fields["timezone"]
+    fields["cron"] = fields["cron"] or expression
+    after, fields = read_series_options(daemon, "--start", start, fields)
+    reply = daemon.call("Preview", pb.PreviewRequest(start=after, **fields))
+    if daemon.as_json:
+        print_json([to_record(reply)])
+        return
+    if reply.timezone:
+        zone = parse_zone(reply.timezone)
+    now, runs = daemon.now(), [to_datetime(deadline) for deadline in reply.deadlines]
+    say(reply.description)
+    columns = {
+        "DAY": lambda run: f"{run.astimezone(zone):%a}",
+        "DEADLINE": lambda run: show_time(run, zone),
+    }
+    if any(show_time(run) != show_time(run, zone) for run in runs):
+        columns["LOCAL"] = lambda run: show_time(run)
+    if not print_table(columns | {"DUE": lambda run: show_distance(run, now)}, runs):
+        remark("No run is to come.")
+    elif runs[0] < now - timedelta(minutes=1):
+        remark("A new series skips its runs from over a minute ago, unless it has --catch-up.")
+
+
+@client_command(
+    "cancel",
+    """
+    timerd cancel cart-42 cart-43
+    timerd cancel --callback carts --prefix cart-4 --dry-run
+    timerd list --state retrying --ids | timerd cancel -
+    """,
+)
+@click.argument("ids", metavar="[ID]...", type=NAME, nargs=-1, shell_complete=timer_ids)
+@click.option(
+    "--callback", type=NAME, shell_complete=callback_names, help="All timers of this callback."
+)
+@click.option("--prefix", type=NAME, metavar="TEXT", help="All timers whose id starts with this.")
+@dry_run_option
+def cancel(
+    daemon: Connection,
+    ids: tuple[str, ...],
+    callback: str | None,
+    prefix: str | None,
+    dry_run: bool,
+) -> None:
+    """Cancel timers. The ID - reads ids from standard input, one to a line.
+
+    \b
+    CANCELLED  The coming run was never sent, and never will be.
+    TOO_LATE   The run has been sent, or may have been. No retry or later run follows.
+    NOT_FOUND  There is no such timer.
+    """
+    choose({"ID": ids or None, "--callback or --prefix": callback or prefix})
+    if ids and dry_run:
+        raise click.UsageError("--dry-run needs --callback or --prefix. For an ID, see timerd get.")
+    if ids:
+        columns = {"ID": itemgetter("id"), "OUTCOME": itemgetter("outcome")}
+        daemon.show_all(_cancel_each(daemon, words_or_lines(ids)), columns, "No ids were given.")
+        return
+    request = pb.CancelManyRequest(callback=callback, id_prefix=prefix, dry_run=dry_run)
+    reply = daemon.call("CancelMany", request)
+    did = "Would cancel" if dry_run else "Cancelled"
+    late = f"; too late for {reply.too_late:,} more, already sent" if reply.too_late else ""
+    daemon.show(to_record(reply), f"{did} {counted(reply.cancelled, 'timer')}{late}")
+
+
+def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
+    outcomes = short_names(pb.CancelOutcome.DESCRIPTOR)
+    refusals = []
+    while batch := list(islice(ids, _IDS_AT_ONCE)):
+        operation = pb.Operation(cancel_columns=pb.Columns(ids=batch))
+        (result,) = daemon.call("Batch", pb.BatchRequest(operations=[operation])).results
+        if result.HasField("error"):
+            raise click.ClickException(result.error.message)
+        for row, (id, outcome) in enumerate(zip(batch, result.columns.outcomes, strict=True)):
+            if outcome:
+                yield {"id": id, "outcome": outcomes[outcome]}
+            else:
+                refusals.append(f"{quoted(id)}: {result.columns.errors[row].message}")
+    if refusals:
+        raise click.ClickException(f"{counted(len(refusals), 'id')} refused; {refusals[0]}")
+
+
+@client_command(
+    "pause",
+    """
+    timerd pause weekly
+    timerd pause --callback invoices
+    """,
+)
+@_timer_or_callback
+def pause(daemon: Connection, id: str | None, callback: str | None) -> None:
+    """Hold back a timer, or all timers of a callback. Attempts that are out can finish."""
+    record, name = _subject(id, callback)
+    daemon.call("Pause", pb.PauseRequest(**record))
+    daemon.show(record | {"paused": True}, f"Paused {name}")
+
+
+@client_command(
+    "resume",
+    """
+    timerd resume weekly
+    timerd resume --callback invoices
+    """,
+)
+@_timer_or_callback
+def resume(daemon: Connection, id: str | None, callback: str | None) -> None:
+    """Undo a pause. What fell due meanwhile fires, as it would after downtime."""
+    record, name = _subject(id, callback)
+    daemon.call("Resume", pb.ResumeRequest(**record))
+    daemon.show(record | {"paused": False}, f"Resumed {name}")
+
+
+def _subject(id: str | None, callback: str | None) -> tuple[Record, str]:
+    choose({"ID": id, "--callback": callback})
+    return ({"id": id}, id) if id else ({"callback": callback}, f"the callback {callback}")
+
+
+@client_command("run-now", "timerd run-now weekly")
+@click.argument("id", type=NAME, shell_complete=timer_ids)
+def run_now(daemon: Connection, id: str) -> None:
+    """Make a one-shot timer due now, or give a series one extra run."""
+    daemon.call("RunNow", pb.RunNowRequest(id=id))
+    daemon.show({"id": id}, f"{id} is due now")
+
+
+@client_command(
+    "get",
+    """
+    timerd get cart-42
+    timerd get cart-42 --payload-only > cart.json
+    """,
+)
+@click.argument("id", type=NAME, shell_complete=timer_ids)
+@payload_only_option
+def get(daemon: Connection, id: str, payload_only: bool) -> None:
+    """Show one timer, with its attempts and last error."""
+    print_one(daemon, daemon.call("Get", pb.GetRequest(id=id)).timer, payload_only)
+
+
+@client_command(
+    "list",
+    """
+    timerd list --callback carts --limit 10
+    timerd list --state retrying
+    timerd list --before 'tomorrow 6am' --json
+    """,
+)
+@click.option("--callback", type=NAME, shell_complete=callback_names, help="Only this callback's.")
+@click.option("--prefix", type=NAME, metavar="TEXT", help="Only ids that start with this.")
+@click.option(
+    "--state",
+    type=click.Choice(
+        [name.lower().replace("_", "-") for number, name in STATE_NAMES.items() if number],
+        case_sensitive=False,
+    ),
+    metavar="STATE",
+    help="Only waiting, due, in-flight, retrying or paused ones.",
+)
+@click.option("--from", "start", metavar="TIME", help="Only deadlines at or after this.")
+@click.option("--before", metavar="TIME", help="Only deadlines before this.")
+@click.option("--until", metavar="TIME", help="Only deadlines up to this, or to this day's end.")
+@click.option("--limit", type=COUNT, help="Only this many, soonest first.")
+@click.option("--all", "everything", is_flag=True, help="All of them, on a terminal too.")
+@click.option("--ids", is_flag=True, help="Print just the ids.")
+def list_timers(
+    daemon: Connection,
+    callback: str | None,
+    prefix: str | None,
+    state: str | None,
+    start: str | None,
+    before: str | None,
+    until: str | None,
+    limit: int | None,
+    everything: bool,
+    ids: bool,
+) -> None:
+    """Show timers.
+
+    A table on a terminal has the soonest 50. Anywhere else, and with --all, --ids or --json,
+    every timer is listed, in deadline order within each thousand.
+    """
+    choose({"--limit": limit, "--all": everything}, required=False)
+    choose({"--ids": ids, "--json": daemon.as_json}, required=False)
+    choose({"--before": before, "--until": until}, required=False)
+    times = TimeOptions(daemon)
+    deadline_from, end = times.read("--from", start), times.read("--before", before)
+    if last := times.read("--until", until, last=True):
+        end = Timestamp()
+        end.FromMicroseconds(last.ToMicroseconds() + 1)
+    screenful = output.on_terminal() and not (limit or everything or ids or daemon.as_json)
+    request = pb.ListRequest(
+        callback=callback,
+        id_prefix=prefix,
+        state=state and "TIMER_STATE_" + state.upper().replace("-", "_"),
+        deadline_from=deadline_from,
+        deadline_before=end,
+        page_size=_SCREENFUL + 1 if screenful else min(limit or PAGE_SIZE, PAGE_SIZE),
+        soonest_first=bool(screenful or limit),
+        omit_payloads=not daemon.as_json,
+    )
+    found = daemon.pages("List", request, "timers", ahead=not request.soonest_first)
+    timers = islice(found, _SCREENFUL if screenful else limit)
+    if daemon.as_json:
+        output.print_json(map(to_record, timers))
+    elif ids:
+        output.print_lines(map(_id_on_one_line, timers))
+    elif not print_timers(timers, daemon.now()):
+        remark("No timers found.")
+    elif screenful and next(found, None):
+        remark(f"These are the soonest {_SCREENFUL}. --limit or --all shows more.")
+
+
+def _id_on_one_line(timer: pb.Timer) -> str:
+    # Its parts would read as the ids of other timers.
+    if "\n" in timer.id or "\r" in timer.id:
+        raise click.ClickException(f"the id {timer.id!r} has a line break: use --json, not --ids")
+    return timer.id
+
+
+@client_command(
+    "history",
+    """
+    timerd history cart-42
+    timerd history --callback invoices --limit 20
+    """,
+)
+@click.argument("id", type=NAME, required=False, shell_complete=timer_ids)
+@click.option("--callback", type=NAME, shell_complete=callback_names, help="Only this callback's.")
+@click.option("--limit", type=COUNT, help="At most this many entries. Default 100.")
+def history(daemon: Connection, id: str | None, callback: str | None, limit: int | None) -> None:
+    """Show whether events fired, when, and what the receiver said. Newest first."""
+    reply = daemon.call("History", pb.HistoryRequest(id=id, callback=callback, limit=limit))
+    columns: output.Columns = {
+        "TIME": lambda entry: show_time(entry["time"]),
+        "TIMER": itemgetter("timer_id"),
+        "TARGET": output.show_target,
+        "OUTCOME": itemgetter("outcome"),
+        "ATTEMPT": lambda entry: entry["attempt"] or "",
+        "DETAILS": history_details,
+    }
+    daemon.show_all(map(to_record, reply.entries), columns, "No entries found.")
+    if not daemon.as_json:
+        remark(f"History reaches back to {show_time(to_datetime(reply.reaches_back_to))}.")

@@ -1,0 +1,223 @@
+"""Turns a row that a person wrote into a timer to import. The daemon checks the timer's limits."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, timedelta, tzinfo
+from decimal import Decimal
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from timerd.cli.parsing.times import TimeReader
+from timerd.cli.parsing.values import parse_duration, parse_header
+from timerd.cli.parsing.zones import parse_zone
+from timerd.cli.proto_json import Record, decode_base64, duration_fields, timestamp_fields
+from timerd.cli.series import own_zone, series_zone
+from timerd.cli.text import quoted
+from timerd_client.v1 import timers_pb2 as pb
+
+HEADER_PREFIX = "header:"
+TARGETS = {"callback", "url", "target"}
+
+_YES = {"true", "yes", "y", "1", "on", "x"}
+_NO = {"false", "no", "n", "0", "off"}
+_canonical = msgspec.json.Encoder(order="sorted")
+_compact = msgspec.json.Encoder(decimal_format="number")
+
+
+def _name(text: str) -> str:
+    if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9][0-9]", text):
+        raise ValueError(f"a spreadsheet has rounded {quoted(text)}: format its column as text")
+    return text
+
+
+@lru_cache(maxsize=4096)
+def _duration(text: str) -> Record:
+    return duration_fields(parse_duration(text))
+
+
+def _count(text: str) -> int:
+    if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", text):
+        raise ValueError(f"{quoted(text)} is ambiguous: write it without the point")
+    if not re.fullmatch(
+        r"[0-9]{1,9}([.,]00?)?|[1-9][0-9]{0,2}([,' \xa0\u202f][0-9]{3}){1,2}", text
+    ):
+        raise ValueError(f"{quoted(text)} is not a whole number below 1,000,000,000")
+    return int(re.sub(r"[.,]00?$|[^0-9]", "", text))
+
+
+def _attempts(text: str) -> int:
+    return -1 if text.lower() in ("-1", "unlimited") else _count(text)
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in _YES | _NO:
+        raise ValueError(f"{quoted(text)} is neither true nor false")
+    return text.lower() in _YES
+
+
+# How each column's text is read. Times come later, as they depend on the row's zone.
+_READERS: dict[str, Callable[[str], Any]] = {
+    "id": _name,
+    **dict.fromkeys(["namespace", "callback", "url", "target"], str),
+    **dict.fromkeys(["at", "date", "time", "until"], str),
+    **dict.fromkeys(["in", "every", "gap", "jitter", "max_lateness"], _duration),
+    **dict.fromkeys(["min_backoff", "max_backoff"], _duration),
+    **dict.fromkeys(["max_runs", "max_concurrent"], _count),
+    **dict.fromkeys(["catch_up", "paused"], _flag),
+    "max_attempts": _attempts,
+    "method": str.upper,
+    "cron": lambda text: " ".join(text.split()),
+    "timezone": parse_zone,
+    "payload_base64": decode_base64,
+}
+COLUMNS = (*_READERS, "payload", "headers")
+
+
+class RowReader:
+    """Reads the rows of one file."""
+
+    def __init__(self, times: TimeReader, namespace: str) -> None:
+        self._times = times
+        self._namespace = namespace
+        self._lines_by_id: dict[str, dict[str, int]] = {}
+        self._repeats: dict[tuple[str, str], int] = {}
+
+    def read(self, line: int, row: dict[str, Any]) -> tuple[str, pb.Item]:
+        """The row's namespace and timer, or a ValueError that names the column and the cause."""
+        fields = _read_cells(row)
+        namespace = fields.pop("namespace", self._namespace)
+        paused = fields.pop("paused", False)
+        _place_target(fields)
+        of_series = self._place_times(fields)
+        for name in ("max_attempts", "min_backoff", "max_backoff"):
+            if name in fields:
+                fields.setdefault("retry", {})[name] = fields.pop(name)
+
+        lines = self._lines_by_id.setdefault(namespace, {})
+        if "id" not in fields:
+            fields["id"] = self._derive_id(namespace, fields, lines)
+        if (first := lines.setdefault(fields["id"], line)) != line:
+            raise ValueError(f"the id {quoted(fields['id'])} is also on line {first}")
+        return namespace, pb.Item(timer={"definition": fields | of_series, "paused": paused})
+
+    def _place_times(self, fields: Record) -> Record:
+        """Returns apart what follows from a series' zone, which a derived id does not cover."""
+        zone = fields.pop("timezone", None)
+        cron, default = fields.get("cron"), self._times.zone
+        day_zone = zone or default
+        if cron:
+            if zone or (default and not own_zone(cron)):
+                fields["timezone"] = str(day_zone)
+            day_zone = own_zone(cron) or day_zone or UTC
+        if "date" in fields or "time" in fields:
+            if "at" in fields:
+                raise ValueError("give at, or date and time, but not both")
+            fields["at"] = f"{fields.pop('date', '')} {fields.pop('time', '')}"
+        if "in" in fields:
+            if "at" in fields:
+                raise ValueError("give in or at, but not both")
+            fields["delay"] = fields.pop("in")
+        elif fields.keys().isdisjoint(("at", "every", "gap", "cron")):
+            raise ValueError("it does not say when: give in, at, every, gap or cron")
+        if fields.keys().isdisjoint(("every", "gap", "cron", "until")):
+            if "at" in fields:
+                fields["deadline"] = _time(self._times, "at", fields.pop("at"), zone)
+            return {}
+
+        of_series: Record = {}
+        of_start = None
+        for column, name in (("at", "deadline"), ("until", "until")):
+            if text := fields.pop(column, None):
+                fields[name] = _time(replace(self._times), column, text, zone)
+                how = {"day_zone": day_zone or of_start, "last": column == "until"}
+                of_series[name] = _time(self._times, column, text, zone, **how)
+                of_start = self._times.written_zone if column == "at" else of_start
+        if every := fields.get("every"):
+            length = timedelta(0, every["seconds"], every["nanos"] // 1000)
+            if kept := series_zone(cron, length, zone or default, of_start):
+                of_series["timezone"] = str(kept)
+        return of_series
+
+    def _derive_id(self, namespace: str, fields: Record, taken: dict[str, int]) -> str:
+        """The same on each import, wherever the row stands. Identical rows are numbered."""
+        content = {name: value for name, value in fields.items() if value}
+        derived = "row-" + blake2b(_canonical.encode(content), digest_size=12).hexdigest()
+        if derived not in taken:
+            return derived
+        count = self._repeats[namespace, derived] = self._repeats.get((namespace, derived), 1) + 1
+        return f"{derived}-{count}"
+
+
+def _time(times: TimeReader, column: str, text: str, zone: tzinfo | None, **how: Any) -> Record:
+    try:
+        return timestamp_fields(times.read(text, zone, **how))
+    except ValueError as error:
+        raise ValueError(f"{column}: {error}") from None
+
+
+def _read_cells(row: dict[str, Any]) -> Record:
+    fields: Record = {}
+    headers: dict[str, str] = {}
+    for column, value in row.items():
+        try:
+            if column == "payload":
+                continue
+            if column == "headers":
+                headers |= _headers(value)
+            elif text := (value if type(value) is str else _text(value)).strip():
+                if column in _READERS:
+                    fields[column] = _READERS[column](text)
+                else:
+                    headers[column.removeprefix(HEADER_PREFIX)] = text
+        except ValueError as error:
+            raise ValueError(f"{column}: {str(error).removeprefix(column + ' ')}") from None
+
+    payload = row.get("payload", "")
+    if "payload_base64" in fields:
+        if payload != "":
+            raise ValueError("give payload or payload_base64, but not both")
+        fields["payload"] = fields.pop("payload_base64")
+    elif isinstance(payload, str):
+        fields["payload"] = payload.encode()
+    else:
+        fields["payload"] = _compact.encode(payload)
+        if "content-type" not in map(str.lower, headers):
+            headers["content-type"] = "application/json"
+    if headers:
+        fields["headers"] = headers
+    return fields
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str | int | Decimal):
+        raise ValueError("it must be text or a number")
+    return str(value)
+
+
+def _headers(value: object) -> dict[str, str]:
+    """From a JSON object, or from text with a 'Name: value' on each line."""
+    if isinstance(value, str) and not value.lstrip().startswith("{"):
+        return dict(map(parse_header, filter(str.strip, value.splitlines())))
+    headers = msgspec.json.decode(value) if isinstance(value, str) else value
+    if not isinstance(headers, dict):
+        raise ValueError("it must be a JSON object")
+    return {name: _text(text) for name, text in headers.items()}
+
+
+def _place_target(fields: Record) -> None:
+    given = TARGETS & fields.keys()
+    if len(given) != 1:
+        raise ValueError("it needs one target: a callback or a url")
+    column = given.pop()
+    target = fields.pop(column)
+    if column == "url" or "://" in target:
+        fields["webhook"] = {"url": target, "method": fields.pop("method", "")}
+    elif "method" in fields:
+        raise ValueError("method: only a timer with a url has one")
+    else:
+        fields["callback"] = unicodedata.normalize("NFC", target)  # macOS can split accents off

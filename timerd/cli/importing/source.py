@@ -1,0 +1,80 @@
+"""import: checks the whole file, keeping its items aside, and only then stores them."""
+
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO
+
+import click
+
+from timerd.cli.importing import export_format
+from timerd.cli.importing.export_format import Entry
+from timerd.cli.importing.formats import read_rows
+from timerd.cli.importing.problems import BadFile
+from timerd.cli.importing.rows import RowReader
+from timerd.cli.parsing.times import TimeReader
+
+
+@dataclass
+class Source:
+    """A file, and the flags that say how to read it."""
+
+    file: IO[bytes]
+    encoding: str
+    namespace: str | None
+    into: str | None
+    ignored: tuple[str, ...]
+    allow_incomplete: bool
+    times: TimeReader
+    characters_read: int = 0
+
+    def entries(self) -> Iterator[tuple[int, Entry]]:
+        lines = self._lines()
+        first = next(lines, "")
+        if export_format.starts_export(first):
+            return self._exported(export_format.read_first_line(first), lines)
+        return self._written(chain([first], lines))
+
+    def size(self) -> int | None:
+        try:
+            return os.fstat(self.file.fileno()).st_size or None
+        except OSError:
+            return None
+
+    def _lines(self) -> Iterator[str]:
+        count = 0
+        try:
+            for line in io.TextIOWrapper(self.file, self.encoding, newline=""):
+                count += 1
+                self.characters_read += len(line)
+                yield line
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                count += error.object[: error.start].count(b"\n")
+            name = self.encoding.upper().removesuffix("-SIG")
+            fix = "save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
+            raise BadFile(count + 1, f"the file is not {name} text: {fix}") from None
+
+    def _exported(self, namespaces: list[str], lines: Iterator[str]) -> Iterator[tuple[int, Entry]]:
+        if self.namespace and self.namespace not in namespaces:
+            raise click.ClickException(
+                f"the export has no namespace {self.namespace!r}: --namespace picks one of its "
+                "own, and --into names another to store it in"
+            )
+        if self.into and not self.namespace and len(namespaces) > 1:
+            raise click.UsageError("--into needs --namespace, as the export has several.")
+        for line, entry in export_format.read_items(lines, allow_incomplete=self.allow_incomplete):
+            if isinstance(entry, ValueError):
+                yield line, entry
+            elif self.namespace in (None, entry[0]):
+                yield line, (self.into or entry[0], entry[1])
+
+    def _written(self, lines: Iterator[str]) -> Iterator[tuple[int, Entry]]:
+        reader = RowReader(self.times, self.into or self.namespace or "default")
+        for line, row in read_rows(lines, self.ignored):
+            try:
+                yield line, row if isinstance(row, ValueError) else reader.read(line, row)
+            except ValueError as error:
+                yield line, error

@@ -1,0 +1,1 @@
+"""Parsers for what people type. Each raises a ValueError that names the cause."""
