@@ -1,4 +1,4 @@
-"""The zones and dates of a series, as options and as columns. The clock is Tuesday, 1 June 2027."""
+"""The rules that options and imported columns share. The clock is Tuesday, 1 June 2027."""
 
 from contextlib import closing
 
@@ -114,3 +114,18 @@ def test_preview_says_that_a_series_skips_the_past_runs_that_it_lists(cli):
     assert "skips" not in cli.run("preview '0 15 * * *' --start 2027-06-01").stderr
     first = cli.one("schedule jobs --cron '0 15 * * *' --at 2027-05-01")["deadline"]
     assert first == "2027-06-01T15:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("options", "usage", "row", "cause"),
+    [
+        ("", "Give --in, --at, --every, --gap or --cron.", ",,", "it does not say when"),
+        ("--in 1 --at now", "Give --in or --at, but", "1,2070-01-01,", "give in or at, but"),
+        ("--in 1 --method PUT", "--method needs a webhook URL", "1,,PUT", "method: only a timer"),
+    ],
+)
+def test_a_broken_rule_is_worded_for_options_and_for_columns(cli, options, usage, row, cause):
+    typed = cli.run(f"schedule jobs {options}")
+    imported = cli.run("import", input=f"callback,in,at,method\njobs,{row}\n")
+    assert typed.exit_code == 2 and usage in typed.stderr
+    assert imported.exit_code == 1 and f"line 2: {cause}" in imported.stderr

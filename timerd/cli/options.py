@@ -11,16 +11,10 @@ import click
 from timerd.cli.output import remark
 from timerd.cli.parsing.click_types import DURATION, HEADER, NAME, TEXT, Parsed, parse_count
 from timerd.cli.parsing.zones import parse_zone
-from timerd.common.units import KIB
-from timerd_client.v1 import timers_pb2 as pb
+from timerd.cli.schedule_request import PAYLOAD_LIMIT, parse_max_attempts
+from timerd.common import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-MAX_PAYLOAD_BYTES = 256 * KIB
-
-
-def _max_attempts(text: str) -> int:
-    return -1 if text.lower() in ("unlimited", "-1") else parse_count(text)
 
 
 def _zone(text: str) -> tzinfo:
@@ -84,18 +78,12 @@ method_option = click.option(
 retry_options = several(
     click.option(
         "--max-attempts",
-        type=Parsed("N", _max_attempts),
+        type=Parsed("N", lambda text: parse_max_attempts(text, parse_count)),
         help="Attempts before an event becomes a dead letter, or 'unlimited'. Default 25.",
     ),
     click.option("--min-backoff", type=DURATION, help="The first wait to retry. Default 1s."),
     click.option("--max-backoff", type=DURATION, help="The longest wait to retry. Default 1h."),
 )
-
-
-def take_retry(options: dict[str, Any]) -> pb.RetryPolicy | None:
-    """Takes the values of `retry_options` out of `options`."""
-    values = {name: options.pop(name) for name in ("max_attempts", "min_backoff", "max_backoff")}
-    return None if set(values.values()) == {None} else pb.RetryPolicy(**values)
 
 
 def choose(choices: Mapping[str, object], *, required: bool = True) -> None:
@@ -112,9 +100,9 @@ def read_payload(text: str | None, file: IO[bytes] | None) -> bytes | None:
     choose({"--payload": text, "--payload-file": file}, required=False)
     if file is None:
         return None if text is None else text.encode()
-    payload = file.read(MAX_PAYLOAD_BYTES + 1)
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        raise click.BadParameter("a payload has up to 256 KiB", param_hint="'--payload-file'")
+    payload = file.read(limits.PAYLOAD_BYTES + 1)
+    if len(payload) > limits.PAYLOAD_BYTES:
+        raise click.BadParameter(PAYLOAD_LIMIT, param_hint="'--payload-file'")
     return payload
 
 

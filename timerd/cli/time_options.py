@@ -1,7 +1,7 @@
 """Reads the options that hold a time, such as --at and --until, by the daemon's clock."""
 
 import time
-from datetime import UTC, timedelta, tzinfo
+from datetime import timedelta, tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,8 @@ from timerd.cli.connection import Connection
 from timerd.cli.options import choose
 from timerd.cli.output import remark, show_local_zone, show_time
 from timerd.cli.parsing.errors import NeedsNow
-from timerd.cli.proto_json import timestamp_fields
-from timerd.cli.series import own_zone, series_zone
+from timerd.cli.proto_json import Record, timestamp_fields
+from timerd.cli.schedule_request import SERIES_RULES, series_times
 
 if TYPE_CHECKING:
     from timerd.cli.parsing.times import TimeReader
@@ -56,24 +56,27 @@ class TimeOptions:
         return {"delay": delay, "deadline": self.read("--at", at)}
 
 
-def read_series_options(
-    daemon: Connection, flag: str, start: str | None, fields: dict[str, Any]
-) -> tuple[Timestamp | None, dict[str, Any]]:
-    """The start, and `fields` with the values of `recurrence_options` as a request takes them."""
-    choose({f"--{name}": fields[name] for name in ("every", "gap", "cron")}, required=False)
-    cron, every, given = fields["cron"], fields["every"], fields["timezone"]
+def read_series_options(daemon: Connection, fields: Record, start: str) -> None:
+    """Puts `series_times` in the place of --timezone, --until and the option named `start`."""
+    choose({f"--{name}": fields.get(name) for name in SERIES_RULES}, required=False)
+    zone, every = fields.pop("timezone", None), fields.get("every")
+    times, starts_local = TimeOptions(daemon, zone), False
+
+    def read(field: str, day_zone: tzinfo | None) -> tuple[object, tzinfo | None]:
+        nonlocal starts_local
+        name = start if field == "deadline" else field
+        if name not in fields:
+            return None, None
+        instant = times.read(f"--{name}", fields.pop(name), day_zone=day_zone, last=name != start)
+        starts_local |= name == start and times.reader.assumed_zone
+        return instant, times.reader.written_zone
+
     try:
-        day_zone = (own_zone(cron) or given or UTC) if cron else given
-    except ValueError as error:
+        fields |= series_times(fields.get("cron"), every, zone, read)
+    except ValueError as error:  # the expression names an unknown zone
         raise click.BadParameter(str(error), param_hint="'--cron'") from None
-    times = TimeOptions(daemon, given)
-    first = times.read(flag, start, day_zone=day_zone)
-    of_start, is_local = times.reader.written_zone, times.reader.assumed_zone
-    zone = series_zone(cron, every, given, of_start)
-    until = times.read("--until", fields["until"], day_zone=day_zone or of_start, last=True)
-    if every and not zone and (given or (is_local and time.daylight)):
+    if every and "timezone" not in fields and (zone or (starts_local and time.daylight)):
         remark(
             "This --every counts real time, and so moves when the clocks change. "
             "--cron, or whole days with --timezone, keep the local time."
         )
-    return first, fields | {"timezone": zone and str(zone), "until": until}

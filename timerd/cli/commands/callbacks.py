@@ -12,6 +12,7 @@ from timerd.cli.completion import callback_names
 from timerd.cli.connection import PAGE_SIZE, Connection
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
 from timerd.cli.proto_json import Record, to_datetime, to_duration, to_record
+from timerd.cli.schedule_request import given, nest_retry
 from timerd_client.v1 import timers_pb2 as pb
 
 # Not a plain option: other users of the machine can read a command line.
@@ -86,12 +87,12 @@ def register(
     """
     if method and not url:
         raise click.UsageError("--method needs --url.")
-    retry = options.take_retry(fields)
+    fields = given(fields)
+    nest_retry(fields)
     request = pb.RegisterCallbackRequest(
         webhook=pb.Webhook(url=url, method=method) if url else None,
         headers=dict(headers),
         secret=_read_secret(secret_file),
-        retry=retry,
         **fields,
     )
     callback = daemon.call("RegisterCallback", request).callback

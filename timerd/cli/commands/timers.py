@@ -32,8 +32,16 @@ from timerd.cli.output import (
 )
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
 from timerd.cli.parsing.zones import parse_zone
-from timerd.cli.proto_json import Record, short_names, to_datetime, to_duration, to_record
-from timerd.cli.series import own_zone
+from timerd.cli.proto_json import Record, short_names, to_datetime, to_record
+from timerd.cli.schedule_request import (
+    SERIES_RULES,
+    OptionError,
+    check_when,
+    cron_zone,
+    given,
+    nest_retry,
+    set_target,
+)
 from timerd.cli.text import quoted
 from timerd.cli.time_options import TimeOptions, read_series_options
 from timerd.cli.views import (
@@ -99,12 +107,9 @@ _timer_or_callback = several(
 def schedule(
     daemon: Connection,
     target: str,
-    delay: timedelta | None,
-    at: str | None,
     payload: str | None,
     payload_file: IO[bytes] | None,
     headers: tuple[tuple[str, str], ...],
-    method: str | None,
     if_exists: str,
     **fields: Any,
 ) -> None:
@@ -113,27 +118,19 @@ def schedule(
     It is aimed at a callback name, which subscribers listen on, or at a webhook URL.
     With --every, --gap or --cron, --in and --at say when the series starts.
     """
-    rules = {f"--{name}": fields[name] for name in ("every", "gap", "cron")}
-    if delay is None and at is None:
-        choose({"--in": None, "--at": None} | rules)
-    if "://" in target:
-        fields["webhook"] = pb.Webhook(url=target, method=method)
-    elif method:
-        raise click.UsageError("--method needs a webhook URL as the target.")
-    else:
-        fields["callback"] = target
-    zone = fields["timezone"]
-    retry = options.take_retry(fields)
-    choose({"--in": delay, "--at": at}, required=False)
-    deadline, fields = read_series_options(daemon, "--at", at, fields)
+    zone, fields = fields["timezone"], given(fields)
+    try:
+        check_when(fields)
+        set_target(fields, target)
+    except OptionError as error:
+        raise click.UsageError(error.usage) from None
+    nest_retry(fields)
+    read_series_options(daemon, fields, "at")
     request = pb.ScheduleRequest(
-        delay=to_duration(delay),
-        deadline=deadline,
         **fields,
         payload=options.read_payload(payload, payload_file),
         headers=dict(headers),
         if_exists=f"IF_EXISTS_{if_exists.upper()}",
-        retry=retry,
     )
     now = None if daemon.as_json else daemon.now()
     reply = daemon.call("Schedule", request)
@@ -143,9 +140,9 @@ def schedule(
     say(f"{_DONE[reply.outcome]} {reply.id}{format_due(reply, now, zone)}")
     if reply.outcome == pb.SCHEDULE_OUTCOME_KEPT:
         return  # the stored series may have another rule
-    if request.cron or request.HasField("every") or request.HasField("gap"):
+    if fields.keys() & SERIES_RULES:
         say(describe_series(request))
-    if request.cron and not zone and not own_zone(request.cron):
+    if request.cron and not zone and not cron_zone(request.cron):
         remark("Read --cron in UTC. --timezone names another zone.")
 
 
@@ -184,13 +181,12 @@ def reschedule(
 @options.recurrence_options
 @click.option("--start", "--from", metavar="TIME", help="List the runs after this. Default now.")
 @click.option("--count", type=COUNT, help="How many runs. Default 10.")
-def preview(daemon: Connection, expression: str | None, start: str | None, **fields: Any) -> None:
+def preview(daemon: Connection, expression: str | None, **fields: Any) -> None:
     """Say a recurrence in words, and list its coming runs. Nothing is stored."""
     choose({"CRON": expression} | {f"--{it}": fields[it] for it in ("cron", "every", "gap")})
-    zone = fields["timezone"]
-    fields["cron"] = fields["cron"] or expression
-    after, fields = read_series_options(daemon, "--start", start, fields)
-    reply = daemon.call("Preview", pb.PreviewRequest(start=after, **fields))
+    zone, fields = fields["timezone"], given(fields | {"cron": fields["cron"] or expression})
+    read_series_options(daemon, fields, "start")
+    reply = daemon.call("Preview", pb.PreviewRequest(start=fields.pop("deadline", None), **fields))
     if daemon.as_json:
         print_json([to_record(reply)])
         return

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, timedelta, tzinfo
+from datetime import timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
@@ -16,7 +16,15 @@ from timerd.cli.parsing.times import TimeReader
 from timerd.cli.parsing.values import parse_duration, parse_header
 from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.proto_json import Record, decode_base64, duration_fields, timestamp_fields
-from timerd.cli.series import own_zone, series_zone
+from timerd.cli.schedule_request import (
+    SERIES_RULES,
+    check_when,
+    cron_zone,
+    nest_retry,
+    parse_max_attempts,
+    series_times,
+    set_target,
+)
 from timerd.cli.text import quoted
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -50,10 +58,6 @@ def _count(text: str) -> int:
     return int(re.sub(r"[.,]00?$|[^0-9]", "", text))
 
 
-def _attempts(text: str) -> int:
-    return -1 if text.lower() in ("-1", "unlimited") else _count(text)
-
-
 def _flag(text: str) -> bool:
     if text.lower() not in _YES | _NO:
         raise ValueError(f"{quoted(text)} is neither true nor false")
@@ -69,7 +73,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(["min_backoff", "max_backoff"], _duration),
     **dict.fromkeys(["max_runs", "max_concurrent"], _count),
     **dict.fromkeys(["catch_up", "paused"], _flag),
-    "max_attempts": _attempts,
+    "max_attempts": lambda text: parse_max_attempts(text, _count),
     "method": str.upper,
     "cron": lambda text: " ".join(text.split()),
     "timezone": parse_zone,
@@ -92,56 +96,49 @@ class RowReader:
         fields = _read_cells(row)
         namespace = fields.pop("namespace", self._namespace)
         paused = fields.pop("paused", False)
-        _place_target(fields)
-        of_series = self._place_times(fields)
-        for name in ("max_attempts", "min_backoff", "max_backoff"):
-            if name in fields:
-                fields.setdefault("retry", {})[name] = fields.pop(name)
+        _read_target(fields)
+        series = self._read_times(fields)
+        nest_retry(fields)
 
         lines = self._lines_by_id.setdefault(namespace, {})
         if "id" not in fields:
             fields["id"] = self._derive_id(namespace, fields, lines)
         if (first := lines.setdefault(fields["id"], line)) != line:
             raise ValueError(f"the id {quoted(fields['id'])} is also on line {first}")
-        return namespace, pb.Item(timer={"definition": fields | of_series, "paused": paused})
+        return namespace, pb.Item(timer={"definition": fields | series, "paused": paused})
 
-    def _place_times(self, fields: Record) -> Record:
-        """Returns apart what follows from a series' zone, which a derived id does not cover."""
-        zone = fields.pop("timezone", None)
-        cron, default = fields.get("cron"), self._times.zone
-        day_zone = zone or default
-        if cron:
-            if zone or (default and not own_zone(cron)):
-                fields["timezone"] = str(day_zone)
-            day_zone = own_zone(cron) or day_zone or UTC
+    def _read_times(self, fields: Record) -> Record:
+        """Reads the row's times into `fields`, and returns them as its series' zone has them.
+
+        The two are kept apart because a derived id, which must never change, covers only `fields`.
+        """
+        row_zone = fields.pop("timezone", None)
         if "date" in fields or "time" in fields:
             if "at" in fields:
                 raise ValueError("give at, or date and time, but not both")
             fields["at"] = f"{fields.pop('date', '')} {fields.pop('time', '')}"
         if "in" in fields:
-            if "at" in fields:
-                raise ValueError("give in or at, but not both")
             fields["delay"] = fields.pop("in")
-        elif fields.keys().isdisjoint(("at", "every", "gap", "cron")):
-            raise ValueError("it does not say when: give in, at, every, gap or cron")
-        if fields.keys().isdisjoint(("every", "gap", "cron", "until")):
+        check_when(fields)
+        if "until" not in fields and fields.keys().isdisjoint(SERIES_RULES):
             if "at" in fields:
-                fields["deadline"] = _time(self._times, "at", fields.pop("at"), zone)
+                fields["deadline"] = _time(self._times, "at", fields.pop("at"), row_zone)
             return {}
 
-        of_series: Record = {}
-        of_start = None
-        for column, name in (("at", "deadline"), ("until", "until")):
-            if text := fields.pop(column, None):
-                fields[name] = _time(replace(self._times), column, text, zone)
-                how = {"day_zone": day_zone or of_start, "last": column == "until"}
-                of_series[name] = _time(self._times, column, text, zone, **how)
-                of_start = self._times.written_zone if column == "at" else of_start
-        if every := fields.get("every"):
-            length = timedelta(0, every["seconds"], every["nanos"] // 1000)
-            if kept := series_zone(cron, length, zone or default, of_start):
-                of_series["timezone"] = str(kept)
-        return of_series
+        def read(field: str, day_zone: tzinfo | None) -> tuple[object, tzinfo | None]:
+            column = "at" if field == "deadline" else field
+            if not (text := fields.pop(column, None)):
+                return None, None
+            fields[field] = _time(replace(self._times), column, text, row_zone)
+            how = {"day_zone": day_zone, "last": field == "until"}
+            return _time(self._times, column, text, row_zone, **how), self._times.written_zone
+
+        cron, every = fields.get("cron"), fields.get("every")
+        zone = row_zone or (None if cron and cron_zone(cron) else self._times.zone)
+        if cron and zone:
+            fields["timezone"] = str(zone)
+        length = timedelta(0, every["seconds"], every["nanos"] // 1000) if every else None
+        return series_times(cron, length, zone, read)
 
     def _derive_id(self, namespace: str, fields: Record, taken: dict[str, int]) -> str:
         """The same on each import, wherever the row stands. Identical rows are numbered."""
@@ -209,15 +206,11 @@ def _headers(value: object) -> dict[str, str]:
     return {name: _text(text) for name, text in headers.items()}
 
 
-def _place_target(fields: Record) -> None:
-    given = TARGETS & fields.keys()
-    if len(given) != 1:
+def _read_target(fields: Record) -> None:
+    columns = TARGETS & fields.keys()
+    if len(columns) != 1:
         raise ValueError("it needs one target: a callback or a url")
-    column = given.pop()
-    target = fields.pop(column)
-    if column == "url" or "://" in target:
-        fields["webhook"] = {"url": target, "method": fields.pop("method", "")}
-    elif "method" in fields:
-        raise ValueError("method: only a timer with a url has one")
-    else:
-        fields["callback"] = unicodedata.normalize("NFC", target)  # macOS can split accents off
+    column = columns.pop()
+    set_target(fields, fields.pop(column), is_url=column == "url")
+    if "callback" in fields:  # macOS can split accents off
+        fields["callback"] = unicodedata.normalize("NFC", fields["callback"])

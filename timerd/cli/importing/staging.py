@@ -13,6 +13,7 @@ import msgspec
 from timerd.cli.connection import Connection, one_thread
 from timerd.cli.importing.export_format import Entry
 from timerd.cli.importing.problems import BadFile, Problems
+from timerd.cli.schedule_request import PAYLOAD_LIMIT
 from timerd.common.units import MIB
 from timerd_client import TimerdError
 from timerd_client.v1 import timers_pb2 as pb
@@ -119,7 +120,7 @@ def _batches(
             namespace, item = entry
             size = item.ByteSize()
             if size > _ITEM_BYTES:
-                problems.add(line, "it is too large: a payload has up to 256 KiB")
+                problems.add(line, f"it is too large: {PAYLOAD_LIMIT}")
                 continue
             batch = filling.get(namespace) or filling.setdefault(namespace, _Batch(namespace))
             batch.lines.append(line)

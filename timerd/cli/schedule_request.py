@@ -1,0 +1,89 @@
+"""The rules that turn options into the fields of a ScheduleRequest.
+
+The options of `timerd schedule` and the rows of an imported file both go through here, as a dict
+with only the values that were given. Checks that need no wording of their own are the daemon's.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, timedelta, timezone, tzinfo
+
+from timerd.cli.parsing.zones import parse_zone
+from timerd.cli.proto_json import Record
+from timerd.common import limits
+from timerd.common.units import KIB
+
+SERIES_RULES = ("every", "gap", "cron")
+PAYLOAD_LIMIT = f"a payload has up to {limits.PAYLOAD_BYTES // KIB} KiB"
+
+# Reads the time in a field, "deadline" or "until", given the zone for a date without a time of day.
+# Returns the field's value, and the zone that the text names.
+ReadTime = Callable[[str, tzinfo | None], tuple[object, tzinfo | None]]
+
+
+class OptionError(ValueError):
+    """Options that do not go together. Its text is for a row, and `usage` for a command line."""
+
+    def __init__(self, text: str, usage: str) -> None:
+        super().__init__(text)
+        self.usage = usage
+
+
+def set_target(fields: Record, target: str, *, is_url: bool = False) -> None:
+    """Sets `webhook`, which takes over `method`, or else `callback`."""
+    if is_url or "://" in target:
+        fields["webhook"] = {"url": target, "method": fields.pop("method", "")}
+    elif "method" in fields:
+        raise OptionError(
+            "method: only a timer with a url has one", "--method needs a webhook URL as the target."
+        )
+    else:
+        fields["callback"] = target
+
+
+def check_when(fields: Record) -> None:
+    """A timer has at most one of `delay` and `at`, and only a series may have neither."""
+    if "delay" in fields:
+        if "at" in fields:
+            raise OptionError("give in or at, but not both", "Give --in or --at, but not both.")
+    elif "at" not in fields and fields.keys().isdisjoint(SERIES_RULES):
+        raise OptionError(
+            "it does not say when: give in, at, every, gap or cron",
+            "Give --in, --at, --every, --gap or --cron.",
+        )
+
+
+def nest_retry(fields: Record) -> None:
+    """Moves the retry options into the field `retry`, which a callback's registration has too."""
+    for name in ("max_attempts", "min_backoff", "max_backoff"):
+        if name in fields:
+            fields.setdefault("retry", {})[name] = fields.pop(name)
+
+
+def parse_max_attempts(text: str, parse_count: Callable[[str], int]) -> int:
+    return -1 if text.lower() in ("unlimited", "-1") else parse_count(text)
+
+
+def cron_zone(cron: str) -> tzinfo | None:
+    """The zone that an expression names for itself, with CRON_TZ= or TZ=."""
+    named = re.match(r"""[\s"'`]*(?:CRON_)?TZ=["']?([^\s"']*)""", cron, re.IGNORECASE)
+    return parse_zone(named[1]) if named else None
+
+
+def series_times(
+    cron: str | None, every: timedelta | None, zone: tzinfo | None, read: ReadTime
+) -> Record:
+    """The fields `deadline`, `until` and `timezone`, where set. `zone` is the option's value."""
+    day_zone = (cron_zone(cron) or zone or UTC) if cron else zone
+    deadline, start_zone = read("deadline", day_zone)
+    until, _ = read("until", day_zone or start_zone)
+    if not cron and (not every or every % timedelta(days=1)):
+        zone = None  # an interval that is not whole days counts real time
+    elif not cron and not isinstance(start_zone, timezone):  # an offset has no clock changes
+        zone = zone or start_zone
+    return given({"deadline": deadline, "until": until, "timezone": zone and str(zone)})
+
+
+def given(values: Record) -> Record:
+    """Without the options that were left out."""
+    return {name: value for name, value in values.items() if value is not None}
