@@ -73,9 +73,10 @@ class Connection:
         return self.client(namespace).call(rpc, request)
 
     def pages(self, rpc: str, request: Any, name: str, *, ahead: bool = False) -> Iterator[Any]:
-        """The items in the field `name` of every page.
+        """The messages in the field `name` of every page.
 
-        With `ahead`, the daemon makes the next page while this one is being printed.
+        The client's own listings give named tuples, while --json prints the API's messages. With
+        `ahead`, the daemon makes the next page while this one is being printed.
         """
         page = self.call(rpc, request)
         with one_thread() as fetcher:

@@ -8,6 +8,7 @@ from typing import IO, Any, TypeVar
 
 import click
 
+from timerd.cli.completion import callback_names, timer_ids
 from timerd.cli.output import remark
 from timerd.cli.parsing.click_types import DURATION, HEADER, NAME, TEXT, Parsed, parse_count
 from timerd.cli.parsing.zones import parse_zone
@@ -119,3 +120,11 @@ def words_or_lines(words: Sequence[str]) -> Iterator[str]:
                 raise click.ClickException(f"standard input, line {number}: not UTF-8") from None
             if text:
                 yield text
+
+
+def id_argument(**how: Any) -> Callable[[F], F]:
+    return click.argument("id", type=NAME, shell_complete=timer_ids, **how)
+
+
+def callback_option(help: str = "Only this callback's.") -> Callable[[F], F]:
+    return click.option("--callback", type=NAME, shell_complete=callback_names, help=help)

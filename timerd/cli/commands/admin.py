@@ -12,7 +12,7 @@ from timerd.cli.command import Command, client_command
 from timerd.cli.connection import Connection
 from timerd.cli.output import show_duration, show_size, show_time
 from timerd.cli.parsing.click_types import DURATION
-from timerd.cli.proto_json import to_datetime, to_duration, to_record
+from timerd.cli.proto_json import to_datetime, to_record
 from timerd_client.v1 import timers_pb2 as pb
 
 
@@ -56,7 +56,7 @@ def _lateness(reply: pb.StatsResponse) -> str:
 @client_command("namespaces", "timerd namespaces")
 def namespaces(daemon: Connection) -> None:
     """List the namespaces that the token may use."""
-    names = daemon.call("ListNamespaces", pb.ListNamespacesRequest()).namespaces
+    names = daemon.client().namespaces()
     if daemon.as_json:
         output.print_json({"namespace": name} for name in names)
     else:
@@ -98,8 +98,8 @@ def cluster(daemon: Connection) -> None:
 @click.argument("by", metavar="DURATION", type=DURATION)
 def advance_clock(daemon: Connection, by: timedelta) -> None:
     """Move the clock of a daemon that was started with --manual-clock. 0 only reads it."""
-    reply = daemon.call("AdvanceClock", pb.AdvanceClockRequest(by=to_duration(by)))
-    daemon.show(to_record(reply), f"The clock is at {output.show_time(to_datetime(reply.now))}")
+    now = daemon.client().advance_clock(by)
+    daemon.show({"now": now}, f"The clock is at {output.show_time(now)}")
 
 
 @click.command(

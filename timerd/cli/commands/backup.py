@@ -25,7 +25,6 @@ from timerd.cli.output import counted, on_terminal, remark, show_local_zone
 from timerd.cli.parsing.click_types import NAME, Parsed
 from timerd.cli.parsing.dates import DATE_ORDERS
 from timerd.cli.progress import progress_bar
-from timerd_client.v1 import timers_pb2 as pb
 
 _ITEMS_AT_ONCE = 250
 _PROBLEMS_SHOWN = 20
@@ -48,7 +47,7 @@ def export(daemon: Connection, file: str | None) -> None:
     """
     if file is None and on_terminal():
         raise click.UsageError("An export holds secrets. Give a FILE, or - to see it here.")
-    namespaces = list(daemon.call("ListNamespaces", pb.ListNamespacesRequest()).namespaces)
+    namespaces = daemon.client().namespaces()
     if daemon.namespace:
         if daemon.namespace not in [*namespaces, "default"]:
             message = f"there is no namespace {daemon.namespace!r} that this token may use"

@@ -10,6 +10,7 @@ from timerd.cli import options, output
 from timerd.cli.command import client_command, client_group
 from timerd.cli.completion import callback_names
 from timerd.cli.connection import PAGE_SIZE, Connection
+from timerd.cli.options import callback_option
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
 from timerd.cli.proto_json import Record, to_datetime, to_duration, to_record
 from timerd.cli.schedule_request import given, nest_retry
@@ -104,16 +105,11 @@ def register(
 @click.argument("name", type=NAME, shell_complete=callback_names)
 def remove(daemon: Connection, name: str) -> None:
     """Remove a registration. Its timers stay, and wait for subscribers."""
-    daemon.call("RemoveCallback", pb.RemoveCallbackRequest(name=name))
+    daemon.client().remove_callback(name)
     daemon.show({"name": name, "registered": False}, f"Removed the registration of {name}")
 
 
-_whose_secret = click.option(
-    "--callback",
-    type=NAME,
-    shell_complete=callback_names,
-    help="This callback's secret, instead of the namespace's.",
-)
+_whose_secret = callback_option("This callback's secret, instead of the namespace's.")
 
 
 @client_command("show", "timerd secret\ntimerd secret --callback invoices")

@@ -8,11 +8,10 @@ import click
 
 from timerd.cli import output
 from timerd.cli.command import client_command, client_group
-from timerd.cli.completion import callback_names
 from timerd.cli.connection import PAGE_SIZE, Connection
-from timerd.cli.options import choose, dry_run_option, payload_only_option, several
+from timerd.cli.options import callback_option, choose, dry_run_option, payload_only_option, several
 from timerd.cli.parsing.click_types import COUNT, NAME
-from timerd.cli.proto_json import to_record
+from timerd.cli.proto_json import Record, to_record
 from timerd.cli.text import quoted
 from timerd.cli.views import print_one
 from timerd_client.v1 import timers_pb2 as pb
@@ -20,9 +19,7 @@ from timerd_client.v1 import timers_pb2 as pb
 _filters = several(
     click.argument("event_ids", metavar="[EVENT_ID]...", type=NAME, nargs=-1),
     click.option("--timer", "timer_id", type=NAME, metavar="ID", help="Only this timer's."),
-    click.option(
-        "--callback", type=NAME, shell_complete=callback_names, help="Only this callback's."
-    ),
+    callback_option(),
     click.option(
         "--prefix", "id_prefix", type=NAME, metavar="TEXT", help="Only timer ids that start so."
     ),
@@ -72,10 +69,10 @@ def get(daemon: Connection, event_id: str, payload_only: bool) -> None:
 @dry_run_option
 def retry(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     """Send dead letters again, with fresh attempts."""
-    request = pb.RetryDeadLettersRequest(filter=_chosen(filters), dry_run=dry_run)
-    reply = daemon.call("RetryDeadLetters", request)
+    chosen = _chosen(filters)
+    count = daemon.client().retry_dead_letters(dry_run=dry_run, **chosen)
     did = "Would retry" if dry_run else "Retried"
-    daemon.show(to_record(reply), f"{did} {output.counted(reply.retried, 'dead letter')}")
+    daemon.show({"retried": count}, f"{did} {output.counted(count, 'dead letter')}")
 
 
 @client_command("delete", "timerd dead-letters delete --timer invoice-7")
@@ -84,16 +81,17 @@ def retry(daemon: Connection, dry_run: bool, **filters: Any) -> None:
 @dry_run_option
 def delete(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     """Delete dead letters for good."""
-    request = pb.DeleteDeadLettersRequest(filter=_chosen(filters), dry_run=dry_run)
-    reply = daemon.call("DeleteDeadLetters", request)
+    chosen = _chosen(filters)
+    count = daemon.client().delete_dead_letters(dry_run=dry_run, **chosen)
     did = "Would delete" if dry_run else "Deleted"
-    daemon.show(to_record(reply), f"{did} {output.counted(reply.deleted, 'dead letter')}")
+    daemon.show({"deleted": count}, f"{did} {output.counted(count, 'dead letter')}")
 
 
-def _chosen(filters: dict[str, Any]) -> pb.DeadLetterFilter:
+def _chosen(filters: dict[str, Any]) -> Record:
     narrowed = any(value for name, value in filters.items() if name != "all")
     choose({"EVENT_ID, --timer, --callback, --prefix": narrowed, "--all": filters["all"]})
-    return pb.DeadLetterFilter(**filters)
+    # To the client, an empty list of event ids matches nothing.
+    return {name: value for name, value in filters.items() if value}
 
 
 dead_letters = client_group(

@@ -15,10 +15,11 @@ from timerd.cli.completion import callback_names, timer_ids
 from timerd.cli.connection import PAGE_SIZE, Connection
 from timerd.cli.options import (
     ZONE,
+    callback_option,
     choose,
     dry_run_option,
+    id_argument,
     payload_only_option,
-    several,
     words_or_lines,
 )
 from timerd.cli.output import (
@@ -62,12 +63,7 @@ _DONE = {
     pb.SCHEDULE_OUTCOME_KEPT: "Kept",
 }
 
-_timer_or_callback = several(
-    click.argument("id", type=NAME, required=False, shell_complete=timer_ids),
-    click.option(
-        "--callback", type=NAME, shell_complete=callback_names, help="All timers of this callback."
-    ),
-)
+_whole_callback = callback_option("All timers of this callback.")
 
 
 @client_command(
@@ -153,7 +149,7 @@ def schedule(
     timerd reschedule cart-42 --at 'friday 17:00'
     """,
 )
-@click.argument("id", type=NAME, shell_complete=timer_ids)
+@id_argument()
 @options.when_options
 @click.option("--timezone", type=ZONE, help="The zone of a time without one. Default local.")
 def reschedule(
@@ -215,9 +211,7 @@ def preview(daemon: Connection, expression: str | None, **fields: Any) -> None:
     """,
 )
 @click.argument("ids", metavar="[ID]...", type=NAME, nargs=-1, shell_complete=timer_ids)
-@click.option(
-    "--callback", type=NAME, shell_complete=callback_names, help="All timers of this callback."
-)
+@_whole_callback
 @click.option("--prefix", type=NAME, metavar="TEXT", help="All timers whose id starts with this.")
 @dry_run_option
 def cancel(
@@ -241,11 +235,10 @@ def cancel(
         columns = {"ID": itemgetter("id"), "OUTCOME": itemgetter("outcome")}
         daemon.show_all(_cancel_each(daemon, words_or_lines(ids)), columns, "No ids were given.")
         return
-    request = pb.CancelManyRequest(callback=callback, id_prefix=prefix, dry_run=dry_run)
-    reply = daemon.call("CancelMany", request)
+    reply = daemon.client().cancel_many(callback=callback, id_prefix=prefix, dry_run=dry_run)
     did = "Would cancel" if dry_run else "Cancelled"
     late = f"; too late for {reply.too_late:,} more, already sent" if reply.too_late else ""
-    daemon.show(to_record(reply), f"{did} {counted(reply.cancelled, 'timer')}{late}")
+    daemon.show(reply._asdict(), f"{did} {counted(reply.cancelled, 'timer')}{late}")
 
 
 def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
@@ -272,11 +265,12 @@ def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
     timerd pause --callback invoices
     """,
 )
-@_timer_or_callback
+@id_argument(required=False)
+@_whole_callback
 def pause(daemon: Connection, id: str | None, callback: str | None) -> None:
     """Hold back a timer, or all timers of a callback. Attempts that are out can finish."""
     record, name = _subject(id, callback)
-    daemon.call("Pause", pb.PauseRequest(**record))
+    daemon.client().pause(**record)
     daemon.show(record | {"paused": True}, f"Paused {name}")
 
 
@@ -287,11 +281,12 @@ def pause(daemon: Connection, id: str | None, callback: str | None) -> None:
     timerd resume --callback invoices
     """,
 )
-@_timer_or_callback
+@id_argument(required=False)
+@_whole_callback
 def resume(daemon: Connection, id: str | None, callback: str | None) -> None:
     """Undo a pause. What fell due meanwhile fires, as it would after downtime."""
     record, name = _subject(id, callback)
-    daemon.call("Resume", pb.ResumeRequest(**record))
+    daemon.client().resume(**record)
     daemon.show(record | {"paused": False}, f"Resumed {name}")
 
 
@@ -301,10 +296,10 @@ def _subject(id: str | None, callback: str | None) -> tuple[Record, str]:
 
 
 @client_command("run-now", "timerd run-now weekly")
-@click.argument("id", type=NAME, shell_complete=timer_ids)
+@id_argument()
 def run_now(daemon: Connection, id: str) -> None:
     """Make a one-shot timer due now, or give a series one extra run."""
-    daemon.call("RunNow", pb.RunNowRequest(id=id))
+    daemon.client().run_now(id)
     daemon.show({"id": id}, f"{id} is due now")
 
 
@@ -315,7 +310,7 @@ def run_now(daemon: Connection, id: str) -> None:
     timerd get cart-42 --payload-only > cart.json
     """,
 )
-@click.argument("id", type=NAME, shell_complete=timer_ids)
+@id_argument()
 @payload_only_option
 def get(daemon: Connection, id: str, payload_only: bool) -> None:
     """Show one timer, with its attempts and last error."""
@@ -330,7 +325,7 @@ def get(daemon: Connection, id: str, payload_only: bool) -> None:
     timerd list --before 'tomorrow 6am' --json
     """,
 )
-@click.option("--callback", type=NAME, shell_complete=callback_names, help="Only this callback's.")
+@callback_option()
 @click.option("--prefix", type=NAME, metavar="TEXT", help="Only ids that start with this.")
 @click.option(
     "--state",
@@ -409,8 +404,8 @@ def _id_on_one_line(timer: pb.Timer) -> str:
     timerd history --callback invoices --limit 20
     """,
 )
-@click.argument("id", type=NAME, required=False, shell_complete=timer_ids)
-@click.option("--callback", type=NAME, shell_complete=callback_names, help="Only this callback's.")
+@id_argument(required=False)
+@callback_option()
 @click.option("--limit", type=COUNT, help="At most this many entries. Default 100.")
 def history(daemon: Connection, id: str | None, callback: str | None, limit: int | None) -> None:
     """Show whether events fired, when, and what the receiver said. Newest first."""
