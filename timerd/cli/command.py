@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from timerd.cli.connection import CONNECTION_OPTIONS, take_connection
+from timerd.cli.connection import CONNECTION_OPTIONS, Connection
 from timerd.cli.group import Group
 from timerd_client import errors
 
@@ -40,9 +40,8 @@ class Command(click.Command):
         for param in self.get_params(ctx):
             if record := isinstance(param, click.Option) and param.get_help_record(ctx):
                 common = "Common options (each also a variable, such as TIMERD_ADDRESS)"
-                sections.setdefault(
-                    common if param in CONNECTION_OPTIONS else "Options", []
-                ).append(record)
+                title = common if param in CONNECTION_OPTIONS else "Options"
+                sections.setdefault(title, []).append(record)
         for title in sorted(sections, reverse=True):
             with formatter.section(title):
                 formatter.write_dl(sections[title])
@@ -68,7 +67,7 @@ def client_command(name: str, examples: str) -> Callable[[Callable[..., None]], 
 
     def decorate(function: Callable[..., None]) -> click.Command:
         def run(**values: Any) -> None:
-            with _plain_endings(), closing(take_connection(values)) as daemon:
+            with _plain_endings(), closing(Connection(values)) as daemon:
                 function(daemon, **values)
 
         command = click.command(name, cls=Command, epilog=examples)(function)

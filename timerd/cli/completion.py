@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import click
 
-from timerd.cli.connection import PAGE_SIZE, Connection, take_connection
+from timerd.cli.connection import PAGE_SIZE, Connection
 from timerd_client import errors
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -30,7 +30,7 @@ def _offer(ctx: click.Context, start: str, ask: Callable[[Connection], list[str]
     """Leaves out what a shell would not take literally, since bash inserts it unquoted."""
     values = ctx.params | {"rpc_timeout": timedelta(seconds=1)}
     try:
-        with closing(take_connection(values)) as daemon:
+        with closing(Connection(values)) as daemon:
             names = ask(daemon)
     except (errors.TimerdError, click.ClickException):
         return []

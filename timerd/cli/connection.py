@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -20,6 +19,26 @@ from timerd_client.v1 import timers_pb2 as pb
 PAGE_SIZE = 1000
 
 
+def _option(*names: str, **how: Any) -> click.Option:
+    variable = "TIMERD_" + names[0].removeprefix("--").replace("-", "_").upper()
+    return click.Option(names, envvar=variable, **how)
+
+
+CONNECTION_OPTIONS = [
+    _option("--address", type=NAME, metavar="HOST:PORT", help="Default 127.0.0.1:50051."),
+    _option("--namespace", "-n", type=NAME, help="Default 'default'."),
+    _option("--token", help="The access token. Safer in TIMERD_TOKEN."),
+    _option("--tls", is_flag=True, help="Use TLS. The next three imply it."),
+    _option("--tls-ca", **PEM, help="Trust this certificate authority."),
+    _option(
+        "--tls-client-cert", "tls_cert", **PEM, help="The certificate to show, for mutual TLS."
+    ),
+    _option("--tls-client-key", "tls_key", **PEM, help="That certificate's key."),
+    _option("--rpc-timeout", type=DURATION, help="For each call, with its resends. Default 30s."),
+    _option("--json", "as_json", is_flag=True, help="Print JSON lines."),
+]
+
+
 @contextmanager
 def one_thread() -> Iterator[Executor]:
     """For calls that overlap other work. Ctrl-C does not wait for a daemon that is slow."""
@@ -30,36 +49,31 @@ def one_thread() -> Iterator[Executor]:
         thread.shutdown(wait=False, cancel_futures=True)
 
 
-@dataclass
 class Connection:
-    address: str | None
-    namespace: str | None
-    token: str | None = field(repr=False)
-    tls: bool
-    tls_ca: str | None
-    tls_client_cert: str | None
-    tls_client_key: str | None
-    rpc_timeout: timedelta | None
-    as_json: bool
-    _open: "tuple[str | None, timerd_client.Client] | None" = None
+    """A command's way to the daemon, and its choice between text and JSON for the results."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        """Takes those of `CONNECTION_OPTIONS` out of a command's `values`."""
+        # gRPC's own log lines would only repeat, at length, what the error says.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        self._options = {str(it.name): values.pop(str(it.name)) for it in CONNECTION_OPTIONS}
+        self.namespace: str | None = self._options.pop("namespace")
+        self.as_json: bool = self._options.pop("as_json")
+        self._timeout: timedelta | None = self._options.pop("rpc_timeout")
+        self._open: tuple[str | None, timerd_client.Client] | None = None
 
     def client(self, namespace: str | None = None) -> "timerd_client.Client":
-        """Only the latest stays open, as an export can go through thousands of namespaces."""
-        namespace = namespace or self.namespace
+        """The client for a namespace. Only the latest stays open: an export can have thousands."""
+        namespace, options = namespace or self.namespace, self._options
         if self._open is None or self._open[0] != namespace:
-            if (self.tls_client_cert is None) != (self.tls_client_key is None):
+            if (options["tls_cert"] is None) != (options["tls_key"] is None):
                 raise click.UsageError("Give --tls-client-cert and --tls-client-key together.")
             self.close()
             client = timerd_client.Client(
-                self.address,
-                token=self.token,
                 namespace=namespace,
-                timeout=self.rpc_timeout,
-                fail_fast=self.rpc_timeout is None,
-                tls=self.tls,
-                tls_ca=self.tls_ca,
-                tls_cert=self.tls_client_cert,
-                tls_key=self.tls_client_key,
+                timeout=self._timeout,
+                fail_fast=self._timeout is None,
+                **options,
             )
             self._open = namespace, client
         return self._open[1]
@@ -70,6 +84,7 @@ class Connection:
             self._open = None
 
     def call(self, rpc: str, request: Message, namespace: str | None = None) -> Any:
+        """Makes a call through the client, which resends it if need be."""
         return self.client(namespace).call(rpc, request)
 
     def pages(self, rpc: str, request: Any, name: str, *, ahead: bool = False) -> Iterator[Any]:
@@ -97,37 +112,8 @@ class Connection:
         else:
             output.say(sentence)
 
-    def show_all(
-        self,
-        records: Iterable[Record],
-        columns: output.Columns,
-        none: str,
-    ) -> None:
+    def show_all(self, records: Iterable[Record], columns: output.Columns, if_empty: str) -> None:
         if self.as_json:
             output.print_json(records)
         elif not output.print_table(columns, records):
-            output.remark(none)
-
-
-def _setting(*names: str, **how: Any) -> click.Option:
-    variable = "TIMERD_" + names[0].removeprefix("--").replace("-", "_").upper()
-    return click.Option(names, envvar=variable, **how)
-
-
-CONNECTION_OPTIONS = [
-    _setting("--address", type=NAME, metavar="HOST:PORT", help="Default 127.0.0.1:50051."),
-    _setting("--namespace", "-n", type=NAME, help="Default 'default'."),
-    _setting("--token", help="The access token. Safer in TIMERD_TOKEN."),
-    _setting("--tls", is_flag=True, help="Use TLS. The next three imply it."),
-    _setting("--tls-ca", **PEM, help="Trust this certificate authority."),
-    _setting("--tls-client-cert", **PEM, help="The certificate to show, for mutual TLS."),
-    _setting("--tls-client-key", **PEM, help="That certificate's key."),
-    _setting("--rpc-timeout", type=DURATION, help="For each call, with its resends. Default 30s."),
-    _setting("--json", "as_json", is_flag=True, help="Print JSON lines."),
-]
-
-
-def take_connection(values: dict[str, Any]) -> Connection:
-    # gRPC's own log lines would only repeat, at length, what the error says.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    return Connection(**{str(it.name): values.pop(str(it.name)) for it in CONNECTION_OPTIONS})
+            output.remark(if_empty)

@@ -42,10 +42,6 @@ def to_datetime(timestamp: Timestamp) -> datetime:
     return _EPOCH + timedelta(0, timestamp.seconds, timestamp.nanos // 1000)
 
 
-def to_duration(length: timedelta | None) -> Duration | None:
-    return None if length is None else Duration(**duration_fields(length))
-
-
 def timestamp_fields(instant: datetime) -> Record:
     since = instant - _EPOCH
     return {"seconds": since.days * 86_400 + since.seconds, "nanos": since.microseconds * 1000}

@@ -51,8 +51,8 @@ class TimeOptions:
         return Timestamp(**timestamp_fields(instant))
 
     def when(self, delay: timedelta | None, at: str | None) -> dict[str, Any]:
-        """The fields of a request for `when_options`."""
-        choose({"--in": delay, "--at": at}, required=False)
+        """A request's `delay` and `deadline`, from exactly one of --in and --at."""
+        choose({"--in": delay, "--at": at})
         return {"delay": delay, "deadline": self.read("--at", at)}
 
 

@@ -1,17 +1,32 @@
 """How timers, dead letters and history entries are shown to people."""
 
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
-from operator import attrgetter
+from datetime import datetime, timedelta, tzinfo
+from operator import attrgetter, itemgetter
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from timerd.cli import output
 from timerd.cli.connection import Connection
 from timerd.cli.options import choose
-from timerd.cli.output import show_distance, show_duration, show_size, show_time
+from timerd.cli.output import (
+    Columns,
+    counted,
+    print_fields,
+    print_json,
+    print_payload,
+    print_table,
+    remark,
+    say,
+    show_distance,
+    show_duration,
+    show_payload,
+    show_size,
+    show_target,
+    show_time,
+)
+from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.proto_json import Record, short_names, to_datetime, to_record
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -21,14 +36,14 @@ STATE_NAMES = short_names(pb.TimerState.DESCRIPTOR)
 def print_one(daemon: Connection, thing: pb.Timer | pb.DeadLetter, payload_only: bool) -> None:
     choose({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
     if payload_only:
-        output.print_payload(thing.payload)
+        print_payload(thing.payload)
     elif daemon.as_json:
-        output.print_json([to_record(thing)])
+        print_json([to_record(thing)])
     else:
         fields = _describe(thing, daemon.now())
         fields.pop("payload", None)  # it goes last, as it can be long
-        fields["payload"] = output.show_payload(thing.payload)
-        output.print_fields(fields)
+        fields["payload"] = show_payload(thing.payload)
+        print_fields(fields)
 
 
 def _describe(message: Message, now: datetime) -> Record:
@@ -56,7 +71,7 @@ def _describe(message: Message, now: datetime) -> Record:
 
 
 def print_timers(timers: Iterator[pb.Timer], now: datetime) -> int:
-    return output.print_table(
+    return print_table(
         {
             "ID": attrgetter("id"),
             "TARGET": lambda timer: timer.callback or timer.webhook_origin,
@@ -76,17 +91,17 @@ def _details(timer: pb.Timer) -> str:
             length = show_duration(getattr(timer, rule).ToTimedelta())
             notes.append(f"{rule} {length} {timer.timezone}".rstrip())
     if timer.attempts:
-        notes.append(output.counted(timer.attempts, "attempt"))
+        notes.append(counted(timer.attempts, "attempt"))
     if timer.last_error:
         notes.append(timer.last_error)
     return "; ".join(notes)
 
 
-def history_details(entry: Record) -> str:
+def _history_details(entry: Record) -> str:
     status = entry["http_status"]
     said = [f"HTTP {status}"] if status and str(status) not in entry["error"] else []
     text = ": ".join(filter(None, [*said, entry["error"], entry["reply"]]))
-    missed = entry["missed"] and f"with {output.counted(entry['missed'], 'earlier run')}"
+    missed = entry["missed"] and f"with {counted(entry['missed'], 'earlier run')}"
     return "; ".join(filter(None, [text, missed]))
 
 
@@ -110,3 +125,30 @@ def format_due(
         return ""
     deadline = to_datetime(reply.deadline)
     return f", due {show_time(deadline, zone)} ({show_distance(deadline, now)})"
+
+
+def print_preview(reply: pb.PreviewResponse, now: datetime, zone: tzinfo | None) -> None:
+    if reply.timezone:
+        zone = parse_zone(reply.timezone)
+    runs = [to_datetime(deadline) for deadline in reply.deadlines]
+    say(reply.description)
+    columns = {
+        "DAY": lambda run: f"{run.astimezone(zone):%a}",
+        "DEADLINE": lambda run: show_time(run, zone),
+    }
+    if any(show_time(run) != show_time(run, zone) for run in runs):
+        columns["LOCAL"] = lambda run: show_time(run)
+    if not print_table(columns | {"DUE": lambda run: show_distance(run, now)}, runs):
+        remark("No run is to come.")
+    elif runs[0] < now - timedelta(minutes=1):
+        remark("A new series skips its runs from over a minute ago, unless it has --catch-up.")
+
+
+HISTORY_COLUMNS: Columns = {
+    "TIME": lambda entry: show_time(entry["time"]),
+    "TIMER": itemgetter("timer_id"),
+    "TARGET": show_target,
+    "OUTCOME": itemgetter("outcome"),
+    "ATTEMPT": lambda entry: entry["attempt"] or "",
+    "DETAILS": _history_details,
+}

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import click
 
@@ -159,10 +159,7 @@ def import_file(
     dry_run: bool,
     timezone: tzinfo | None,
     date_order: str | None,
-    encoding: str,
-    ignore_column: tuple[str, ...],
-    into: str | None,
-    allow_incomplete: bool,
+    **how: Any,
 ) -> None:
     """Load an export, or timers written as CSV or JSON lines.
 
@@ -179,7 +176,7 @@ def import_file(
     if file.isatty():
         raise click.UsageError("Give a FILE, or pipe one to standard input.")
     times = TimeReader(timezone, date_order=date_order, order_flag="--date-order")
-    source = Source(file, encoding, daemon.namespace, into, ignore_column, allow_incomplete, times)
+    source = Source(file, times, daemon.namespace, **how)
     name = getattr(file, "name", "<stdin>").replace("<stdin>", "standard input")
     with Staging(daemon) as staging:
         with progress_bar("Checking") as report:
@@ -187,7 +184,7 @@ def import_file(
             problems = staging.check(
                 source.entries, lambda count: report(source.characters_read, size, count)
             )
-        _refuse(name, problems, "nothing was changed")
+        _fail_on_problems(name, problems, "nothing was changed")
         if times.assumed_zone and timezone is None:
             remark(f"Read times without a zone in the local zone ({show_local_zone()}).")
         total = staging.count
@@ -195,19 +192,19 @@ def import_file(
             checked = f"Checked {counted(total, 'item')}: all are good, and nothing was changed"
             daemon.show({"checked": total}, checked)
             return
-        tally: Counter[str] = Counter(imported=0, kept=0)
+        counts: Counter[str] = Counter(imported=0, kept=0)
         with progress_bar("Storing") as report:
-            problems = staging.store(tally, lambda count: report(count, total, count))
+            problems = staging.store(counts, lambda count: report(count, total, count))
 
-    _refuse(name, problems, f"{tally['imported']:,} other items were imported")
+    _fail_on_problems(name, problems, f"{counts['imported']:,} other items were imported")
     names = staging.namespaces
     scope = f" into {names[0] if len(names) == 1 else counted(len(names), 'namespace')}"
-    kept = f"; kept {tally['kept']:,} already there" if tally["kept"] else ""
-    summary = f"Imported {counted(tally['imported'], 'item')}{scope if names else ''}{kept}"
-    daemon.show({**tally, "namespaces": names}, summary)
+    kept = f"; kept {counts['kept']:,} already there" if counts["kept"] else ""
+    summary = f"Imported {counted(counts['imported'], 'item')}{scope if names else ''}{kept}"
+    daemon.show({**counts, "namespaces": names}, summary)
 
 
-def _refuse(name: str, problems: Problems, state: str) -> None:
+def _fail_on_problems(name: str, problems: Problems, state: str) -> None:
     lines = [f"{name}, line {line}: {cause}" for line, cause in problems.first(_PROBLEMS_SHOWN)]
     if len(lines) == 1:
         raise click.ClickException(f"{lines[0]} ({state})")

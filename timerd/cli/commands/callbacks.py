@@ -12,8 +12,9 @@ from timerd.cli.completion import callback_names
 from timerd.cli.connection import PAGE_SIZE, Connection
 from timerd.cli.options import callback_option
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
-from timerd.cli.proto_json import Record, to_datetime, to_duration, to_record
+from timerd.cli.proto_json import Record, to_record
 from timerd.cli.schedule_request import given, nest_retry
+from timerd_client import Secret
 from timerd_client.v1 import timers_pb2 as pb
 
 # Not a plain option: other users of the machine can read a command line.
@@ -116,7 +117,7 @@ _whose_secret = callback_option("This callback's secret, instead of the namespac
 @_whose_secret
 def show_secret(daemon: Connection, callback: str | None) -> None:
     """Print the secret that signs webhooks."""
-    _print_secret(daemon, daemon.call("GetSecret", pb.GetSecretRequest(callback=callback)).secret)
+    _print_secret(daemon, daemon.client().secret(callback))
 
 
 @client_command("rotate", "timerd secret rotate --overlap 48h")
@@ -127,10 +128,8 @@ def rotate(
     daemon: Connection, callback: str | None, overlap: timedelta | None, secret_file: IO[str] | None
 ) -> None:
     """Change the secret, and print the new one."""
-    request = pb.RotateSecretRequest(
-        callback=callback, overlap=to_duration(overlap), secret=_read_secret(secret_file)
-    )
-    _print_secret(daemon, daemon.call("RotateSecret", request).secret)
+    new = _read_secret(secret_file)
+    _print_secret(daemon, daemon.client().rotate_secret(callback, secret=new, overlap=overlap))
 
 
 def _read_secret(file: IO[str] | None) -> str | None:
@@ -141,10 +140,10 @@ def _read_secret(file: IO[str] | None) -> str | None:
     return text
 
 
-def _print_secret(daemon: Connection, secret: pb.Secret) -> None:
-    daemon.show(to_record(secret), secret.current)
+def _print_secret(daemon: Connection, secret: Secret) -> None:
+    daemon.show(secret._asdict(), secret.current)
     if secret.previous and not daemon.as_json:
-        until = output.show_time(to_datetime(secret.previous_until))
+        until = output.show_time(secret.previous_until)
         output.remark(f"The previous secret signs too, until {until}.")
 
 

@@ -69,8 +69,8 @@ def get(daemon: Connection, event_id: str, payload_only: bool) -> None:
 @dry_run_option
 def retry(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     """Send dead letters again, with fresh attempts."""
-    chosen = _chosen(filters)
-    count = daemon.client().retry_dead_letters(dry_run=dry_run, **chosen)
+    filters = _required(filters)
+    count = daemon.client().retry_dead_letters(dry_run=dry_run, **filters)
     did = "Would retry" if dry_run else "Retried"
     daemon.show({"retried": count}, f"{did} {output.counted(count, 'dead letter')}")
 
@@ -81,13 +81,14 @@ def retry(daemon: Connection, dry_run: bool, **filters: Any) -> None:
 @dry_run_option
 def delete(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     """Delete dead letters for good."""
-    chosen = _chosen(filters)
-    count = daemon.client().delete_dead_letters(dry_run=dry_run, **chosen)
+    filters = _required(filters)
+    count = daemon.client().delete_dead_letters(dry_run=dry_run, **filters)
     did = "Would delete" if dry_run else "Deleted"
     daemon.show({"deleted": count}, f"{did} {output.counted(count, 'dead letter')}")
 
 
-def _chosen(filters: dict[str, Any]) -> Record:
+def _required(filters: dict[str, Any]) -> Record:
+    """The filters that were given. To change every dead letter takes --all."""
     narrowed = any(value for name, value in filters.items() if name != "all")
     choose({"EVENT_ID, --timer, --callback, --prefix": narrowed, "--all": filters["all"]})
     # To the client, an empty list of event ids matches nothing.

@@ -15,7 +15,7 @@ from timerd.cli.connection import Connection
 from timerd.cli.options import choose
 from timerd.cli.output import counted
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME, TEXT
-from timerd.cli.proto_json import to_duration, to_record
+from timerd.cli.proto_json import Record, to_record
 from timerd.cli.time_options import TimeOptions
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -54,19 +54,21 @@ def subscribe(
     count: int | None,
     payload_only: bool,
     no_ack: bool,
-    **terms: Any,
+    **settings: Any,
 ) -> None:
     """Print events as they fall due, and ack each once it is printed.
 
     This takes events from the callback's other subscribers. Those not printed are handed back.
     """
     choose({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
-    terms["max_in_flight"] = terms["max_in_flight"] or min(count or _MAX_IN_FLIGHT, _MAX_IN_FLIGHT)
+    settings["max_in_flight"] = settings["max_in_flight"] or min(
+        count or _MAX_IN_FLIGHT, _MAX_IN_FLIGHT
+    )
     if no_ack:
-        terms["max_hold"] = 0  # or else the client would keep extending their time
+        settings["max_hold"] = 0  # or else the client would keep extending their time
     show = _printer(daemon.as_json, payload_only, no_ack)
     printed = 0
-    with daemon.client().subscribe(callbacks, **terms) as events:
+    with daemon.client().subscribe(callbacks, **settings) as events:
         if sys.stderr.isatty():
             output.remark(f"Subscribed as {events.id}. Ctrl-C stops.")
         for event in events:
@@ -142,29 +144,21 @@ def ack(
     """
     actions = {"--fail": fail, "--hand-back": hand_back, "--extend": extend, "--again": again}
     choose(actions, required=False)
-    request = (
-        pb.AckRequest(hand_back=True) if hand_back else pb.AckRequest(extend=to_duration(extend))
-    )
+    action: Record = {"hand_back": True} if hand_back else {"extend": extend}
     if fail is not None:
         choose({"--retry-after": retry_after, "--permanent": permanent}, required=False)
-        request = pb.AckRequest(
-            fail=pb.Failure(reason=fail, retry_after=to_duration(retry_after), permanent=permanent)
-        )
+        action = {"fail": {"reason": fail, "retry_after": retry_after, "permanent": permanent}}
     elif permanent or retry_after is not None:
         raise click.UsageError("--retry-after and --permanent need --fail.")
     if again:
-        choose({"--in": delay, "--at": at})
-        new_payload = options.read_payload(payload, payload_file)
         when = TimeOptions(daemon).when(delay, at)
-        request = pb.AckRequest(again={"payload": new_payload} | when)
+        action = {"again": when | {"payload": options.read_payload(payload, payload_file)}}
     elif {delay, at, payload, payload_file} != {None}:
         raise click.UsageError("--in, --at and a payload need --again.")
 
     waiting, total, stale = options.words_or_lines(receipts), 0, list[str]()
     while some := list(islice(waiting, _RECEIPTS_AT_ONCE)):
-        batch = pb.AckRequest(receipts=some)
-        batch.MergeFrom(request)
-        stale += daemon.call("Ack", batch).stale_receipts
+        stale += daemon.call("Ack", pb.AckRequest(receipts=some, **action)).stale_receipts
         total += len(some)
     answered = total - len(stale)
     summary = f"Answered {counted(answered, 'event')}"

@@ -9,7 +9,7 @@ from typing import IO, Any
 import click
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from timerd.cli import options, output
+from timerd.cli import options
 from timerd.cli.command import client_command
 from timerd.cli.completion import callback_names, timer_ids
 from timerd.cli.connection import PAGE_SIZE, Connection
@@ -22,17 +22,8 @@ from timerd.cli.options import (
     payload_only_option,
     words_or_lines,
 )
-from timerd.cli.output import (
-    counted,
-    print_json,
-    print_table,
-    remark,
-    say,
-    show_distance,
-    show_time,
-)
+from timerd.cli.output import counted, on_terminal, print_json, print_lines, remark, say, show_time
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
-from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.proto_json import Record, short_names, to_datetime, to_record
 from timerd.cli.schedule_request import (
     SERIES_RULES,
@@ -46,11 +37,12 @@ from timerd.cli.schedule_request import (
 from timerd.cli.text import quoted
 from timerd.cli.time_options import TimeOptions, read_series_options
 from timerd.cli.views import (
+    HISTORY_COLUMNS,
     STATE_NAMES,
     describe_series,
     format_due,
-    history_details,
     print_one,
+    print_preview,
     print_timers,
 )
 from timerd_client.v1 import timers_pb2 as pb
@@ -156,7 +148,6 @@ def reschedule(
     daemon: Connection, id: str, delay: timedelta | None, at: str | None, timezone: tzinfo | None
 ) -> None:
     """Move a timer's deadline, and change nothing else."""
-    choose({"--in": delay, "--at": at})
     request = pb.RescheduleRequest(id=id, **TimeOptions(daemon, timezone).when(delay, at))
     now = None if daemon.as_json else daemon.now()
     reply = daemon.call("Reschedule", request)
@@ -185,21 +176,8 @@ def preview(daemon: Connection, expression: str | None, **fields: Any) -> None:
     reply = daemon.call("Preview", pb.PreviewRequest(start=fields.pop("deadline", None), **fields))
     if daemon.as_json:
         print_json([to_record(reply)])
-        return
-    if reply.timezone:
-        zone = parse_zone(reply.timezone)
-    now, runs = daemon.now(), [to_datetime(deadline) for deadline in reply.deadlines]
-    say(reply.description)
-    columns = {
-        "DAY": lambda run: f"{run.astimezone(zone):%a}",
-        "DEADLINE": lambda run: show_time(run, zone),
-    }
-    if any(show_time(run) != show_time(run, zone) for run in runs):
-        columns["LOCAL"] = lambda run: show_time(run)
-    if not print_table(columns | {"DUE": lambda run: show_distance(run, now)}, runs):
-        remark("No run is to come.")
-    elif runs[0] < now - timedelta(minutes=1):
-        remark("A new series skips its runs from over a minute ago, unless it has --catch-up.")
+    else:
+        print_preview(reply, daemon.now(), zone)
 
 
 @client_command(
@@ -367,7 +345,7 @@ def list_timers(
     if last := times.read("--until", until, last=True):
         end = Timestamp()
         end.FromMicroseconds(last.ToMicroseconds() + 1)
-    screenful = output.on_terminal() and not (limit or everything or ids or daemon.as_json)
+    screenful = on_terminal() and not (limit or everything or ids or daemon.as_json)
     request = pb.ListRequest(
         callback=callback,
         id_prefix=prefix,
@@ -381,9 +359,9 @@ def list_timers(
     found = daemon.pages("List", request, "timers", ahead=not request.soonest_first)
     timers = islice(found, _SCREENFUL if screenful else limit)
     if daemon.as_json:
-        output.print_json(map(to_record, timers))
+        print_json(map(to_record, timers))
     elif ids:
-        output.print_lines(map(_id_on_one_line, timers))
+        print_lines(map(_id_on_one_line, timers))
     elif not print_timers(timers, daemon.now()):
         remark("No timers found.")
     elif screenful and next(found, None):
@@ -410,14 +388,6 @@ def _id_on_one_line(timer: pb.Timer) -> str:
 def history(daemon: Connection, id: str | None, callback: str | None, limit: int | None) -> None:
     """Show whether events fired, when, and what the receiver said. Newest first."""
     reply = daemon.call("History", pb.HistoryRequest(id=id, callback=callback, limit=limit))
-    columns: output.Columns = {
-        "TIME": lambda entry: show_time(entry["time"]),
-        "TIMER": itemgetter("timer_id"),
-        "TARGET": output.show_target,
-        "OUTCOME": itemgetter("outcome"),
-        "ATTEMPT": lambda entry: entry["attempt"] or "",
-        "DETAILS": history_details,
-    }
-    daemon.show_all(map(to_record, reply.entries), columns, "No entries found.")
+    daemon.show_all(map(to_record, reply.entries), HISTORY_COLUMNS, "No entries found.")
     if not daemon.as_json:
         remark(f"History reaches back to {show_time(to_datetime(reply.reaches_back_to))}.")

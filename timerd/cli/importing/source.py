@@ -22,12 +22,12 @@ class Source:
     """A file, and the flags that say how to read it."""
 
     file: IO[bytes]
-    encoding: str
+    times: TimeReader
     namespace: str | None
     into: str | None
-    ignored: tuple[str, ...]
+    encoding: str
+    ignore_column: tuple[str, ...]
     allow_incomplete: bool
-    times: TimeReader
     characters_read: int = 0
 
     def entries(self) -> Iterator[tuple[int, Entry]]:
@@ -73,7 +73,7 @@ class Source:
 
     def _written(self, lines: Iterator[str]) -> Iterator[tuple[int, Entry]]:
         reader = RowReader(self.times, self.into or self.namespace or "default")
-        for line, row in read_rows(lines, self.ignored):
+        for line, row in read_rows(lines, self.ignore_column):
             try:
                 yield line, row if isinstance(row, ValueError) else reader.read(line, row)
             except ValueError as error:
