@@ -7,7 +7,7 @@ from click.shell_completion import CompletionItem
 
 from timerd.cli.group import CONNECTION_FLAGS, Group
 
-# By section of the help: each command's "module:attribute" and summary.
+# By section of the help: each command's "module:attribute" in commands/, and its summary.
 SECTIONS = {
     "Timers": {
         "schedule": ("timers:schedule", "Set a timer, once or recurring"),
@@ -47,6 +47,8 @@ COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in sect
 
 
 class LazyGroup(Group):
+    """The top-level group, which lists and completes commands without importing them."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

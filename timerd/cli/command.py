@@ -1,4 +1,4 @@
-"""What every client command shares: connection options, help, completion and ways to end."""
+"""Turns a function into a client command: connection options, help, errors and exit status."""
 
 import inspect
 import io
@@ -25,7 +25,7 @@ _HINTS: dict[type[errors.TimerdError], str] = {
 
 
 class Command(click.Command):
-    """Its `epilog` holds examples, one to a line."""
+    """A command whose help ends with its `epilog`, which has one example on each line."""
 
     allow_extra_args = True  # to refuse them below, with their usual cause
 
@@ -51,6 +51,8 @@ class Command(click.Command):
 
 
 class _ClientGroup(Group):
+    """A group whose help has the examples of all its commands."""
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         _write_examples(formatter, self.commands.values())
 
@@ -67,7 +69,7 @@ def client_command(name: str, examples: str) -> Callable[[Callable[..., None]], 
 
     def decorate(function: Callable[..., None]) -> click.Command:
         def run(**values: Any) -> None:
-            with _plain_endings(), closing(Connection(values)) as daemon:
+            with _clean_exit(), closing(Connection(values)) as daemon:
                 function(daemon, **values)
 
         command = click.command(name, cls=Command, epilog=examples)(function)
@@ -79,20 +81,21 @@ def client_command(name: str, examples: str) -> Callable[[Callable[..., None]], 
 
 
 def client_group(name: str, summary: str, *commands: click.Command) -> click.Group:
-    """The first of `commands` is the default."""
+    """Makes a group of client commands. The first of `commands` is the default."""
     default = commands[0].name
     text = f"{summary}\n\nWithout a command, this runs {default!r}."
     return _ClientGroup(name, commands, help=text, default=default, no_args_is_help=False)
 
 
 @contextmanager
-def _plain_endings() -> Iterator[None]:
+def _clean_exit() -> Iterator[None]:
+    """Turns the client's and the system's errors into one line and an exit status."""
     if sys.stdout is None:  # click would print nothing, and subscribe would ack all the same
         raise click.ClickException("standard output is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _unwinding_on_sigterm():
+        with _unwind_on_sigterm():
             yield
     except errors.TimerdError as error:
         hint = _HINTS.get(type(error))
@@ -105,7 +108,7 @@ def _plain_endings() -> Iterator[None]:
 
 
 def _drop_unwritten_output() -> None:
-    """Or else Python would try once more as it exits, and complain."""
+    """Discards buffered output, or Python would retry it at exit and print an error."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -113,8 +116,8 @@ def _drop_unwritten_output() -> None:
 
 
 @contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """So that events are handed back and partial files removed, as after Ctrl-C."""
+def _unwind_on_sigterm() -> Iterator[None]:
+    """Makes SIGTERM act like Ctrl-C, so that events are handed back and partial files removed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -14,20 +14,22 @@ from timerd_client.v1 import timers_pb2 as pb
 
 def timer_ids(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
     request = pb.ListRequest(id_prefix=start, omit_payloads=True)
-    return _offer(ctx, start, lambda daemon: [it.id for it in daemon.call("List", request).timers])
+    return _complete(
+        ctx, start, lambda daemon: [it.id for it in daemon.call("List", request).timers]
+    )
 
 
 def callback_names(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
     request = pb.ListCallbacksRequest(page_size=PAGE_SIZE)
-    return _offer(
+    return _complete(
         ctx,
         start,
         lambda daemon: [it.name for it in daemon.call("ListCallbacks", request).callbacks],
     )
 
 
-def _offer(ctx: click.Context, start: str, ask: Callable[[Connection], list[str]]) -> list[str]:
-    """Leaves out what a shell would not take literally, since bash inserts it unquoted."""
+def _complete(ctx: click.Context, start: str, ask: Callable[[Connection], list[str]]) -> list[str]:
+    """The names that match and need no quoting, since bash inserts them unquoted."""
     values = ctx.params | {"rpc_timeout": timedelta(seconds=1)}
     try:
         with closing(Connection(values)) as daemon:

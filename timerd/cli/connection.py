@@ -1,4 +1,4 @@
-"""What a client command is handed: the way to the daemon, and whether to print JSON."""
+"""The options that all client commands share, and the `Connection` that they make."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -40,8 +40,8 @@ CONNECTION_OPTIONS = [
 
 
 @contextmanager
-def one_thread() -> Iterator[Executor]:
-    """For calls that overlap other work. Ctrl-C does not wait for a daemon that is slow."""
+def background_thread() -> Iterator[Executor]:
+    """A thread for calls that overlap other work. Ctrl-C does not wait for it."""
     thread = ThreadPoolExecutor(1)
     try:
         yield thread
@@ -94,7 +94,7 @@ class Connection:
         `ahead`, the daemon makes the next page while this one is being printed.
         """
         page = self.call(rpc, request)
-        with one_thread() as fetcher:
+        with background_thread() as fetcher:
             while page.next_page_token:
                 request.page_token = page.next_page_token
                 coming = fetcher.submit(self.call, rpc, request) if ahead else None
@@ -107,13 +107,14 @@ class Connection:
         return to_datetime(self.call("Stats", pb.StatsRequest()).now)
 
     def show(self, record: Record, sentence: str) -> None:
+        """Prints one result: `record` with --json, or else `sentence`."""
         if self.as_json:
             output.print_json([record])
         else:
-            output.say(sentence)
+            output.print_text(sentence)
 
     def show_all(self, records: Iterable[Record], columns: output.Columns, if_empty: str) -> None:
         if self.as_json:
             output.print_json(records)
         elif not output.print_table(columns, records):
-            output.remark(if_empty)
+            output.print_note(if_empty)

@@ -25,7 +25,7 @@ INTERRUPTED = 130  # 128 + SIGINT, as shells report it
 
 
 class Group(click.Group):
-    """`default` names the command that runs when none is given."""
+    """A group with a `default` command, which accepts connection flags before a command's name."""
 
     def __init__(self, *args: Any, default: str | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -44,7 +44,7 @@ class Group(click.Group):
                 rest = [self.default, *rest]
             else:
                 leading = []
-        with _one_line():
+        with _one_line_errors():
             return super().parse_args(ctx, [*rest[:1], *leading, *rest[1:]])
 
     def resolve_command(
@@ -61,14 +61,14 @@ class Group(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _one_line():
+            with _one_line_errors():
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
 
 
 @contextmanager
-def _one_line() -> Iterator[None]:
+def _one_line_errors() -> Iterator[None]:
     try:
         yield
     except click.exceptions.NoArgsIsHelpError:

@@ -9,7 +9,7 @@ from typing import IO, Any, TypeVar
 import click
 
 from timerd.cli.completion import callback_names, timer_ids
-from timerd.cli.output import remark
+from timerd.cli.output import print_note
 from timerd.cli.parsing.click_types import DURATION, HEADER, NAME, TEXT, Parsed, parse_count
 from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.schedule_request import PAYLOAD_LIMIT, parse_max_attempts
@@ -22,14 +22,14 @@ def _zone(text: str) -> tzinfo:
     zone = parse_zone(text)
     if re.fullmatch(r"Etc/GMT[+-][1-9].*|EST|MST", str(zone)):  # names that mislead
         offset = timezone(datetime.now(zone).utcoffset() or timedelta())
-        remark(f"The zone {zone} is {offset} all year.")
+        print_note(f"The zone {zone} is {offset} all year.")
     return zone
 
 
 ZONE = Parsed("zone", _zone)
 
 
-def several(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+def combine(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -38,11 +38,11 @@ def several(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-when_options = several(
+when_options = combine(
     click.option("--in", "delay", type=DURATION, help="After this long: 90s, 1h30m, '2 days'."),
     click.option("--at", metavar="TIME", help="At this time: '2030-03-01 09:00', 'tomorrow 9am'."),
 )
-recurrence_options = several(
+recurrence_options = combine(
     click.option("--every", type=DURATION, help="Recur at this fixed rate."),
     click.option("--gap", type=DURATION, help="Recur this long after each run ends."),
     click.option("--cron", type=NAME, metavar="EXPR", help="Recur by cron: '0 9 * * MON'."),
@@ -54,7 +54,7 @@ recurrence_options = several(
     ),
     click.option("--until", metavar="TIME", help="No run is later. A bare date includes that day."),
 )
-payload_options = several(
+payload_options = combine(
     click.option("--payload", type=TEXT, help="The payload."),
     click.option(
         "--payload-file",
@@ -76,7 +76,7 @@ method_option = click.option(
     metavar="METHOD",
     help="For a webhook: POST (the default), PUT, PATCH, DELETE or GET.",
 )
-retry_options = several(
+retry_options = combine(
     click.option(
         "--max-attempts",
         type=Parsed("N", lambda text: parse_max_attempts(text, parse_count)),
@@ -87,8 +87,8 @@ retry_options = several(
 )
 
 
-def choose(choices: Mapping[str, object], *, required: bool = True) -> None:
-    """Fails unless one of `choices` is given. Its keys are how users write them."""
+def one_of(choices: Mapping[str, object], *, required: bool = True) -> None:
+    """Fails if several of `choices` are given, or none if `required`. Keys are as users type."""
     given = [name for name, value in choices.items() if value is not None and value is not False]
     if len(given) > 1:
         raise click.UsageError(f"Give {given[0]} or {given[1]}, but not both.")
@@ -98,7 +98,7 @@ def choose(choices: Mapping[str, object], *, required: bool = True) -> None:
 
 
 def read_payload(text: str | None, file: IO[bytes] | None) -> bytes | None:
-    choose({"--payload": text, "--payload-file": file}, required=False)
+    one_of({"--payload": text, "--payload-file": file}, required=False)
     if file is None:
         return None if text is None else text.encode()
     payload = file.read(limits.PAYLOAD_BYTES + 1)
@@ -107,7 +107,7 @@ def read_payload(text: str | None, file: IO[bytes] | None) -> bytes | None:
     return payload
 
 
-def words_or_lines(words: Sequence[str]) -> Iterator[str]:
+def expand_stdin(words: Sequence[str]) -> Iterator[str]:
     """The arguments, with the lines of standard input in the place of "-"."""
     for word in words:
         if word != "-":

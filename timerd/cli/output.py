@@ -1,4 +1,4 @@
-"""What commands print: results on standard output, and remarks on standard error."""
+"""Prints tables, JSON and text, and formats values. Notes go to standard error."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from timerd.common.units import DAY, HOUR, KIB, MILLISECOND, MINUTE, SECOND
 T = TypeVar("T")
 Columns = Mapping[str, Callable[[Record], object]]
 
-_ROWS_AT_ONCE = 1000
+_BATCH_ROWS = 1000
 _GAP = "  "
 _COLOURS = {
     word: colour
@@ -31,15 +31,15 @@ _COLOURS = {
     for word in words.split()
 }
 # JSON lets these stand, but a terminal obeys them: C1 controls, line separators and bidi marks.
-_ACTIVE = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\x8e\x8f\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_TERMINAL_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\x8e\x8f\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 _encoder = msgspec.json.Encoder()
 
 
-def say(text: str) -> None:
+def print_text(text: str) -> None:
     click.echo(printable(text))
 
 
-def remark(text: str) -> None:
+def print_note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
@@ -51,31 +51,31 @@ def json_lines(records: Iterable[Record]) -> bytes:
     lines = _encoder.encode_lines(records)
     if lines.isascii():
         return lines
-    return _ACTIVE.sub(lambda char: b"\\u%04x" % ord(char[0].decode()), lines)
+    return _TERMINAL_CONTROLS.sub(lambda char: b"\\u%04x" % ord(char[0].decode()), lines)
 
 
 def print_json(records: Iterable[Record]) -> None:
     records = iter(records)
-    while lines := json_lines(islice(records, _ROWS_AT_ONCE)):
+    while lines := json_lines(islice(records, _BATCH_ROWS)):
         click.echo(lines, nl=False)
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    """For other programs to read, and so unchanged unless they go to a terminal."""
+    """Prints lines for other programs to read: unchanged, unless they go to a terminal."""
     lines = map(printable, lines) if on_terminal() else iter(lines)
-    while some := list(islice(lines, _ROWS_AT_ONCE)):
-        click.echo("\n".join(some).encode())
+    while batch := list(islice(lines, _BATCH_ROWS)):
+        click.echo("\n".join(batch).encode())
 
 
 def print_payload(payload: bytes, end: bytes = b"") -> None:
     if on_terminal():
-        print_lines(show_payload(payload).removesuffix("\n").split("\n"))
+        print_lines(format_payload(payload).removesuffix("\n").split("\n"))
     else:
         click.echo(payload + end, nl=False)
 
 
 def print_fields(fields: Mapping[str, object]) -> None:
-    """One thing, a field to a line. Empty fields are left out."""
+    """Prints a name and its value on each line. Empty fields are left out."""
     shown = {
         name.replace("_", " ").capitalize(): str(value)
         for name, value in fields.items()
@@ -90,14 +90,17 @@ def print_table(columns: Mapping[str, Callable[[T], object]], items: Iterable[T]
     """Streams `items`, and returns how many there were."""
     table, items, count = Table(list(columns)), iter(items), 0
     cells = list(columns.values())
-    while rows := [[cell(item) for cell in cells] for item in islice(items, _ROWS_AT_ONCE)]:
+    while rows := [[cell(item) for cell in cells] for item in islice(items, _BATCH_ROWS)]:
         table.print(rows)
         count += len(rows)
     return count
 
 
 class Table:
-    """Columns widen as rows come. Only the last is ever cut, to fit a terminal: put no id there."""
+    """A table that is printed in batches, its columns widening as needed.
+
+    Only the last column is ever cut, to fit a terminal: put no id there.
+    """
 
     def __init__(self, titles: Sequence[str], *, cut: bool = True) -> None:
         self._titles = list(titles)
@@ -132,8 +135,8 @@ class Table:
     def _cut(self, cells: Sequence[str]) -> list[str]:
         if self._screen is None:
             return list(cells)
-        room = max(self._screen - sum(self._widths) - len(_GAP) * (len(self._widths) - 1), 16)
-        return [_cut(cell, room) for cell in cells]
+        width = max(self._screen - sum(self._widths) - len(_GAP) * (len(self._widths) - 1), 16)
+        return [_cut(cell, width) for cell in cells]
 
 
 def _screen_width(text: str) -> int:
@@ -142,12 +145,12 @@ def _screen_width(text: str) -> int:
     return cell_len(text)
 
 
-def _cut(text: str, room: int) -> str:
+def _cut(text: str, width: int) -> str:
     if text.isascii():
-        return text if len(text) <= room else text[: room - 1] + "…"
+        return text if len(text) <= width else text[: width - 1] + "…"
     from rich.cells import set_cell_size
 
-    return text if _screen_width(text) <= room else set_cell_size(text, room - 1) + "…"
+    return text if _screen_width(text) <= width else set_cell_size(text, width - 1) + "…"
 
 
 def _styled(text: str, *, colour: str | None = None, bold: bool | None = None) -> str:
@@ -155,25 +158,25 @@ def _styled(text: str, *, colour: str | None = None, bold: bool | None = None) -
     return text if plain else click.style(text, fg=colour, bold=bold)
 
 
-def show_time(instant: datetime | None, zone: tzinfo | None = None) -> str:
-    """To the second, in the local zone unless another is given."""
+def format_time(instant: datetime | None, zone: tzinfo | None = None) -> str:
+    """Formats to the second, in the local zone unless another is given."""
     if instant is None:
         return ""
     local = instant.astimezone(zone)
     return f"{local.isoformat(' ')[:19]} {local.tzname()}"
 
 
-def show_local_zone() -> str:
+def local_zone_name() -> str:
     now = datetime.now(UTC).astimezone()
     return os.environ.get("TZ", "").lstrip(":") or f"now {now.tzname()}"
 
 
-def show_duration(length: timedelta, parts: int = 6) -> str:
+def format_duration(length: timedelta, parts: int = 6) -> str:
     """As "1h30m", which can be typed back in. Keeps the largest `parts` units."""
-    rest_us, words = abs(length) // timedelta(microseconds=1), list[str]()
+    left_us, words = abs(length) // timedelta(microseconds=1), list[str]()
     units = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND, "us": 1}
     for name, size_us in units.items():
-        count, rest_us = divmod(rest_us, size_us)
+        count, left_us = divmod(left_us, size_us)
         if count or words:
             words.append(f"{count}{name}" if count else "")
             if len(words) == parts:
@@ -181,15 +184,15 @@ def show_duration(length: timedelta, parts: int = 6) -> str:
     return "".join(words) or "0s"
 
 
-def show_distance(instant: datetime | None, now: datetime) -> str:
+def format_relative(instant: datetime | None, now: datetime) -> str:
     if instant is None:
         return ""
     seconds = round((instant - now).total_seconds())
-    length = show_duration(timedelta(seconds=seconds), parts=2)
+    length = format_duration(timedelta(seconds=seconds), parts=2)
     return "now" if not seconds else f"in {length}" if seconds > 0 else f"{length} ago"
 
 
-def show_size(size_bytes: float) -> str:
+def format_size(size_bytes: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if size_bytes < KIB:
             return f"{round(size_bytes, 1):g} {unit}"
@@ -197,13 +200,13 @@ def show_size(size_bytes: float) -> str:
     return f"{size_bytes:.1f} GiB"
 
 
-def show_payload(payload: bytes) -> str:
+def format_payload(payload: bytes) -> str:
     return payload.decode(errors="backslashreplace")
 
 
-def show_target(record: Record) -> str:
+def format_target(record: Record) -> str:
     return str(record["callback"] or record["webhook_origin"])
 
 
-def counted(count: int, noun: str) -> str:
+def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -27,7 +27,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def to_record(message: Message, *, defaults: bool = True) -> Record:
-    """With `defaults`, fields that are not set are there too, so that scripts can rely on them."""
+    """A message as a dict. `defaults` includes unset fields, so that scripts can rely on them."""
     record: Record = _writer(message.DESCRIPTOR, defaults)(message)
     return record
 

@@ -9,8 +9,8 @@ import click
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from timerd.cli.connection import Connection
-from timerd.cli.options import choose
-from timerd.cli.output import remark, show_local_zone, show_time
+from timerd.cli.options import one_of
+from timerd.cli.output import format_time, local_zone_name, print_note
 from timerd.cli.parsing.errors import NeedsNow
 from timerd.cli.proto_json import Record, timestamp_fields
 from timerd.cli.schedule_request import SERIES_RULES, series_times
@@ -35,7 +35,7 @@ class TimeOptions:
     def read(
         self, flag: str, text: str | None, *, day_zone: tzinfo | None = None, last: bool = False
     ) -> Timestamp | None:
-        """As `TimeReader.read`. Says so when it has to fall back on the local zone."""
+        """Calls `TimeReader.read`, and prints a note if the time was read in the local zone."""
         if text is None:
             return None
         self.reader.assumed_zone = False
@@ -47,18 +47,20 @@ class TimeOptions:
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint=repr(flag)) from None
         if self.reader.assumed_zone:
-            remark(f"Read {flag} in the local zone ({show_local_zone()}): {show_time(instant)}.")
+            print_note(
+                f"Read {flag} in the local zone ({local_zone_name()}): {format_time(instant)}."
+            )
         return Timestamp(**timestamp_fields(instant))
 
     def when(self, delay: timedelta | None, at: str | None) -> dict[str, Any]:
         """A request's `delay` and `deadline`, from exactly one of --in and --at."""
-        choose({"--in": delay, "--at": at})
+        one_of({"--in": delay, "--at": at})
         return {"delay": delay, "deadline": self.read("--at", at)}
 
 
 def read_series_options(daemon: Connection, fields: Record, start: str) -> None:
     """Puts `series_times` in the place of --timezone, --until and the option named `start`."""
-    choose({f"--{name}": fields.get(name) for name in SERIES_RULES}, required=False)
+    one_of({f"--{name}": fields.get(name) for name in SERIES_RULES}, required=False)
     zone, every = fields.pop("timezone", None), fields.get("every")
     times, starts_local = TimeOptions(daemon, zone), False
 
@@ -76,7 +78,7 @@ def read_series_options(daemon: Connection, fields: Record, start: str) -> None:
     except ValueError as error:  # the expression names an unknown zone
         raise click.BadParameter(str(error), param_hint="'--cron'") from None
     if every and "timezone" not in fields and (zone or (starts_local and time.daylight)):
-        remark(
+        print_note(
             "This --every counts real time, and so moves when the clocks change. "
             "--cron, or whole days with --timezone, keep the local time."
         )

@@ -8,24 +8,9 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from timerd.cli import output
 from timerd.cli.connection import Connection
-from timerd.cli.options import choose
-from timerd.cli.output import (
-    Columns,
-    counted,
-    print_fields,
-    print_json,
-    print_payload,
-    print_table,
-    remark,
-    say,
-    show_distance,
-    show_duration,
-    show_payload,
-    show_size,
-    show_target,
-    show_time,
-)
+from timerd.cli.options import one_of
 from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.proto_json import Record, short_names, to_datetime, to_record
 from timerd_client.v1 import timers_pb2 as pb
@@ -33,17 +18,17 @@ from timerd_client.v1 import timers_pb2 as pb
 STATE_NAMES = short_names(pb.TimerState.DESCRIPTOR)
 
 
-def print_one(daemon: Connection, thing: pb.Timer | pb.DeadLetter, payload_only: bool) -> None:
-    choose({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
+def print_details(daemon: Connection, item: pb.Timer | pb.DeadLetter, payload_only: bool) -> None:
+    one_of({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
     if payload_only:
-        print_payload(thing.payload)
+        output.print_payload(item.payload)
     elif daemon.as_json:
-        print_json([to_record(thing)])
+        output.print_json([to_record(item)])
     else:
-        fields = _describe(thing, daemon.now())
+        fields = _describe(item, daemon.now())
         fields.pop("payload", None)  # it goes last, as it can be long
-        fields["payload"] = show_payload(thing.payload)
-        print_fields(fields)
+        fields["payload"] = output.format_payload(item.payload)
+        output.print_fields(fields)
 
 
 def _describe(message: Message, now: datetime) -> Record:
@@ -54,15 +39,17 @@ def _describe(message: Message, now: datetime) -> Record:
                 fields |= _describe(value, now)
             case name, Timestamp():
                 instant = to_datetime(value)
-                fields[name] = f"{show_time(instant)} ({show_distance(instant, now)})"
+                fields[name] = (
+                    f"{output.format_time(instant)} ({output.format_relative(instant, now)})"
+                )
             case name, Duration():
-                fields[name] = show_duration(value.ToTimedelta())
+                fields[name] = output.format_duration(value.ToTimedelta())
             case "state", _:
                 fields["state"] = STATE_NAMES[value]
             case "header_names", _:
                 fields["headers"] = ", ".join(value)
             case "payload_size", _:
-                fields["payload_size"] = show_size(value)
+                fields["payload_size"] = output.format_size(value)
             case "max_attempts", -1:
                 fields["max_attempts"] = "unlimited"
             case name, _:
@@ -71,13 +58,13 @@ def _describe(message: Message, now: datetime) -> Record:
 
 
 def print_timers(timers: Iterator[pb.Timer], now: datetime) -> int:
-    return print_table(
+    return output.print_table(
         {
             "ID": attrgetter("id"),
             "TARGET": lambda timer: timer.callback or timer.webhook_origin,
             "STATE": lambda timer: STATE_NAMES[timer.state],
-            "DEADLINE": lambda timer: show_time(to_datetime(timer.deadline)),
-            "DUE": lambda timer: show_distance(to_datetime(timer.deadline), now),
+            "DEADLINE": lambda timer: output.format_time(to_datetime(timer.deadline)),
+            "DUE": lambda timer: output.format_relative(to_datetime(timer.deadline), now),
             "DETAILS": _details,
         },
         timers,
@@ -88,10 +75,10 @@ def _details(timer: pb.Timer) -> str:
     notes = [f"cron {timer.cron} {timer.timezone}".rstrip()] if timer.cron else []
     for rule in ("every", "gap"):
         if timer.HasField(rule):
-            length = show_duration(getattr(timer, rule).ToTimedelta())
+            length = output.format_duration(getattr(timer, rule).ToTimedelta())
             notes.append(f"{rule} {length} {timer.timezone}".rstrip())
     if timer.attempts:
-        notes.append(counted(timer.attempts, "attempt"))
+        notes.append(output.plural(timer.attempts, "attempt"))
     if timer.last_error:
         notes.append(timer.last_error)
     return "; ".join(notes)
@@ -99,9 +86,9 @@ def _details(timer: pb.Timer) -> str:
 
 def _history_details(entry: Record) -> str:
     status = entry["http_status"]
-    said = [f"HTTP {status}"] if status and str(status) not in entry["error"] else []
-    text = ": ".join(filter(None, [*said, entry["error"], entry["reply"]]))
-    missed = entry["missed"] and f"with {counted(entry['missed'], 'earlier run')}"
+    status_text = [f"HTTP {status}"] if status and str(status) not in entry["error"] else []
+    text = ": ".join(filter(None, [*status_text, entry["error"], entry["reply"]]))
+    missed = entry["missed"] and f"with {output.plural(entry['missed'], 'earlier run')}"
     return "; ".join(filter(None, [text, missed]))
 
 
@@ -124,30 +111,34 @@ def format_due(
     if not reply.HasField("deadline"):
         return ""
     deadline = to_datetime(reply.deadline)
-    return f", due {show_time(deadline, zone)} ({show_distance(deadline, now)})"
+    return f", due {output.format_time(deadline, zone)} ({output.format_relative(deadline, now)})"
 
 
 def print_preview(reply: pb.PreviewResponse, now: datetime, zone: tzinfo | None) -> None:
     if reply.timezone:
         zone = parse_zone(reply.timezone)
     runs = [to_datetime(deadline) for deadline in reply.deadlines]
-    say(reply.description)
+    output.print_text(reply.description)
     columns = {
         "DAY": lambda run: f"{run.astimezone(zone):%a}",
-        "DEADLINE": lambda run: show_time(run, zone),
+        "DEADLINE": lambda run: output.format_time(run, zone),
     }
-    if any(show_time(run) != show_time(run, zone) for run in runs):
-        columns["LOCAL"] = lambda run: show_time(run)
-    if not print_table(columns | {"DUE": lambda run: show_distance(run, now)}, runs):
-        remark("No run is to come.")
+    if any(output.format_time(run) != output.format_time(run, zone) for run in runs):
+        columns["LOCAL"] = lambda run: output.format_time(run)
+    if not output.print_table(
+        columns | {"DUE": lambda run: output.format_relative(run, now)}, runs
+    ):
+        output.print_note("No run is to come.")
     elif runs[0] < now - timedelta(minutes=1):
-        remark("A new series skips its runs from over a minute ago, unless it has --catch-up.")
+        output.print_note(
+            "A new series skips its runs from over a minute ago, unless it has --catch-up."
+        )
 
 
-HISTORY_COLUMNS: Columns = {
-    "TIME": lambda entry: show_time(entry["time"]),
+HISTORY_COLUMNS: output.Columns = {
+    "TIME": lambda entry: output.format_time(entry["time"]),
     "TIMER": itemgetter("timer_id"),
-    "TARGET": show_target,
+    "TARGET": output.format_target,
     "OUTCOME": itemgetter("outcome"),
     "ATTEMPT": lambda entry: entry["attempt"] or "",
     "DETAILS": _history_details,

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from timerd.cli.output import show_duration
+from timerd.cli.output import format_duration
 from timerd.cli.parsing.values import parse_duration, parse_header, parse_size
 
 
@@ -72,7 +72,7 @@ def test_an_unclear_duration_is_refused_with_its_cause(text, cause):
 
 @given(st.timedeltas(timedelta(0), timedelta(days=40_000)))
 def test_a_duration_as_shown_can_be_typed_back_in(length):
-    assert parse_duration(show_duration(length)) == length
+    assert parse_duration(format_duration(length)) == length
 
 
 @given(st.timedeltas(timedelta(days=-40_000), timedelta(days=40_000)))

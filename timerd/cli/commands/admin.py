@@ -1,4 +1,4 @@
-"""namespaces, cluster, advance-clock and completion."""
+"""The commands about the daemon as a whole, and the one that sets up shell completion."""
 
 from bisect import bisect_left
 from datetime import timedelta
@@ -10,7 +10,6 @@ from click.shell_completion import get_completion_class
 from timerd.cli import output
 from timerd.cli.command import Command, client_command
 from timerd.cli.connection import Connection
-from timerd.cli.output import show_duration, show_size, show_time
 from timerd.cli.parsing.click_types import DURATION
 from timerd.cli.proto_json import to_datetime, to_record
 from timerd_client.v1 import timers_pb2 as pb
@@ -30,9 +29,9 @@ def stats(daemon: Connection) -> None:
     output.print_fields(
         {
             "daemon": f"timerd {reply.version}{paused}",
-            "clock": show_time(to_datetime(reply.now)) + held,
-            "memory": f"{show_size(reply.memory_used_bytes)} of "
-            f"{show_size(reply.memory_limit_bytes)}",
+            "clock": output.format_time(to_datetime(reply.now)) + held,
+            "memory": f"{output.format_size(reply.memory_used_bytes)} of "
+            f"{output.format_size(reply.memory_limit_bytes)}",
             "namespace": daemon.namespace or "default",
             **{it: f"{getattr(reply, it):,}" for it in counts},
             "since_start": f"{reply.scheduled:,} scheduled, {reply.sent:,} sent",
@@ -46,7 +45,7 @@ def _lateness(reply: pb.StatsResponse) -> str:
     totals = list(accumulate(reply.lateness_counts))
     if not any(totals):
         return ""
-    bounds = [show_duration(timedelta(seconds=it)) for it in reply.lateness_bounds_seconds]
+    bounds = [output.format_duration(timedelta(seconds=it)) for it in reply.lateness_bounds_seconds]
     ranges = [f"within {bound}" for bound in bounds] + [f"over {bounds[-1]}"]
     return ", ".join(
         f"p{it} {ranges[bisect_left(totals, totals[-1] * it / 100)]}" for it in (50, 99)
@@ -74,7 +73,7 @@ def cluster(daemon: Connection) -> None:
         {
             "NODE": lambda node: node.id,
             "ADDRESS": lambda node: node.address,
-            "STARTED": lambda node: output.show_time(to_datetime(node.started)),
+            "STARTED": lambda node: output.format_time(to_datetime(node.started)),
             "STATUS": lambda node: (
                 ("leaving" if node.leaving else "serving")
                 + (", answered this call" if node.id == reply.node_id else "")
@@ -82,7 +81,7 @@ def cluster(daemon: Connection) -> None:
         },
         reply.nodes,
     )
-    output.say("")
+    output.print_text("")
     output.print_table(
         {
             "NAMESPACE": lambda placement: placement.namespace,
@@ -99,7 +98,7 @@ def cluster(daemon: Connection) -> None:
 def advance_clock(daemon: Connection, by: timedelta) -> None:
     """Move the clock of a daemon that was started with --manual-clock. 0 only reads it."""
     now = daemon.client().advance_clock(by)
-    daemon.show({"now": now}, f"The clock is at {output.show_time(now)}")
+    daemon.show({"now": now}, f"The clock is at {output.format_time(now)}")
 
 
 @click.command(

@@ -1,4 +1,4 @@
-"""export."""
+"""The commands that save a daemon's data to a file, and load data from one."""
 
 import io
 import os
@@ -21,12 +21,12 @@ from timerd.cli.importing import export_format
 from timerd.cli.importing.problems import Problems
 from timerd.cli.importing.staging import Staging
 from timerd.cli.options import ZONE
-from timerd.cli.output import counted, on_terminal, remark, show_local_zone
+from timerd.cli.output import local_zone_name, on_terminal, plural, print_note
 from timerd.cli.parsing.click_types import NAME, Parsed
 from timerd.cli.parsing.dates import DATE_ORDERS
 from timerd.cli.progress import progress_bar
 
-_ITEMS_AT_ONCE = 250
+_BATCH_ITEMS = 250
 _PROBLEMS_SHOWN = 20
 
 
@@ -64,14 +64,14 @@ def export(daemon: Connection, file: str | None) -> None:
         where = path or "standard output"
         raise click.ClickException(f"cannot write {where}: {error.strerror}") from None
 
-    scope = daemon.namespace or counted(len(namespaces), "namespace")
-    summary = f"Exported {counted(count, 'item')} from {scope}"
+    scope = daemon.namespace or plural(len(namespaces), "namespace")
+    summary = f"Exported {plural(count, 'item')} from {scope}"
     if path:
         daemon.show(
             {"file": file, "items": count, "namespaces": namespaces}, f"{summary} to {file}"
         )
     elif sys.stderr.isatty():
-        remark(summary)
+        print_note(summary)
 
 
 def _write(daemon: Connection, namespaces: list[str], out: IO[bytes]) -> int:
@@ -80,9 +80,9 @@ def _write(daemon: Connection, namespaces: list[str], out: IO[bytes]) -> int:
     with progress_bar("Exporting", wanted=not out.isatty()) as report:
         for namespace in namespaces:
             items = daemon.client(namespace).export(on_estimate=estimates.append)
-            while some := list(islice(items, _ITEMS_AT_ONCE)):
-                out.write(export_format.item_lines(namespace, some))
-                count += len(some)
+            while batch := list(islice(items, _BATCH_ITEMS)):
+                out.write(export_format.item_lines(namespace, batch))
+                count += len(batch)
                 report(count, max(count, sum(estimates)), count)
     out.write(export_format.last_line(count))
     out.flush()
@@ -91,7 +91,7 @@ def _write(daemon: Connection, namespaces: list[str], out: IO[bytes]) -> int:
 
 @contextmanager
 def _private_file(path: Path) -> Iterator[IO[bytes]]:
-    """Takes the place of `path` once it is whole and on disk, so an older export is never lost."""
+    """A file that replaces `path` once it is complete and synced, so an older export is safe."""
     if path.exists() and not path.is_file():  # a pipe or a device, which must stay what it is
         with path.open("wb") as device:
             yield device
@@ -182,14 +182,14 @@ def import_file(
         with progress_bar("Checking") as report:
             size = source.size()
             problems = staging.check(
-                source.entries, lambda count: report(source.characters_read, size, count)
+                source.items, lambda count: report(source.characters_read, size, count)
             )
         _fail_on_problems(name, problems, "nothing was changed")
         if times.assumed_zone and timezone is None:
-            remark(f"Read times without a zone in the local zone ({show_local_zone()}).")
+            print_note(f"Read times without a zone in the local zone ({local_zone_name()}).")
         total = staging.count
         if dry_run:
-            checked = f"Checked {counted(total, 'item')}: all are good, and nothing was changed"
+            checked = f"Checked {plural(total, 'item')}: all are good, and nothing was changed"
             daemon.show({"checked": total}, checked)
             return
         counts: Counter[str] = Counter(imported=0, kept=0)
@@ -198,9 +198,9 @@ def import_file(
 
     _fail_on_problems(name, problems, f"{counts['imported']:,} other items were imported")
     names = staging.namespaces
-    scope = f" into {names[0] if len(names) == 1 else counted(len(names), 'namespace')}"
+    scope = f" into {names[0] if len(names) == 1 else plural(len(names), 'namespace')}"
     kept = f"; kept {counts['kept']:,} already there" if counts["kept"] else ""
-    summary = f"Imported {counted(counts['imported'], 'item')}{scope if names else ''}{kept}"
+    summary = f"Imported {plural(counts['imported'], 'item')}{scope if names else ''}{kept}"
     daemon.show({**counts, "namespaces": names}, summary)
 
 
@@ -210,7 +210,7 @@ def _fail_on_problems(name: str, problems: Problems, state: str) -> None:
         raise click.ClickException(f"{lines[0]} ({state})")
     if lines:
         for line in lines:
-            remark(line)
+            print_note(line)
         shown = (
             f", of which these are the first {len(lines)}" if problems.count > len(lines) else ""
         )

@@ -1,4 +1,4 @@
-"""`timerd bench`."""
+"""The command that runs the workloads of `timerd.bench` and prints their figures."""
 
 import json
 import sys

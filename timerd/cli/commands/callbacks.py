@@ -1,4 +1,4 @@
-"""callbacks and secret."""
+"""The commands that register callbacks and manage the secrets that sign webhooks."""
 
 from datetime import timedelta
 from operator import itemgetter
@@ -10,7 +10,6 @@ from timerd.cli import options, output
 from timerd.cli.command import client_command, client_group
 from timerd.cli.completion import callback_names
 from timerd.cli.connection import PAGE_SIZE, Connection
-from timerd.cli.options import callback_option
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
 from timerd.cli.proto_json import Record, to_record
 from timerd.cli.schedule_request import given, nest_retry
@@ -55,7 +54,7 @@ def _details(callback: Record) -> str:
     notes = [words for flag, words in _FLAGS.items() if callback[flag]]
     notes += [f"{it} {callback[it]:g}" for it in ("concurrency", "rate") if callback[it]]
     if callback["oldest_due"]:
-        notes.append(f"due since {output.show_time(callback['oldest_due'])}")
+        notes.append(f"due since {output.format_time(callback['oldest_due'])}")
     return ", ".join(notes)
 
 
@@ -110,18 +109,18 @@ def remove(daemon: Connection, name: str) -> None:
     daemon.show({"name": name, "registered": False}, f"Removed the registration of {name}")
 
 
-_whose_secret = callback_option("This callback's secret, instead of the namespace's.")
+_secret_callback = options.callback_option("This callback's secret, instead of the namespace's.")
 
 
 @client_command("show", "timerd secret\ntimerd secret --callback invoices")
-@_whose_secret
+@_secret_callback
 def show_secret(daemon: Connection, callback: str | None) -> None:
     """Print the secret that signs webhooks."""
     _print_secret(daemon, daemon.client().secret(callback))
 
 
 @client_command("rotate", "timerd secret rotate --overlap 48h")
-@_whose_secret
+@_secret_callback
 @click.option("--overlap", type=DURATION, help="How long the old secret signs too. Default 24h.")
 @_secret_file
 def rotate(
@@ -143,8 +142,8 @@ def _read_secret(file: IO[str] | None) -> str | None:
 def _print_secret(daemon: Connection, secret: Secret) -> None:
     daemon.show(secret._asdict(), secret.current)
     if secret.previous and not daemon.as_json:
-        until = output.show_time(secret.previous_until)
-        output.remark(f"The previous secret signs too, until {until}.")
+        until = output.format_time(secret.previous_until)
+        output.print_note(f"The previous secret signs too, until {until}.")
 
 
 callbacks = client_group(

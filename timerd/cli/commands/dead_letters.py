@@ -1,4 +1,4 @@
-"""dead-letters."""
+"""The commands that show, retry and delete events that ran out of attempts."""
 
 from itertools import islice
 from operator import itemgetter
@@ -9,14 +9,14 @@ import click
 from timerd.cli import output
 from timerd.cli.command import client_command, client_group
 from timerd.cli.connection import PAGE_SIZE, Connection
-from timerd.cli.options import callback_option, choose, dry_run_option, payload_only_option, several
+from timerd.cli.options import callback_option, combine, dry_run_option, one_of, payload_only_option
 from timerd.cli.parsing.click_types import COUNT, NAME
 from timerd.cli.proto_json import Record, to_record
 from timerd.cli.text import quoted
-from timerd.cli.views import print_one
+from timerd.cli.views import print_details
 from timerd_client.v1 import timers_pb2 as pb
 
-_filters = several(
+_filters = combine(
     click.argument("event_ids", metavar="[EVENT_ID]...", type=NAME, nargs=-1),
     click.option("--timer", "timer_id", type=NAME, metavar="ID", help="Only this timer's."),
     callback_option(),
@@ -40,8 +40,8 @@ def list_dead_letters(daemon: Connection, limit: int | None, **filters: Any) -> 
     columns: output.Columns = {
         "EVENT": itemgetter("event_id"),
         "TIMER": itemgetter("timer_id"),
-        "TARGET": output.show_target,
-        "DIED": lambda letter: output.show_time(letter["died"]),
+        "TARGET": output.format_target,
+        "DIED": lambda letter: output.format_time(letter["died"]),
         "ATTEMPTS": itemgetter("attempts"),
         "LAST ERROR": itemgetter("last_error"),
     }
@@ -58,7 +58,7 @@ def get(daemon: Connection, event_id: str, payload_only: bool) -> None:
     letter = next(daemon.pages("ListDeadLetters", request, "dead_letters"), None)
     if letter is None:
         raise click.ClickException(f"no dead letter has the event id {quoted(event_id)}")
-    print_one(daemon, letter, payload_only)
+    print_details(daemon, letter, payload_only)
 
 
 @client_command(
@@ -72,7 +72,7 @@ def retry(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     filters = _required(filters)
     count = daemon.client().retry_dead_letters(dry_run=dry_run, **filters)
     did = "Would retry" if dry_run else "Retried"
-    daemon.show({"retried": count}, f"{did} {output.counted(count, 'dead letter')}")
+    daemon.show({"retried": count}, f"{did} {output.plural(count, 'dead letter')}")
 
 
 @client_command("delete", "timerd dead-letters delete --timer invoice-7")
@@ -84,13 +84,13 @@ def delete(daemon: Connection, dry_run: bool, **filters: Any) -> None:
     filters = _required(filters)
     count = daemon.client().delete_dead_letters(dry_run=dry_run, **filters)
     did = "Would delete" if dry_run else "Deleted"
-    daemon.show({"deleted": count}, f"{did} {output.counted(count, 'dead letter')}")
+    daemon.show({"deleted": count}, f"{did} {output.plural(count, 'dead letter')}")
 
 
 def _required(filters: dict[str, Any]) -> Record:
     """The filters that were given. To change every dead letter takes --all."""
     narrowed = any(value for name, value in filters.items() if name != "all")
-    choose({"EVENT_ID, --timer, --callback, --prefix": narrowed, "--all": filters["all"]})
+    one_of({"EVENT_ID, --timer, --callback, --prefix": narrowed, "--all": filters["all"]})
     # To the client, an empty list of event ids matches nothing.
     return {name: value for name, value in filters.items() if value}
 

@@ -1,4 +1,4 @@
-"""`timerd serve`."""
+"""The command that runs the daemon: turns flags and variables into its `Settings`."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from timerd.settings import Address, Settings
 
 ADDRESS = Parsed("host:port", Address.parse)
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-_CLIENTS_LOOKALIKES = {"TLS_CA", "TLS_CLIENT_CERT", "TLS_CLIENT_KEY"}
+_CLIENT_VARIABLES = {"TLS_CA", "TLS_CLIENT_CERT", "TLS_CLIENT_KEY"}
 
 
 def _instant_us(text: str) -> int:
@@ -39,12 +39,12 @@ def _flag(name: str, text: str, **details: Any) -> Callable[[Any], Any]:
 
 
 def _misspelt_variables() -> dict[str, str]:
-    """No refusal, as the variables of clients and of Kubernetes share the prefix."""
+    """Likely typos, to warn of. Not errors: clients and Kubernetes use the prefix too."""
     known = {str(flag.envvar).removeprefix("TIMERD_") for flag in serve.params}
     given = {name.removeprefix("TIMERD_") for name in os.environ if name.startswith("TIMERD_")}
     return {
         f"TIMERD_{name}": f"TIMERD_{meant}"
-        for name in sorted(given - known - _CLIENTS_LOOKALIKES)
+        for name in sorted(given - known - _CLIENT_VARIABLES)
         for meant in get_close_matches(name.upper(), known, n=1, cutoff=0.8)
     }
 

@@ -1,4 +1,4 @@
-"""subscribe, ack and drain."""
+"""The commands that receive events, ack them, and drain a subscription."""
 
 import sys
 from collections.abc import Callable
@@ -12,8 +12,7 @@ from timerd.cli import options, output
 from timerd.cli.command import client_command
 from timerd.cli.completion import callback_names
 from timerd.cli.connection import Connection
-from timerd.cli.options import choose
-from timerd.cli.output import counted
+from timerd.cli.options import one_of
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME, TEXT
 from timerd.cli.proto_json import Record, to_record
 from timerd.cli.time_options import TimeOptions
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from timerd_client import Event
 
 _MAX_IN_FLIGHT = 256
-_RECEIPTS_AT_ONCE = 10_000
+_BATCH_RECEIPTS = 10_000
 
 
 @client_command(
@@ -60,7 +59,7 @@ def subscribe(
 
     This takes events from the callback's other subscribers. Those not printed are handed back.
     """
-    choose({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
+    one_of({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
     settings["max_in_flight"] = settings["max_in_flight"] or min(
         count or _MAX_IN_FLIGHT, _MAX_IN_FLIGHT
     )
@@ -70,7 +69,7 @@ def subscribe(
     printed = 0
     with daemon.client().subscribe(callbacks, **settings) as events:
         if sys.stderr.isatty():
-            output.remark(f"Subscribed as {events.id}. Ctrl-C stops.")
+            output.print_note(f"Subscribed as {events.id}. Ctrl-C stops.")
         for event in events:
             try:
                 show(event)
@@ -82,7 +81,7 @@ def subscribe(
             if (printed := printed + 1) == count:
                 return
     if count:
-        raise click.ClickException(f"stopped after {printed:,} of {counted(count, 'event')}")
+        raise click.ClickException(f"stopped after {printed:,} of {output.plural(count, 'event')}")
 
 
 def _printer(as_json: bool, payload_only: bool, with_receipt: bool) -> Callable[["Event"], None]:
@@ -94,13 +93,13 @@ def _printer(as_json: bool, payload_only: bool, with_receipt: bool) -> Callable[
             [to_record(pb.Event(**{name: getattr(event, name) for name in names}))]
         )
     columns: dict[str, Callable[[Event], object]] = {
-        "DEADLINE": lambda event: output.show_time(event.deadline),
+        "DEADLINE": lambda event: output.format_time(event.deadline),
         "TIMER": lambda event: event.timer_id,
         "CALLBACK": lambda event: event.callback,
         "ATTEMPT": lambda event: event.attempt,
         "MISSED": lambda event: event.missed,
         **({"RECEIPT": lambda event: event.receipt} if with_receipt else {}),
-        "PAYLOAD": lambda event: output.show_payload(event.payload),
+        "PAYLOAD": lambda event: output.format_payload(event.payload),
     }
     # Once acked, a payload cannot be looked up again: never cut it.
     table = output.Table(list(columns), cut=False)
@@ -143,10 +142,10 @@ def ack(
     Receipts come from "timerd subscribe --no-ack". The RECEIPT - reads them from standard input.
     """
     actions = {"--fail": fail, "--hand-back": hand_back, "--extend": extend, "--again": again}
-    choose(actions, required=False)
+    one_of(actions, required=False)
     action: Record = {"hand_back": True} if hand_back else {"extend": extend}
     if fail is not None:
-        choose({"--retry-after": retry_after, "--permanent": permanent}, required=False)
+        one_of({"--retry-after": retry_after, "--permanent": permanent}, required=False)
         action = {"fail": {"reason": fail, "retry_after": retry_after, "permanent": permanent}}
     elif permanent or retry_after is not None:
         raise click.UsageError("--retry-after and --permanent need --fail.")
@@ -156,12 +155,12 @@ def ack(
     elif {delay, at, payload, payload_file} != {None}:
         raise click.UsageError("--in, --at and a payload need --again.")
 
-    waiting, total, stale = options.words_or_lines(receipts), 0, list[str]()
-    while some := list(islice(waiting, _RECEIPTS_AT_ONCE)):
-        stale += daemon.call("Ack", pb.AckRequest(receipts=some, **action)).stale_receipts
-        total += len(some)
+    waiting, total, stale = options.expand_stdin(receipts), 0, list[str]()
+    while batch := list(islice(waiting, _BATCH_RECEIPTS)):
+        stale += daemon.call("Ack", pb.AckRequest(receipts=batch, **action)).stale_receipts
+        total += len(batch)
     answered = total - len(stale)
-    summary = f"Answered {counted(answered, 'event')}"
+    summary = f"Answered {output.plural(answered, 'event')}"
     if stale:
         summary += f"; no longer counted: {' '.join(stale)}"
     daemon.show({"answered": answered, "stale_receipts": stale}, summary)
@@ -172,5 +171,5 @@ def ack(
 def drain(daemon: Connection, subscription_id: str) -> None:
     """Send no more to a subscription, so that its worker can finish what it holds and leave."""
     reply = daemon.call("Drain", pb.DrainRequest(subscription_id=subscription_id))
-    held = counted(reply.in_flight, "event")
+    held = output.plural(reply.in_flight, "event")
     daemon.show(to_record(reply), f"Draining {subscription_id}, which still holds {held}")

@@ -9,53 +9,26 @@ from typing import IO, Any
 import click
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from timerd.cli import options
+from timerd.cli import options, output, schedule_request, views
 from timerd.cli.command import client_command
 from timerd.cli.completion import callback_names, timer_ids
 from timerd.cli.connection import PAGE_SIZE, Connection
-from timerd.cli.options import (
-    ZONE,
-    callback_option,
-    choose,
-    dry_run_option,
-    id_argument,
-    payload_only_option,
-    words_or_lines,
-)
-from timerd.cli.output import counted, on_terminal, print_json, print_lines, remark, say, show_time
+from timerd.cli.options import one_of
 from timerd.cli.parsing.click_types import COUNT, DURATION, NAME
 from timerd.cli.proto_json import Record, short_names, to_datetime, to_record
-from timerd.cli.schedule_request import (
-    SERIES_RULES,
-    OptionError,
-    check_when,
-    cron_zone,
-    given,
-    nest_retry,
-    set_target,
-)
 from timerd.cli.text import quoted
 from timerd.cli.time_options import TimeOptions, read_series_options
-from timerd.cli.views import (
-    HISTORY_COLUMNS,
-    STATE_NAMES,
-    describe_series,
-    format_due,
-    print_one,
-    print_preview,
-    print_timers,
-)
 from timerd_client.v1 import timers_pb2 as pb
 
 _SCREENFUL = 50
-_IDS_AT_ONCE = 5000
-_DONE = {
+_BATCH_IDS = 5000
+_OUTCOME_VERBS = {
     pb.SCHEDULE_OUTCOME_CREATED: "Created",
     pb.SCHEDULE_OUTCOME_REPLACED: "Replaced",
     pb.SCHEDULE_OUTCOME_KEPT: "Kept",
 }
 
-_whole_callback = callback_option("All timers of this callback.")
+_whole_callback = options.callback_option("All timers of this callback.")
 
 
 @client_command(
@@ -106,13 +79,13 @@ def schedule(
     It is aimed at a callback name, which subscribers listen on, or at a webhook URL.
     With --every, --gap or --cron, --in and --at say when the series starts.
     """
-    zone, fields = fields["timezone"], given(fields)
+    zone, fields = fields["timezone"], schedule_request.given(fields)
     try:
-        check_when(fields)
-        set_target(fields, target)
-    except OptionError as error:
+        schedule_request.check_when(fields)
+        schedule_request.set_target(fields, target)
+    except schedule_request.OptionError as error:
         raise click.UsageError(error.usage) from None
-    nest_retry(fields)
+    schedule_request.nest_retry(fields)
     read_series_options(daemon, fields, "at")
     request = pb.ScheduleRequest(
         **fields,
@@ -123,15 +96,17 @@ def schedule(
     now = None if daemon.as_json else daemon.now()
     reply = daemon.call("Schedule", request)
     if now is None:
-        print_json([to_record(reply)])
+        output.print_json([to_record(reply)])
         return
-    say(f"{_DONE[reply.outcome]} {reply.id}{format_due(reply, now, zone)}")
+    output.print_text(
+        f"{_OUTCOME_VERBS[reply.outcome]} {reply.id}{views.format_due(reply, now, zone)}"
+    )
     if reply.outcome == pb.SCHEDULE_OUTCOME_KEPT:
         return  # the stored series may have another rule
-    if fields.keys() & SERIES_RULES:
-        say(describe_series(request))
-    if request.cron and not zone and not cron_zone(request.cron):
-        remark("Read --cron in UTC. --timezone names another zone.")
+    if fields.keys() & schedule_request.SERIES_RULES:
+        output.print_text(views.describe_series(request))
+    if request.cron and not zone and not schedule_request.cron_zone(request.cron):
+        output.print_note("Read --cron in UTC. --timezone names another zone.")
 
 
 @client_command(
@@ -141,9 +116,11 @@ def schedule(
     timerd reschedule cart-42 --at 'friday 17:00'
     """,
 )
-@id_argument()
+@options.id_argument()
 @options.when_options
-@click.option("--timezone", type=ZONE, help="The zone of a time without one. Default local.")
+@click.option(
+    "--timezone", type=options.ZONE, help="The zone of a time without one. Default local."
+)
 def reschedule(
     daemon: Connection, id: str, delay: timedelta | None, at: str | None, timezone: tzinfo | None
 ) -> None:
@@ -152,9 +129,9 @@ def reschedule(
     now = None if daemon.as_json else daemon.now()
     reply = daemon.call("Reschedule", request)
     if now is None:
-        print_json([{"id": id} | to_record(reply)])
+        output.print_json([{"id": id} | to_record(reply)])
     else:
-        say(f"Rescheduled {id}{format_due(reply, now, timezone)}")
+        output.print_text(f"Rescheduled {id}{views.format_due(reply, now, timezone)}")
 
 
 @client_command(
@@ -170,14 +147,17 @@ def reschedule(
 @click.option("--count", type=COUNT, help="How many runs. Default 10.")
 def preview(daemon: Connection, expression: str | None, **fields: Any) -> None:
     """Say a recurrence in words, and list its coming runs. Nothing is stored."""
-    choose({"CRON": expression} | {f"--{it}": fields[it] for it in ("cron", "every", "gap")})
-    zone, fields = fields["timezone"], given(fields | {"cron": fields["cron"] or expression})
+    one_of({"CRON": expression} | {f"--{it}": fields[it] for it in ("cron", "every", "gap")})
+    zone, fields = (
+        fields["timezone"],
+        schedule_request.given(fields | {"cron": fields["cron"] or expression}),
+    )
     read_series_options(daemon, fields, "start")
     reply = daemon.call("Preview", pb.PreviewRequest(start=fields.pop("deadline", None), **fields))
     if daemon.as_json:
-        print_json([to_record(reply)])
+        output.print_json([to_record(reply)])
     else:
-        print_preview(reply, daemon.now(), zone)
+        views.print_preview(reply, daemon.now(), zone)
 
 
 @client_command(
@@ -191,7 +171,7 @@ def preview(daemon: Connection, expression: str | None, **fields: Any) -> None:
 @click.argument("ids", metavar="[ID]...", type=NAME, nargs=-1, shell_complete=timer_ids)
 @_whole_callback
 @click.option("--prefix", type=NAME, metavar="TEXT", help="All timers whose id starts with this.")
-@dry_run_option
+@options.dry_run_option
 def cancel(
     daemon: Connection,
     ids: tuple[str, ...],
@@ -206,23 +186,25 @@ def cancel(
     TOO_LATE   The run has been sent, or may have been. No retry or later run follows.
     NOT_FOUND  There is no such timer.
     """
-    choose({"ID": ids or None, "--callback or --prefix": callback or prefix})
+    one_of({"ID": ids or None, "--callback or --prefix": callback or prefix})
     if ids and dry_run:
         raise click.UsageError("--dry-run needs --callback or --prefix. For an ID, see timerd get.")
     if ids:
         columns = {"ID": itemgetter("id"), "OUTCOME": itemgetter("outcome")}
-        daemon.show_all(_cancel_each(daemon, words_or_lines(ids)), columns, "No ids were given.")
+        daemon.show_all(
+            _cancel_each(daemon, options.expand_stdin(ids)), columns, "No ids were given."
+        )
         return
     reply = daemon.client().cancel_many(callback=callback, id_prefix=prefix, dry_run=dry_run)
     did = "Would cancel" if dry_run else "Cancelled"
     late = f"; too late for {reply.too_late:,} more, already sent" if reply.too_late else ""
-    daemon.show(reply._asdict(), f"{did} {counted(reply.cancelled, 'timer')}{late}")
+    daemon.show(reply._asdict(), f"{did} {output.plural(reply.cancelled, 'timer')}{late}")
 
 
 def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
     outcomes = short_names(pb.CancelOutcome.DESCRIPTOR)
-    refusals = []
-    while batch := list(islice(ids, _IDS_AT_ONCE)):
+    failures = []
+    while batch := list(islice(ids, _BATCH_IDS)):
         operation = pb.Operation(cancel_columns=pb.Columns(ids=batch))
         (result,) = daemon.call("Batch", pb.BatchRequest(operations=[operation])).results
         if result.HasField("error"):
@@ -231,9 +213,9 @@ def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
             if outcome:
                 yield {"id": id, "outcome": outcomes[outcome]}
             else:
-                refusals.append(f"{quoted(id)}: {result.columns.errors[row].message}")
-    if refusals:
-        raise click.ClickException(f"{counted(len(refusals), 'id')} refused; {refusals[0]}")
+                failures.append(f"{quoted(id)}: {result.columns.errors[row].message}")
+    if failures:
+        raise click.ClickException(f"{output.plural(len(failures), 'id')} refused; {failures[0]}")
 
 
 @client_command(
@@ -243,7 +225,7 @@ def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
     timerd pause --callback invoices
     """,
 )
-@id_argument(required=False)
+@options.id_argument(required=False)
 @_whole_callback
 def pause(daemon: Connection, id: str | None, callback: str | None) -> None:
     """Hold back a timer, or all timers of a callback. Attempts that are out can finish."""
@@ -259,7 +241,7 @@ def pause(daemon: Connection, id: str | None, callback: str | None) -> None:
     timerd resume --callback invoices
     """,
 )
-@id_argument(required=False)
+@options.id_argument(required=False)
 @_whole_callback
 def resume(daemon: Connection, id: str | None, callback: str | None) -> None:
     """Undo a pause. What fell due meanwhile fires, as it would after downtime."""
@@ -269,12 +251,12 @@ def resume(daemon: Connection, id: str | None, callback: str | None) -> None:
 
 
 def _subject(id: str | None, callback: str | None) -> tuple[Record, str]:
-    choose({"ID": id, "--callback": callback})
+    one_of({"ID": id, "--callback": callback})
     return ({"id": id}, id) if id else ({"callback": callback}, f"the callback {callback}")
 
 
 @client_command("run-now", "timerd run-now weekly")
-@id_argument()
+@options.id_argument()
 def run_now(daemon: Connection, id: str) -> None:
     """Make a one-shot timer due now, or give a series one extra run."""
     daemon.client().run_now(id)
@@ -288,11 +270,11 @@ def run_now(daemon: Connection, id: str) -> None:
     timerd get cart-42 --payload-only > cart.json
     """,
 )
-@id_argument()
-@payload_only_option
+@options.id_argument()
+@options.payload_only_option
 def get(daemon: Connection, id: str, payload_only: bool) -> None:
     """Show one timer, with its attempts and last error."""
-    print_one(daemon, daemon.call("Get", pb.GetRequest(id=id)).timer, payload_only)
+    views.print_details(daemon, daemon.call("Get", pb.GetRequest(id=id)).timer, payload_only)
 
 
 @client_command(
@@ -303,12 +285,12 @@ def get(daemon: Connection, id: str, payload_only: bool) -> None:
     timerd list --before 'tomorrow 6am' --json
     """,
 )
-@callback_option()
+@options.callback_option()
 @click.option("--prefix", type=NAME, metavar="TEXT", help="Only ids that start with this.")
 @click.option(
     "--state",
     type=click.Choice(
-        [name.lower().replace("_", "-") for number, name in STATE_NAMES.items() if number],
+        [name.lower().replace("_", "-") for number, name in views.STATE_NAMES.items() if number],
         case_sensitive=False,
     ),
     metavar="STATE",
@@ -337,15 +319,15 @@ def list_timers(
     A table on a terminal has the soonest 50. Anywhere else, and with --all, --ids or --json,
     every timer is listed, in deadline order within each thousand.
     """
-    choose({"--limit": limit, "--all": everything}, required=False)
-    choose({"--ids": ids, "--json": daemon.as_json}, required=False)
-    choose({"--before": before, "--until": until}, required=False)
+    one_of({"--limit": limit, "--all": everything}, required=False)
+    one_of({"--ids": ids, "--json": daemon.as_json}, required=False)
+    one_of({"--before": before, "--until": until}, required=False)
     times = TimeOptions(daemon)
     deadline_from, end = times.read("--from", start), times.read("--before", before)
     if last := times.read("--until", until, last=True):
         end = Timestamp()
         end.FromMicroseconds(last.ToMicroseconds() + 1)
-    screenful = on_terminal() and not (limit or everything or ids or daemon.as_json)
+    screenful = output.on_terminal() and not (limit or everything or ids or daemon.as_json)
     request = pb.ListRequest(
         callback=callback,
         id_prefix=prefix,
@@ -359,13 +341,13 @@ def list_timers(
     found = daemon.pages("List", request, "timers", ahead=not request.soonest_first)
     timers = islice(found, _SCREENFUL if screenful else limit)
     if daemon.as_json:
-        print_json(map(to_record, timers))
+        output.print_json(map(to_record, timers))
     elif ids:
-        print_lines(map(_id_on_one_line, timers))
-    elif not print_timers(timers, daemon.now()):
-        remark("No timers found.")
+        output.print_lines(map(_id_on_one_line, timers))
+    elif not views.print_timers(timers, daemon.now()):
+        output.print_note("No timers found.")
     elif screenful and next(found, None):
-        remark(f"These are the soonest {_SCREENFUL}. --limit or --all shows more.")
+        output.print_note(f"These are the soonest {_SCREENFUL}. --limit or --all shows more.")
 
 
 def _id_on_one_line(timer: pb.Timer) -> str:
@@ -382,12 +364,14 @@ def _id_on_one_line(timer: pb.Timer) -> str:
     timerd history --callback invoices --limit 20
     """,
 )
-@id_argument(required=False)
-@callback_option()
+@options.id_argument(required=False)
+@options.callback_option()
 @click.option("--limit", type=COUNT, help="At most this many entries. Default 100.")
 def history(daemon: Connection, id: str | None, callback: str | None, limit: int | None) -> None:
     """Show whether events fired, when, and what the receiver said. Newest first."""
     reply = daemon.call("History", pb.HistoryRequest(id=id, callback=callback, limit=limit))
-    daemon.show_all(map(to_record, reply.entries), HISTORY_COLUMNS, "No entries found.")
+    daemon.show_all(map(to_record, reply.entries), views.HISTORY_COLUMNS, "No entries found.")
     if not daemon.as_json:
-        remark(f"History reaches back to {show_time(to_datetime(reply.reaches_back_to))}.")
+        output.print_note(
+            f"History reaches back to {output.format_time(to_datetime(reply.reaches_back_to))}."
+        )

@@ -1,4 +1,4 @@
-"""The export format: JSON lines between a first line with the version and a last with the count."""
+"""Writes and reads exports: JSON lines, the first with the version and the last with the count."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,12 +15,14 @@ FORMAT = "timerd-export"
 VERSION = 1
 
 # An item and its namespace, or the reason why a line holds none.
-Entry = tuple[str, pb.Item] | ValueError
+ItemOrError = tuple[str, pb.Item] | ValueError
 
 _decoder = msgspec.json.Decoder(Record)
 
 
 class _FirstLine(msgspec.Struct):
+    """The fields of an export's first line that an import needs."""
+
     version: int
     namespaces: list[str] = []
 
@@ -44,7 +46,7 @@ def starts_export(line: str) -> bool:
 
 
 def read_first_line(line: str) -> list[str]:
-    """The namespaces of the export."""
+    """Checks the format's version, and returns the export's namespaces."""
     try:
         about = msgspec.json.decode(line, type=_FirstLine)
     except ValueError as error:
@@ -55,8 +57,10 @@ def read_first_line(line: str) -> list[str]:
     return about.namespaces
 
 
-def read_items(lines: Iterator[str], *, allow_incomplete: bool) -> Iterator[tuple[int, Entry]]:
-    """Reads on from the second line."""
+def read_items(
+    lines: Iterator[str], *, allow_incomplete: bool
+) -> Iterator[tuple[int, ItemOrError]]:
+    """Each item after the first line, with its line number. Checks the count at the end."""
     number, count, stated = 1, 0, None
     for number, line in enumerate(lines, 2):
         if line.isspace():
@@ -71,14 +75,14 @@ def read_items(lines: Iterator[str], *, allow_incomplete: bool) -> Iterator[tupl
             namespace = record.pop("namespace")
             if type(namespace) is not str:
                 raise ValueError("its namespace is not text")
-            entry: Entry = namespace, pb.Item(**from_record(record, pb.Item))
+            parsed: ItemOrError = namespace, pb.Item(**from_record(record, pb.Item))
         except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError) as error:
             if not line.endswith(("\n", "\r")):
                 break  # the file was cut off within this line
             cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-            entry = ValueError(f"the line is damaged: {cause}")
+            parsed = ValueError(f"the line is damaged: {cause}")
         count += 1
-        yield number, entry
+        yield number, parsed
     if stated != count and not allow_incomplete:
         fault = "is cut off" if stated is None else f"should have {stated:,} items, not {count:,}"
         raise BadFile(number, f"the export {fault}; --allow-incomplete takes what is there")

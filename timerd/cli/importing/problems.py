@@ -12,7 +12,7 @@ class BadFile(ValueError):
 
 
 class Problems:
-    """Bad lines. Those that come last in the file are only counted."""
+    """Collects bad lines for the error report. It keeps the first ones, and counts the rest."""
 
     def __init__(self) -> None:
         self.count = 0

@@ -12,19 +12,11 @@ from typing import Any
 
 import msgspec
 
+from timerd.cli import schedule_request
 from timerd.cli.parsing.times import TimeReader
 from timerd.cli.parsing.values import parse_duration, parse_header
 from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.proto_json import Record, decode_base64, duration_fields, timestamp_fields
-from timerd.cli.schedule_request import (
-    SERIES_RULES,
-    check_when,
-    cron_zone,
-    nest_retry,
-    parse_max_attempts,
-    series_times,
-    set_target,
-)
 from timerd.cli.text import quoted
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -73,7 +65,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(["min_backoff", "max_backoff"], _duration),
     **dict.fromkeys(["max_runs", "max_concurrent"], _count),
     **dict.fromkeys(["catch_up", "paused"], _flag),
-    "max_attempts": lambda text: parse_max_attempts(text, _count),
+    "max_attempts": lambda text: schedule_request.parse_max_attempts(text, _count),
     "method": str.upper,
     "cron": lambda text: " ".join(text.split()),
     "timezone": parse_zone,
@@ -83,7 +75,7 @@ COLUMNS = (*_READERS, "payload", "headers")
 
 
 class RowReader:
-    """Reads the rows of one file."""
+    """Reads the rows of one file, and keeps their ids distinct."""
 
     def __init__(self, times: TimeReader, namespace: str) -> None:
         self._times = times
@@ -98,7 +90,7 @@ class RowReader:
         paused = fields.pop("paused", False)
         _read_target(fields)
         series = self._read_times(fields)
-        nest_retry(fields)
+        schedule_request.nest_retry(fields)
 
         lines = self._lines_by_id.setdefault(namespace, {})
         if "id" not in fields:
@@ -119,8 +111,8 @@ class RowReader:
             fields["at"] = f"{fields.pop('date', '')} {fields.pop('time', '')}"
         if "in" in fields:
             fields["delay"] = fields.pop("in")
-        check_when(fields)
-        if "until" not in fields and fields.keys().isdisjoint(SERIES_RULES):
+        schedule_request.check_when(fields)
+        if "until" not in fields and fields.keys().isdisjoint(schedule_request.SERIES_RULES):
             if "at" in fields:
                 fields["deadline"] = _time(self._times, "at", fields.pop("at"), row_zone)
             return {}
@@ -134,14 +126,14 @@ class RowReader:
             return _time(self._times, column, text, row_zone, **how), self._times.written_zone
 
         cron, every = fields.get("cron"), fields.get("every")
-        zone = row_zone or (None if cron and cron_zone(cron) else self._times.zone)
+        zone = row_zone or (None if cron and schedule_request.cron_zone(cron) else self._times.zone)
         if cron and zone:
             fields["timezone"] = str(zone)
         length = timedelta(0, every["seconds"], every["nanos"] // 1000) if every else None
-        return series_times(cron, length, zone, read)
+        return schedule_request.series_times(cron, length, zone, read)
 
     def _derive_id(self, namespace: str, fields: Record, taken: dict[str, int]) -> str:
-        """The same on each import, wherever the row stands. Identical rows are numbered."""
+        """An id from the row's content, the same on each import. Identical rows are numbered."""
         content = {name: value for name, value in fields.items() if value}
         derived = "row-" + blake2b(_canonical.encode(content), digest_size=12).hexdigest()
         if derived not in taken:
@@ -197,7 +189,7 @@ def _text(value: object) -> str:
 
 
 def _headers(value: object) -> dict[str, str]:
-    """From a JSON object, or from text with a 'Name: value' on each line."""
+    """Reads headers from a JSON object, or from text with a 'Name: value' on each line."""
     if isinstance(value, str) and not value.lstrip().startswith("{"):
         return dict(map(parse_header, filter(str.strip, value.splitlines())))
     headers = msgspec.json.decode(value) if isinstance(value, str) else value
@@ -211,6 +203,6 @@ def _read_target(fields: Record) -> None:
     if len(columns) != 1:
         raise ValueError("it needs one target: a callback or a url")
     column = columns.pop()
-    set_target(fields, fields.pop(column), is_url=column == "url")
+    schedule_request.set_target(fields, fields.pop(column), is_url=column == "url")
     if "callback" in fields:  # macOS can split accents off
         fields["callback"] = unicodedata.normalize("NFC", fields["callback"])

@@ -1,4 +1,4 @@
-"""import: checks the whole file, keeping its items aside, and only then stores them."""
+"""Decodes the file to import, and tells an export from rows that a person wrote."""
 
 import io
 import os
@@ -10,7 +10,7 @@ from typing import IO
 import click
 
 from timerd.cli.importing import export_format
-from timerd.cli.importing.export_format import Entry
+from timerd.cli.importing.export_format import ItemOrError
 from timerd.cli.importing.formats import read_rows
 from timerd.cli.importing.problems import BadFile
 from timerd.cli.importing.rows import RowReader
@@ -19,7 +19,7 @@ from timerd.cli.parsing.times import TimeReader
 
 @dataclass
 class Source:
-    """A file, and the flags that say how to read it."""
+    """A file to import, with the options of `timerd import` that say how to read it."""
 
     file: IO[bytes]
     times: TimeReader
@@ -30,12 +30,12 @@ class Source:
     allow_incomplete: bool
     characters_read: int = 0
 
-    def entries(self) -> Iterator[tuple[int, Entry]]:
+    def items(self) -> Iterator[tuple[int, ItemOrError]]:
         lines = self._lines()
         first = next(lines, "")
         if export_format.starts_export(first):
-            return self._exported(export_format.read_first_line(first), lines)
-        return self._written(chain([first], lines))
+            return self._read_export(export_format.read_first_line(first), lines)
+        return self._read_rows(chain([first], lines))
 
     def size(self) -> int | None:
         try:
@@ -57,7 +57,9 @@ class Source:
             fix = "save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
             raise BadFile(count + 1, f"the file is not {name} text: {fix}") from None
 
-    def _exported(self, namespaces: list[str], lines: Iterator[str]) -> Iterator[tuple[int, Entry]]:
+    def _read_export(
+        self, namespaces: list[str], lines: Iterator[str]
+    ) -> Iterator[tuple[int, ItemOrError]]:
         if self.namespace and self.namespace not in namespaces:
             raise click.ClickException(
                 f"the export has no namespace {self.namespace!r}: --namespace picks one of its "
@@ -65,13 +67,13 @@ class Source:
             )
         if self.into and not self.namespace and len(namespaces) > 1:
             raise click.UsageError("--into needs --namespace, as the export has several.")
-        for line, entry in export_format.read_items(lines, allow_incomplete=self.allow_incomplete):
-            if isinstance(entry, ValueError):
-                yield line, entry
-            elif self.namespace in (None, entry[0]):
-                yield line, (self.into or entry[0], entry[1])
+        for line, parsed in export_format.read_items(lines, allow_incomplete=self.allow_incomplete):
+            if isinstance(parsed, ValueError):
+                yield line, parsed
+            elif self.namespace in (None, parsed[0]):
+                yield line, (self.into or parsed[0], parsed[1])
 
-    def _written(self, lines: Iterator[str]) -> Iterator[tuple[int, Entry]]:
+    def _read_rows(self, lines: Iterator[str]) -> Iterator[tuple[int, ItemOrError]]:
         reader = RowReader(self.times, self.into or self.namespace or "default")
         for line, row in read_rows(lines, self.ignore_column):
             try:

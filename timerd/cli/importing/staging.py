@@ -10,8 +10,8 @@ from typing import Self
 import click
 import msgspec
 
-from timerd.cli.connection import Connection, one_thread
-from timerd.cli.importing.export_format import Entry
+from timerd.cli.connection import Connection, background_thread
+from timerd.cli.importing.export_format import ItemOrError
 from timerd.cli.importing.problems import BadFile, Problems
 from timerd.cli.schedule_request import PAYLOAD_LIMIT
 from timerd.common.units import MIB
@@ -22,22 +22,26 @@ from timerd_client.v1 import timers_pb2 as pb
 _BATCH_ITEMS = 500
 _BATCH_BYTES = MIB // 4  # with the item that fills it, within the 1 MiB that nginx takes by default
 _ITEM_BYTES = MIB
-_OPEN_BYTES = 64 * MIB
+_BUFFER_BYTES = 64 * MIB
 
 
 @dataclass
 class _Batch:
+    """One Import call, with the line number of each of its items."""
+
     namespace: str
     lines: list[int] = field(default_factory=list)
     request: pb.ImportRequest = field(default_factory=pb.ImportRequest)
-    size: int = 0
+    size_bytes: int = 0
 
 
 class Staging:
+    """Has the daemon check every item, and then store them, so that a bad file changes nothing."""
+
     def __init__(self, daemon: Connection) -> None:
         self.count = 0
         self._daemon = daemon
-        self._places: list[tuple[str, int]] = []  # each batch's namespace and size in the file
+        self._index: list[tuple[str, int]] = []  # each batch's namespace and size in the file
 
     def __enter__(self) -> Self:
         self._file = tempfile.SpooledTemporaryFile(8 * MIB)
@@ -48,28 +52,28 @@ class Staging:
 
     @property
     def namespaces(self) -> list[str]:
-        return sorted({namespace for namespace, _ in self._places})
+        return sorted({namespace for namespace, _ in self._index})
 
     def check(
-        self, read: Callable[[], Iterable[tuple[int, Entry]]], report: Callable[[int], None]
+        self, read: Callable[[], Iterable[tuple[int, ItemOrError]]], report: Callable[[int], None]
     ) -> Problems:
         problems = Problems()
-        for _ in self._send(map(self._keep, _batches(read, problems)), problems):
+        for _ in self._send(map(self._spool, _batches(read, problems)), problems):
             report(self.count)
         return problems
 
-    def store(self, tally: Counter[str], report: Callable[[int], None]) -> Problems:
+    def store(self, counts: Counter[str], report: Callable[[int], None]) -> Problems:
         problems = Problems()
         try:
-            for reply in self._send(self._kept(), problems):
-                tally.update(imported=reply.imported, kept=reply.kept)
-                report(tally.total())
+            for reply in self._send(self._unspool(), problems):
+                counts.update(imported=reply.imported, kept=reply.kept)
+                report(counts.total())
         except TimerdError as error:
-            state = f"{tally.total():,} of {self.count:,} items are in; import again to finish"
+            state = f"{counts.total():,} of {self.count:,} items are in; import again to finish"
             raise click.ClickException(f"{error} ({state})") from None
         return problems
 
-    def _keep(self, batch: _Batch) -> _Batch:
+    def _spool(self, batch: _Batch) -> _Batch:
         packed = msgspec.msgpack.encode((batch.lines, batch.request.SerializeToString()))
         try:
             self._file.write(packed)
@@ -78,21 +82,21 @@ class Staging:
             raise click.ClickException(
                 f"cannot keep the items aside: {error.strerror}; {fix}"
             ) from None
-        self._places.append((batch.namespace, len(packed)))
+        self._index.append((batch.namespace, len(packed)))
         self.count += len(batch.lines)
         batch.request.validate_only = True
         return batch
 
-    def _kept(self) -> Iterator[_Batch]:
+    def _unspool(self) -> Iterator[_Batch]:
         self._file.seek(0)
-        for namespace, size in self._places:
+        for namespace, size in self._index:
             lines, request = msgspec.msgpack.decode(self._file.read(size))
             yield _Batch(namespace, lines, pb.ImportRequest.FromString(request))
 
     def _send(self, batches: Iterator[_Batch], problems: Problems) -> Iterator[pb.ImportResponse]:
-        """In order, with one call under way while the next batch is read."""
+        """Sends batches in order, with one call in flight while the next batch is read."""
         sent: deque[tuple[_Batch, Future[pb.ImportResponse]]] = deque()
-        with one_thread() as sender:
+        with background_thread() as sender:
             while (batch := next(batches, None)) or sent:
                 if batch:
                     call = sender.submit(
@@ -100,24 +104,24 @@ class Staging:
                     )
                     sent.append((batch, call))
                 if len(sent) > 1 or not batch:
-                    answered, call = sent.popleft()
+                    done, call = sent.popleft()
                     reply = call.result()
                     for place, error in reply.errors.items():
-                        problems.add(answered.lines[place], error.message)
+                        problems.add(done.lines[place], error.message)
                     yield reply
 
 
 def _batches(
-    read: Callable[[], Iterable[tuple[int, Entry]]], problems: Problems
+    read: Callable[[], Iterable[tuple[int, ItemOrError]]], problems: Problems
 ) -> Iterator[_Batch]:
     filling: dict[str, _Batch] = {}
-    held = 0
+    buffered = 0
     try:
-        for line, entry in read():
-            if isinstance(entry, ValueError):
-                problems.add(line, entry)
+        for line, parsed in read():
+            if isinstance(parsed, ValueError):
+                problems.add(line, parsed)
                 continue
-            namespace, item = entry
+            namespace, item = parsed
             size = item.ByteSize()
             if size > _ITEM_BYTES:
                 problems.add(line, f"it is too large: {PAYLOAD_LIMIT}")
@@ -125,10 +129,14 @@ def _batches(
             batch = filling.get(namespace) or filling.setdefault(namespace, _Batch(namespace))
             batch.lines.append(line)
             batch.request.items.append(item)
-            batch.size += size
-            held += size
-            if len(batch.lines) == _BATCH_ITEMS or batch.size > _BATCH_BYTES or held > _OPEN_BYTES:
-                held -= batch.size
+            batch.size_bytes += size
+            buffered += size
+            if (
+                len(batch.lines) == _BATCH_ITEMS
+                or batch.size_bytes > _BATCH_BYTES
+                or buffered > _BUFFER_BYTES
+            ):
+                buffered -= batch.size_bytes
                 yield filling.pop(namespace)
     except BadFile as error:
         problems.add(error.line, error)

@@ -1,10 +1,10 @@
-"""The date in a typed time, once its time of day and its zone are taken out."""
+"""Parses the date in a typed time, once its time of day and its zone are taken out."""
 
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from timerd.cli.parsing.errors import NeedsNow, Unclear
+from timerd.cli.parsing.errors import BadTime, NeedsNow
 from timerd.cli.text import quoted
 from timerd.recurrence.calendar_names import MONTHS, WEEKDAYS
 
@@ -25,21 +25,21 @@ _SHORT_YEAR = re.compile(r"\b(?:[0-9]{1,2}|[a-z]+)([./-])(?:[0-9]{1,2}|[a-z]+)\1
 _SHORT_YEAR_WITH_CLOCK = re.compile(r"\b[0-9]{1,2} [a-z]+ [0-9]{2}\b")
 
 
-def not_a_time(word: str | None = None) -> Unclear:
+def not_a_time(word: str | None = None) -> BadTime:
     cause = f": {quoted(word)} does not fit" if word else ""
-    return Unclear(f"is not a time such as '2027-03-01 09:00' or '1 March 2027 9am'{cause}")
+    return BadTime(f"is not a time such as '2027-03-01 09:00' or '1 March 2027 9am'{cause}")
 
 
 @dataclass
 class DateReader:
-    """`now` is on the wall clock of the time's zone. The rest is as for `TimeReader`."""
+    """Reads a date for `TimeReader`, with its settings. `now` is wall time in the date's zone."""
 
     now: datetime | None
     order: str | None
     order_flag: str | None
 
     def read(self, text: str, time_of_day: timedelta, *, has_clock: bool) -> date:
-        """`text` is in lower case. With no date, it is when `time_of_day` next comes."""
+        """The date in lower-case `text`. If it has none, the day when `time_of_day` next comes."""
         text = re.sub(r"['\u2019]([0-9]{2})\b", r"20\1", text)
         words = [word for word in _WORD.findall(text) if word not in _FILLERS]
         name = next((word for word in words if word in WEEKDAYS), None)
@@ -61,7 +61,7 @@ class DateReader:
         else:
             day = self._written(text, words, has_clock)
         if name and WEEKDAYS[name] != day.isoweekday():
-            raise Unclear(f"has the wrong weekday: {day} is a {day:%A}")
+            raise BadTime(f"has the wrong weekday: {day} is a {day:%A}")
         return day
 
     def _now(self) -> datetime:
@@ -70,11 +70,11 @@ class DateReader:
         return self.now
 
     def _next(self, weekday: int, *, says_week: bool) -> date:
-        """Some mean the first such day to come, and some that of next week."""
+        """Reads "next friday". Some mean the first Friday to come, and some that of next week."""
         today = self._now().date()
         in_next_week = today + timedelta(7 + weekday - today.isoweekday())
         if weekday > today.isoweekday() and not says_week:
-            raise Unclear(
+            raise BadTime(
                 f"is ambiguous: it could be {in_next_week - timedelta(7)} or {in_next_week}; "
                 "write the date, or leave out 'next' for the first"
             )
@@ -84,7 +84,7 @@ class DateReader:
         numbers = [word.rstrip("stndrh") for word in words if word[0] in "0123456789"]
         names = [word for word in words if word[0] not in "0123456789"]
         if names and names[0] in _DAYS_AHEAD and len(numbers) == 1 and not has_clock:
-            raise Unclear(f"has a bare {numbers[0]}: write a time of day as 17:00 or 5pm")
+            raise BadTime(f"has a bare {numbers[0]}: write a time of day as 17:00 or 5pm")
         if stray := [name for name in names if name not in MONTHS] or names[1:]:
             raise not_a_time(stray[0])
         lengths = [len(number) for number in numbers]
@@ -94,11 +94,11 @@ class DateReader:
             raise not_a_time()
         if len(words) == 2:
             if not names or lengths[0] > 2:
-                raise Unclear("is not a whole date: write it as 2027-03-01, or as 1 March")
+                raise BadTime("is not a whole date: write it as 2027-03-01, or as 1 March")
             month, day, now = MONTHS[names[0]], int(numbers[0]), self._now()
             return date(now.year + ((month, day) < (now.month, now.day)), month, day)
         if len(words) > 3:
-            raise Unclear("has more numbers than a date: write a time of day as 17:00 or 5pm")
+            raise BadTime("has more numbers than a date: write a time of day as 17:00 or 5pm")
 
         short = 4 not in lengths
         certain = _SHORT_YEAR.search(text) or (has_clock and _SHORT_YEAR_WITH_CLOCK.search(text))
@@ -136,7 +136,7 @@ class DateReader:
         if len(days) > 1:
             other_fix = f", or give {self.order_flag}" if self.order_flag else ""
             either = " or ".join(map(str, sorted(days)))
-            raise Unclear(f"is ambiguous: it could be {either}; write it that way{other_fix}")
+            raise BadTime(f"is ambiguous: it could be {either}; write it that way{other_fix}")
         if not days:
             raise problems[0]
         return days.pop()
@@ -150,8 +150,8 @@ def _year(digits: str) -> int:
     return int(digits)
 
 
-def _year_or_hour(digits: str) -> Unclear:
-    return Unclear(
+def _year_or_hour(digits: str) -> BadTime:
+    return BadTime(
         f"is ambiguous, as {digits} may not be a year: "
         "write a date as 2027-03-01, and a time of day as 17:00 or 5pm"
     )

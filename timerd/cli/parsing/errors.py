@@ -1,8 +1,8 @@
 """The errors that the parts of the time parser raise, for `TimeReader` to word."""
 
 
-class Unclear(ValueError):
-    """Its message follows the text that was typed."""
+class BadTime(ValueError):
+    """A time is ambiguous or malformed. `TimeReader` puts the typed text before the message."""
 
 
 class NeedsNow(ValueError):

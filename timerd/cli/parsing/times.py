@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from timerd.cli.parsing import zones
 from timerd.cli.parsing.dates import DateReader
-from timerd.cli.parsing.errors import NeedsNow, Unclear
+from timerd.cli.parsing.errors import BadTime, NeedsNow
 from timerd.cli.parsing.values import parse_duration
 from timerd.cli.text import quoted
 from timerd.recurrence.calendar_names import MONTHS, WEEKDAYS
@@ -20,7 +20,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(1)
 _MICROSECOND = timedelta(microseconds=1)
 
-# The common form, which needs none of the steps below.
+# The common form, which has a fast path.
 _ISO_8601 = re.compile(
     r"2\d{3}-\d\d-\d\d[T ](?!24)\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?:Z|[+-](?:0\d|1[0-2]):[0-5]\d)?",
     re.ASCII,
@@ -28,7 +28,7 @@ _ISO_8601 = re.compile(
 _UNIX = re.compile(r"(@|/date\()?([0-9]{1,19})(?:[.,]([0-9]{1,12}))?(\)/)?")
 _UNIX_UNITS_US = {10: Decimal(10**6), 13: Decimal(1000), 16: Decimal(1), 19: Decimal("0.001")}
 _FROM_NOW = re.compile(r"(?:in |(?:now ?)?\+ ?)(.+)|(.+) from now|now ?- ?(.+)|(.+) ago", re.I)
-# Other ways to write what the steps below read.
+# Other spellings, each rewritten to a form that `_on_calendar` reads.
 _REWRITES = [
     (re.compile(form), plain)
     for form, plain in {
@@ -117,7 +117,7 @@ class TimeReader:
             )
         except NeedsNow:
             raise NeedsNow(f"{quoted(text)} needs a date with its year") from None
-        except Unclear as error:
+        except BadTime as error:
             raise ValueError(f"{quoted(text)} {_as_duration(text) or error}") from None
         except (ValueError, OverflowError, OSError) as error:
             raise ValueError(f"{quoted(text)} is not a real time: {error}") from None
@@ -131,18 +131,18 @@ class TimeReader:
         if found := _FROM_NOW.fullmatch(text):
             typed = found[found.lastindex or 0]
             if typed.isdigit():
-                raise Unclear(f"needs a unit, as in {typed}m or {typed}h")
+                raise BadTime(f"needs a unit, as in {typed}m or {typed}h")
             try:
                 length = parse_duration(typed) * (-1 if found[3] or found[4] else 1)
             except ValueError as error:
                 if re.search(r"(?i)\b(days?|weeks?),? .*(\bat |[ap]m\b|noon)", typed):
                     return None  # as in "in 3 days at 9am"
                 if re.search(r"(?i)\b(days?|weeks?),? [0-9]+:", typed):
-                    raise Unclear(
+                    raise BadTime(
                         "could end in a time of day or a length of time: "
                         "write 'in 3 days at 2:00', or 'in 3 days 2h'"
                     ) from None
-                raise Unclear(f"has a bad duration: {error}") from None
+                raise BadTime(f"has a bad duration: {error}") from None
         elif text.lower() != "now":
             return None
         if self.now is None:
@@ -195,11 +195,11 @@ def _as_duration(text: str) -> str | None:
 
 
 def _unix_time(text: str) -> datetime | None:
-    """Its unit goes by the number of digits, as the years 2001 to 2286 have ten in seconds."""
+    """Reads a Unix time. The number of digits gives its unit: ten for seconds in 2001 to 2286."""
     if re.fullmatch(r"[0-9]{5}([.,][0-9]+)?", text):
-        raise Unclear("looks like a spreadsheet's day number: format its cell as a date")
+        raise BadTime("looks like a spreadsheet's day number: format its cell as a date")
     if re.fullmatch(r"[0-9][.,][0-9]+e\+?[0-9]+", text):
-        raise Unclear("has an exponent, so it may have been rounded: write all its digits")
+        raise BadTime("has an exponent, so it may have been rounded: write all its digits")
     unix = _UNIX.fullmatch(text)
     if unix is None or bool(unix[4]) != (unix[1] == "/date("):
         return None
@@ -208,7 +208,7 @@ def _unix_time(text: str) -> datetime | None:
         return _EPOCH + _MICROSECOND * math.ceil(Decimal(f"{unix[2]}.{unix[3] or 0}") * unit_us)
     if len(unix[2]) in (8, 12, 14) and unix[2].startswith(("19", "20", "21")):
         return None  # a date without its separators
-    raise Unclear(
+    raise BadTime(
         "is not a time: write a time of day as 17:00, a date as 2027-03-01, "
         "or a Unix time with 10, 13, 16 or 19 digits"
     )
@@ -225,7 +225,7 @@ def _take_zone_name(text: str) -> tuple[str, tzinfo | None]:
     try:
         return _cut(text, named), zones.parse_zone(named[1])
     except ValueError:
-        raise Unclear("names an unknown zone") from None
+        raise BadTime("names an unknown zone") from None
 
 
 def _take_time_of_day(text: str) -> tuple[str, timedelta | None]:
@@ -236,17 +236,17 @@ def _take_time_of_day(text: str) -> tuple[str, timedelta | None]:
         if {*MONTHS, *WEEKDAYS, "tomorrow", "yesterday"} & set(re.findall("[a-z]+", text)) or (
             re.search(r"(?<![0-9:+-])[0-9]", text)
         ):
-            raise Unclear("could be the start or the end of that day: write 00:00 or 24:00")
+            raise BadTime("could be the start or the end of that day: write 00:00 or 24:00")
         return text, timedelta()
     clock, part = _CLOCK.search(text), _PART_OF_DAY.search(text)
     if clock is None:
         if part:
-            raise Unclear("needs a time of day, such as 9am or 17:00")
+            raise BadTime("needs a time of day, such as 9am or 17:00")
         return text, None
     before, after = text[: clock.start()], text[clock.end() :]
     could_be_offset = clock["second"] or re.search(r"[0-9]{4}(-?[0-9]{2}){2} ?$", before)
     if _CLOCK.search(after) or (re.match(r"-[0-9]", after) and not could_be_offset):
-        raise Unclear("has two times of day: give one, and put a space before an offset")
+        raise BadTime("has two times of day: give one, and put a space before an offset")
 
     hour, minute, second = (int(clock[name] or 0) for name in ("hour", "minute", "second"))
     half = clock["half"]
@@ -256,14 +256,14 @@ def _take_time_of_day(text: str) -> tuple[str, timedelta | None]:
         implied = "a" if part[1] else "p"
         small_hours = "tonight" in text and (hour < 5 or hour == 12)
         if half not in (None, implied) or (part[1] and hour >= 12) or small_hours or not hour:
-            raise Unclear(
+            raise BadTime(
                 "has an hour that is not in that part of the day: write its date and time"
             )
         half = implied
     if half:
         hour = hour % 12 + (12 if half == "p" else 0)
     elif clock["minute"] is None and hour < 12 and clock["hour"][0] != "0":
-        raise Unclear(f"could be {hour}am or {hour}pm: write one of those")
+        raise BadTime(f"could be {hour}am or {hour}pm: write one of those")
     rounded_up_us = -(-int((clock["fraction"] or "").ljust(9, "0")) // 1000)
     length = timedelta(hours=hour, minutes=minute, seconds=second, microseconds=rounded_up_us)
     if length != _DAY or minute:
@@ -272,18 +272,18 @@ def _take_time_of_day(text: str) -> tuple[str, timedelta | None]:
 
 
 def _take_offset(text: str, *, has_clock: bool) -> tuple[str, tzinfo | None]:
-    """Some programs write it twice, as in "+0000 UTC"."""
+    """Splits off the UTC offset. Some programs write it twice, as in "+0000 UTC"."""
     offsets = set()
     while (found := _OFFSET.search(text)) and (has_clock or not found["alone"]):
         try:
             offsets.add(zones.parse_zone(found["alone"] or found["after_utc"] or "z"))
         except ValueError:
-            raise Unclear(
+            raise BadTime(
                 f"has {quoted(found[0])}, which is not an offset such as +05:30"
             ) from None
         text = _cut(text, found)
     if len({offset.utcoffset(None) for offset in offsets}) > 1:
-        raise Unclear("has two offsets: give only one")
+        raise BadTime("has two offsets: give only one")
     return text, offsets.pop() if offsets else None
 
 

@@ -1,4 +1,4 @@
-"""Durations and sizes as people type them. Each parser raises a ValueError that names the cause."""
+"""Parses durations, sizes and headers."""
 
 import math
 import re
