@@ -3,6 +3,8 @@
 import pytest
 
 from tests.cli.shell import Shell
+from timerd.cli.connection import CONNECTION_OPTIONS
+from timerd.cli.group import CONNECTION_FLAGS
 
 
 def test_common_options_may_stand_before_or_after_the_command(daemon, namespace):
@@ -45,3 +47,9 @@ def test_common_options_may_stand_before_or_after_the_command(daemon, namespace)
 )
 def test_a_mistake_gets_one_line_that_names_it(cli, line, named):
     assert named in cli.fails(line)
+
+
+def test_every_connection_option_may_stand_before_the_command():
+    """The group has its own list, as the options take too long to import for `timerd --help`."""
+    words = {flag: 1 if it.is_flag else 2 for it in CONNECTION_OPTIONS for flag in it.opts}
+    assert words == CONNECTION_FLAGS
