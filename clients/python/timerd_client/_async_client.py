@@ -31,8 +31,7 @@ from timerd_client._rows import (
     schedule_row,
 )
 from timerd_client._subscription import AsyncSubscription
-from timerd_client._units import Duration
-from timerd_client.values import CancelOutcome, Scheduled
+from timerd_client.values import CancelOutcome, Duration, Scheduled
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -14,11 +14,11 @@ from google.protobuf.message import Message
 from timerd_client import values
 from timerd_client._connection import Connection, Pem, credentials
 from timerd_client._session import Session
-from timerd_client._units import Duration, to_datetime
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS, build, read
-from timerd_client.errors import InvalidArgument, TimerdError, from_status
+from timerd_client.errors import Imported, InvalidArgument, TimerdError, from_status
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
+from timerd_client.values import Duration, to_datetime
 
 _PAGE_SIZE = 1000
 
@@ -276,9 +276,7 @@ class Calls(Connected):
             for response in chain([first], rest):
                 yield from response.items
 
-    def import_items(
-        self, items: Iterable[pb.Item], *, validate_only: bool = False
-    ) -> values.Imported:
+    def import_items(self, items: Iterable[pb.Item], *, validate_only: bool = False) -> Imported:
         """Stores exported items, any number of them. What exists already stays as it is."""
         imported = kept = first = 0
         errors: dict[int, TimerdError] = {}
@@ -295,7 +293,7 @@ class Calls(Connected):
                 for place, status in sorted(response.errors.items()):
                     errors[first + place] = from_status(status.code, status.message)
             first += len(some)
-        return values.Imported(imported, kept, errors)
+        return Imported(imported, kept, errors)
 
     def namespaces(self) -> builtins.list[str]:
         """The namespaces that the token may use."""

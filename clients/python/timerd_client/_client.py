@@ -3,11 +3,12 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import Self, Unpack
 
 from timerd_client._batch import Batch
 from timerd_client._bulk import Bulk
 from timerd_client._calls import Calls
+from timerd_client._consume import ConsumeOptions, Handlers, consume
 from timerd_client._feed import MAX_HOLD_SECONDS, terms
 from timerd_client._outbox import MAX_IN_FLIGHT
 from timerd_client._pipeline import Caller
@@ -20,11 +21,7 @@ from timerd_client._rows import (
     schedule_row,
 )
 from timerd_client._subscription import Subscription
-from timerd_client._units import Duration
-from timerd_client.values import CancelOutcome, Scheduled
-
-if TYPE_CHECKING:
-    from timerd_client._consume import ConsumeOptions, Handlers
+from timerd_client.values import CancelOutcome, Duration, Scheduled
 
 
 class Client(Calls):
@@ -104,15 +101,13 @@ class Client(Calls):
         return subscription
 
     def consume(
-        self, handlers: "Handlers", *, concurrency: int = 1, **options: Unpack["ConsumeOptions"]
+        self, handlers: Handlers, *, concurrency: int = 1, **options: Unpack[ConsumeOptions]
     ) -> None:
         """Calls each callback's handler with its events. A return acks, a raise retries.
 
         Runs until SIGTERM, Ctrl-C, the `stop` event or `close`, and then lets running handlers
         finish. Also takes `max_in_flight`, `ack_timeout`, `max_hold` and `signals=False`.
         """
-        from timerd_client._consume import consume
-
         consume(self._session, handlers, concurrency, **options)
 
     def close(self) -> None:

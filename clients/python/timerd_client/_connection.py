@@ -15,10 +15,11 @@ from timerd_client._batch import new_request_id
 from timerd_client._outbox import RESEND_SECONDS
 from timerd_client._stream import Stream, to_error
 from timerd_client._threads import prepare_green_threads
-from timerd_client._units import Duration, positive_seconds
+from timerd_client._units import positive_seconds
 from timerd_client._wire import MAX_MESSAGE_BYTES
 from timerd_client.errors import ClientClosed, InvalidArgument, Unavailable
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
+from timerd_client.values import Duration
 
 Pem = str | os.PathLike[str] | bytes  # a file's path, or its content
 T = TypeVar("T")

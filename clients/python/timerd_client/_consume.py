@@ -15,8 +15,8 @@ from timerd_client._feed import MAX_HOLD_SECONDS, SIGNAL_SECONDS, Feed, Flag, te
 from timerd_client._pipeline import log
 from timerd_client._session import Session, consuming
 from timerd_client._subscription import AsyncFeed
-from timerd_client._units import Duration
 from timerd_client.errors import InvalidArgument, TimerdError
+from timerd_client.values import Duration
 
 Handlers = Mapping[str, Callable[[Event], object]]
 

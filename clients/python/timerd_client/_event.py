@@ -3,16 +3,15 @@
 import json
 from datetime import datetime
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from timerd_client._pipeline import Pipeline
 from timerd_client._rows import check_payload
-from timerd_client._units import Duration, duration_us, payload_bytes, to_datetime
+from timerd_client._units import duration_us, payload_bytes
 from timerd_client._wire import build
 from timerd_client.errors import InvalidArgument
 from timerd_client.v1 import timers_pb2 as pb
-
-if TYPE_CHECKING:
-    from timerd_client._pipeline import Pipeline
+from timerd_client.values import Duration, to_datetime
 
 _MAX_REASON_CHARACTERS = 1000
 
@@ -45,7 +44,7 @@ class Delivery:
     )
 
     def __init__(
-        self, columns: pb.EventColumns, pipeline: "Pipeline", now: float, ack_timeout: float
+        self, columns: pb.EventColumns, pipeline: Pipeline, now: float, ack_timeout: float
     ) -> None:
         self.columns = columns
         self.pipeline = pipeline

@@ -14,7 +14,7 @@ from timerd_client._event import Delivery, Event
 from timerd_client._pipeline import Pipeline, log
 from timerd_client._stream import Stream
 from timerd_client._threads import fault, spawn
-from timerd_client._units import Duration, duration_us
+from timerd_client._units import duration_us
 from timerd_client._window import Window
 from timerd_client._wire import FULL_MESSAGE_ROWS, build
 from timerd_client.errors import (
@@ -29,6 +29,7 @@ from timerd_client.errors import (
 )
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
+from timerd_client.values import Duration
 
 MAX_HOLD_SECONDS = 3600
 LEAVE_SECONDS = 5.0

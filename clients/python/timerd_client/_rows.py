@@ -9,18 +9,11 @@ from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
-from timerd_client._units import (
-    Duration,
-    duration_us,
-    instant_us,
-    payload_bytes,
-    to_datetime,
-    zone_name,
-)
+from timerd_client._units import duration_us, instant_us, payload_bytes, zone_name
 from timerd_client._wire import build
 from timerd_client.errors import InvalidArgument
 from timerd_client.v1 import timers_pb2 as pb
-from timerd_client.values import RetryPolicy, Webhook
+from timerd_client.values import Duration, RetryPolicy, Webhook, to_datetime
 
 Target = str | Webhook
 

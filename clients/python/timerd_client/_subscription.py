@@ -10,7 +10,8 @@ from typing import Self
 from timerd_client._event import Event
 from timerd_client._feed import LEAVE_SECONDS, Feed, Terms
 from timerd_client._session import Session
-from timerd_client._units import Duration, duration_us
+from timerd_client._units import duration_us
+from timerd_client.values import Duration
 
 _EVENTS_BETWEEN_YIELDS = 256
 

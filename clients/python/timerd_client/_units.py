@@ -7,11 +7,8 @@ from math import ceil
 from operator import index
 
 from timerd_client.errors import InvalidArgument
+from timerd_client.values import EPOCH, MICROSECOND, Duration
 
-Duration = float | timedelta
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _LONGEST_SECONDS = 315_576_000_000.0  # what a protobuf Duration can hold
 _USUAL_SECONDS = 1e9  # 31 years; a number beyond it may be a Unix time
 _YEAR_SECONDS = 365 * 86_400
@@ -29,7 +26,7 @@ def duration_us(name: str, value: Duration) -> int:
                 # Less half a nanosecond, or the float error in 1.1 s would give 1,100,001.
                 return ceil(float(value) * 1e6 - 0.0005)
         elif abs(value.days) < _LONGEST_SECONDS // 86_400:
-            return value // _MICROSECOND
+            return value // MICROSECOND
     except TypeError:
         raise InvalidArgument(
             f"{name} must be seconds or a timedelta, not {type(value).__name__}"
@@ -57,7 +54,7 @@ def positive_seconds(name: str, value: Duration) -> float:
 
 def instant_us(name: str, value: datetime) -> int:
     try:
-        time_us = index((value - EPOCH) // _MICROSECOND)  # pandas' NaT gives a float
+        time_us = index((value - EPOCH) // MICROSECOND)  # pandas' NaT gives a float
     except TypeError:
         if isinstance(value, datetime) and value == value:
             raise InvalidArgument(
@@ -86,10 +83,6 @@ def zone_name(zone: str | tzinfo) -> str:
         "timezone must be an IANA name such as 'Europe/Berlin', or a ZoneInfo; "
         f"this {type(zone).__name__} has no such name"
     )
-
-
-def to_datetime(time_us: int) -> datetime:
-    return EPOCH + _MICROSECOND * time_us
 
 
 def payload_bytes(payload: object) -> tuple[bytes, bool]:

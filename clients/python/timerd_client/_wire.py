@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from timerd_client import values
-from timerd_client._units import duration_us, instant_us, to_datetime, zone_name
+from timerd_client._units import duration_us, instant_us, zone_name
 from timerd_client.errors import InvalidArgument
+from timerd_client.values import to_datetime
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")

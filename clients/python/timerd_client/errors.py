@@ -1,10 +1,9 @@
 """What the client raises."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from timerd_client.values import Scheduled
+from timerd_client.values import Scheduled
 
 
 class TimerdError(Exception):
@@ -85,11 +84,17 @@ class Failure(NamedTuple):
     error: TimerdError
 
 
+class Imported(NamedTuple):
+    imported: int
+    kept: int
+    errors: dict[int, TimerdError]  # by place in the input, from 0
+
+
 class ScheduleManyError(TimerdError):
     """Some timers failed. Those in `scheduled` are stored."""
 
     def __init__(
-        self, message: str, failures: Sequence[Failure] = (), scheduled: Sequence["Scheduled"] = ()
+        self, message: str, failures: Sequence[Failure] = (), scheduled: Sequence[Scheduled] = ()
     ) -> None:
         super().__init__(message)
         self.failures = failures

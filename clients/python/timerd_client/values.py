@@ -1,11 +1,18 @@
 """The values that calls take and return. timers.proto describes each field of the same name."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from timerd_client._units import Duration, to_datetime
-from timerd_client.errors import TimerdError
+Duration = float | timedelta  # a float is seconds
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+
+def to_datetime(time_us: int) -> datetime:
+    """The UTC time for microseconds since the Unix epoch."""
+    return EPOCH + MICROSECOND * time_us
 
 
 class Webhook(NamedTuple):
@@ -202,12 +209,6 @@ class Secret(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Secret(<hidden>, previous_until={self.previous_until!r})"
-
-
-class Imported(NamedTuple):
-    imported: int
-    kept: int
-    errors: dict[int, TimerdError]  # by place in the input, from 0
 
 
 class Node(NamedTuple):

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterable
 from typing import Protocol
 
-from timerd_client._units import Duration, positive_seconds
+from timerd_client._units import positive_seconds
 from timerd_client.errors import InvalidArgument, InvalidSignature
+from timerd_client.values import Duration
 
 _HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
 
