@@ -156,7 +156,7 @@ def test_a_stopping_daemon_gets_its_acks_and_the_next_one_the_timers(start_daemo
         stopping = background.submit(daemon.stop)
         daemon.wait_for_log("stopping")
         refused = background.submit(timers.schedule, "c", after=0, id="after")
-        until(lambda: timers._connection._shunned_until)
+        until(lambda: timers._connection._cooldown_until)
         held.ack()
         assert stopping.result(PATIENCE) == 0
         daemon.start()

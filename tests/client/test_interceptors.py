@@ -132,7 +132,7 @@ def test_a_failing_interceptor_ends_consume(intercept, timers, direct, rpc, good
     [
         "_connection.Connection.follow_owner",
         "_batch.Batch.seal",
-        "_batch.Batch.answers",
+        "_batch.Batch.results",
         "_pipeline.pb.PipelineResponse.FromString",
     ],
 )
@@ -144,7 +144,8 @@ def test_a_fault_fails_the_call_that_waits_and_no_later_one(timers, monkeypatch,
 
 
 @pytest.mark.parametrize(
-    "place", ["_feed.Feed._receive", "_feed.Feed.tick", "_pipeline.Pipeline.tick"]
+    "place",
+    ["_subscriber.Subscriber._receive", "_subscriber.Subscriber.tick", "_pipeline.Pipeline.tick"],
 )
 def test_a_fault_ends_a_loop_and_loses_no_event(timers, direct, monkeypatch, place):
     events = timers.subscribe("c", idle_timeout=PATIENCE)

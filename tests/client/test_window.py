@@ -1,5 +1,5 @@
 from timerd_client import Client, NewTimer
-from timerd_client._event import Delivery
+from timerd_client._event import EventBatch
 from timerd_client._window import Window
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -55,8 +55,8 @@ def test_what_a_stalled_handler_took_ahead_goes_to_other_workers(daemon, namespa
 
 
 def test_a_running_event_is_never_surplus_in_whatever_order_threads_start_them():
-    delivery = Delivery(pb.EventColumns(receipts=map(str, range(30))), None, 0, 60)
-    assert all(delivery.start(place) for place in [*range(1, 20), 0])
+    batch = EventBatch(pb.EventColumns(receipts=map(str, range(30))), None, 0, 60)
+    assert all(batch.start(place) for place in [*range(1, 20), 0])
     surplus = []
-    delivery.keep_unstarted(6, surplus)
+    batch.keep_unstarted(6, surplus)
     assert surplus == ["26", "27", "28", "29"]

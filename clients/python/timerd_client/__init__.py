@@ -124,7 +124,7 @@ if not TYPE_CHECKING:
             # gevent starts a subprocess by a fork, which gRPC's fork support would hang or abort.
             os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
         elif "grpc" not in sys.modules:
-            # gRPC reads this on import. Without it, a fork while a stream is open can leave the
+            # gRPC reads this on import. Without it, a fork while a stream is open can drain the
             # child with a poller that crashes or hangs.
             os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "1")
         value = globals()[name] = getattr(

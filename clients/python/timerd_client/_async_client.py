@@ -17,11 +17,9 @@ from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from timerd_client._batch import Batch
-from timerd_client._bulk import Bulk
-from timerd_client._calls import Calls, Connected
+from timerd_client._bulk import BulkSchedule
+from timerd_client._calls import BaseClient, BlockingCalls
 from timerd_client._consume import ConsumeOptions, Handlers, consume_async
-from timerd_client._feed import MAX_HOLD_SECONDS, terms
-from timerd_client._outbox import MAX_IN_FLIGHT
 from timerd_client._rows import (
     NewTimer,
     Target,
@@ -30,6 +28,8 @@ from timerd_client._rows import (
     reschedule_row,
     schedule_row,
 )
+from timerd_client._send_queue import MAX_IN_FLIGHT
+from timerd_client._subscriber import MAX_HOLD_SECONDS, subscribe_options
 from timerd_client._subscription import AsyncSubscription
 from timerd_client.values import CancelOutcome, Duration, Scheduled
 
@@ -40,7 +40,7 @@ _ITEMS_PER_HAND_OFF = 100
 
 
 def _awaited(
-    method: Callable[Concatenate[Calls, P], T],
+    method: Callable[Concatenate[BlockingCalls, P], T],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @functools.wraps(method)
     async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -50,7 +50,7 @@ def _awaited(
 
 
 def _iterated(
-    method: Callable[Concatenate[Calls, P], Iterator[T]],
+    method: Callable[Concatenate[BlockingCalls, P], Iterator[T]],
 ) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
     @functools.wraps(method)
     async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
@@ -62,7 +62,7 @@ def _iterated(
     return call
 
 
-class AsyncClient(Connected):
+class AsyncClient(BaseClient):
     """Client's names, awaited. Calls that are in flight together are sent together."""
 
     async def schedule(
@@ -99,7 +99,7 @@ class AsyncClient(Connected):
     ) -> Sequence[Scheduled]:
         """Stores any number of timers. See Client.schedule_many."""
         loop = asyncio.get_running_loop()
-        bulk = Bulk()
+        bulk = BulkSchedule()
         waiters: deque[asyncio.Future[Batch]] = deque()
 
         async def send(batches: Iterable[Batch]) -> None:
@@ -107,7 +107,7 @@ class AsyncClient(Connected):
                 waiters.append(loop.create_future())
                 self._pipeline.submit_batch(batch, waiters[-1], loop)
                 if len(waiters) > MAX_IN_FLIGHT:
-                    bulk.settle(await waiters.popleft())
+                    bulk.record_reply(await waiters.popleft())
                 await asyncio.sleep(0)
 
         if isinstance(timers, AsyncIterable):
@@ -117,9 +117,9 @@ class AsyncClient(Connected):
                     break
         else:
             await send(bulk.add(timers))
-        await send(bulk.rest())
+        await send(bulk.flush())
         for waiter in waiters:
-            bulk.settle(await waiter)
+            bulk.record_reply(await waiter)
         return bulk.result()
 
     def subscribe(
@@ -132,8 +132,8 @@ class AsyncClient(Connected):
         max_hold: Duration = MAX_HOLD_SECONDS,
     ) -> AsyncSubscription:
         """Events for `async for`. See Client.subscribe."""
-        wanted = terms(callback, more, max_in_flight, ack_timeout, max_hold)
-        return AsyncSubscription(self, self._session, wanted, idle_timeout)
+        options = subscribe_options(callback, more, max_in_flight, ack_timeout, max_hold)
+        return AsyncSubscription(self, self._session, options, idle_timeout)
 
     async def consume(
         self, handlers: Handlers, *, concurrency: int = 1, **options: Unpack[ConsumeOptions]
@@ -152,8 +152,8 @@ class AsyncClient(Connected):
         await self.close()
 
     @functools.cached_property
-    def _calls(self) -> Calls:
-        calls = object.__new__(Calls)
+    def _calls(self) -> BlockingCalls:
+        calls = object.__new__(BlockingCalls)
         vars(calls).update(vars(self))  # the same connection
         return calls
 
@@ -161,26 +161,26 @@ class AsyncClient(Connected):
         # Not the loop's own few threads: while the daemon is down, calls would take them all.
         return await asyncio.get_running_loop().run_in_executor(self._session.threads(), call)
 
-    call = _awaited(Calls.call)
-    get = _awaited(Calls.get)
-    stats = _awaited(Calls.stats)
-    history = _awaited(Calls.history)
-    preview = _awaited(Calls.preview)
-    pause = _awaited(Calls.pause)
-    resume = _awaited(Calls.resume)
-    run_now = _awaited(Calls.run_now)
-    cancel_many = _awaited(Calls.cancel_many)
-    register_callback = _awaited(Calls.register_callback)
-    remove_callback = _awaited(Calls.remove_callback)
-    retry_dead_letters = _awaited(Calls.retry_dead_letters)
-    delete_dead_letters = _awaited(Calls.delete_dead_letters)
-    secret = _awaited(Calls.secret)
-    rotate_secret = _awaited(Calls.rotate_secret)
-    import_items = _awaited(Calls.import_items)
-    namespaces = _awaited(Calls.namespaces)
-    cluster = _awaited(Calls.cluster)
-    advance_clock = _awaited(Calls.advance_clock)
-    list = _iterated(Calls.list)
-    list_callbacks = _iterated(Calls.list_callbacks)
-    list_dead_letters = _iterated(Calls.list_dead_letters)
-    export = _iterated(Calls.export)
+    call = _awaited(BlockingCalls.call)
+    get = _awaited(BlockingCalls.get)
+    stats = _awaited(BlockingCalls.stats)
+    history = _awaited(BlockingCalls.history)
+    preview = _awaited(BlockingCalls.preview)
+    pause = _awaited(BlockingCalls.pause)
+    resume = _awaited(BlockingCalls.resume)
+    run_now = _awaited(BlockingCalls.run_now)
+    cancel_many = _awaited(BlockingCalls.cancel_many)
+    register_callback = _awaited(BlockingCalls.register_callback)
+    remove_callback = _awaited(BlockingCalls.remove_callback)
+    retry_dead_letters = _awaited(BlockingCalls.retry_dead_letters)
+    delete_dead_letters = _awaited(BlockingCalls.delete_dead_letters)
+    secret = _awaited(BlockingCalls.secret)
+    rotate_secret = _awaited(BlockingCalls.rotate_secret)
+    import_items = _awaited(BlockingCalls.import_items)
+    namespaces = _awaited(BlockingCalls.namespaces)
+    cluster = _awaited(BlockingCalls.cluster)
+    advance_clock = _awaited(BlockingCalls.advance_clock)
+    list = _iterated(BlockingCalls.list)
+    list_callbacks = _iterated(BlockingCalls.list_callbacks)
+    list_dead_letters = _iterated(BlockingCalls.list_dead_letters)
+    export = _iterated(BlockingCalls.export)

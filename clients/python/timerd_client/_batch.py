@@ -5,19 +5,21 @@ from collections.abc import Iterable, Sequence
 from itertools import compress, groupby
 from typing import Any, Protocol
 
-from timerd_client._rows import CANCEL, Layout, Row, Shape
+from timerd_client._rows import CANCEL, Layout, Row, RowTemplate
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
 from timerd_client.errors import TimerdError, from_status
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.values import CancelOutcome, Scheduled, ScheduleOutcome
 
-Answer = Scheduled | CancelOutcome | TimerdError
+CallResult = Scheduled | CancelOutcome | TimerdError
 
-# By their numbers on the wire. 0 marks a failed row, whose answer is overwritten.
+# By their numbers on the wire. 0 marks a failed row, whose result is overwritten.
 SCHEDULE_OUTCOMES = (ScheduleOutcome.CREATED, *ScheduleOutcome)
 _CANCEL_OUTCOMES = (CancelOutcome.NOT_FOUND, *CancelOutcome)
 _ROW_BYTES = 20  # a time, and the tags and lengths of an id and a payload
-_UNCOUNTED_BYTES = 200  # the most that `size` misses of a row with a non-ASCII id, or of a receipt
+_UNCOUNTED_BYTES = (
+    200  # the most that `size_bytes` misses of a row with a non-ASCII id, or of a receipt
+)
 
 
 def new_request_id() -> str:
@@ -34,7 +36,7 @@ class Batch:
     __slots__ = (
         "_columns",
         "_mixed",
-        "_shape",
+        "_template",
         "acks",
         "bulk",
         "count",
@@ -47,7 +49,7 @@ class Batch:
         "receipts_copied",
         "response",
         "rows",
-        "size",
+        "size_bytes",
         "waiters",
     )
 
@@ -58,9 +60,9 @@ class Batch:
         self.receipts_copied = False
         self.acks: list[pb.AckRequest] = []  # all other answers to events
         self.rows: list[Row] = []
-        self._shape: Shape | None = None  # of the last row
+        self._template: RowTemplate | None = None  # of the last row
         self._mixed = False  # the rows have more than one
-        self.count = self.size = 0
+        self.count = self.size_bytes = 0
         # The driver's: who waits for each row, or for all of a bulk batch, and on which loop.
         self.waiters: list[Any] = []
         self.loop: Any = None
@@ -72,28 +74,28 @@ class Batch:
 
     @property
     def full(self) -> bool:
-        return self.count >= FULL_MESSAGE_ROWS or self.size >= FULL_MESSAGE_BYTES
+        return self.count >= FULL_MESSAGE_ROWS or self.size_bytes >= FULL_MESSAGE_BYTES
 
     @property
-    def most_bytes(self) -> int:
-        """No less than the size of its message."""
-        return self.size + (self.count + 1) * _UNCOUNTED_BYTES
+    def max_size_bytes(self) -> int:
+        """No less than the size_bytes of its message."""
+        return self.size_bytes + (self.count + 1) * _UNCOUNTED_BYTES
 
     def add(self, row: Row) -> bool:
         """Says whether there is room for more."""
-        shape, id, _, payload = row
-        if shape is not self._shape:
-            self._shape, self._mixed = shape, bool(self.rows)
-            self.size += shape.size
+        template, id, _, payload = row
+        if template is not self._template:
+            self._template, self._mixed = template, bool(self.rows)
+            self.size_bytes += template.size_bytes
         self.rows.append(row)
-        self.size = size = self.size + len(id) + len(payload) + _ROW_BYTES
-        self.count = count = self.count + shape.work
-        return count < FULL_MESSAGE_ROWS and size < FULL_MESSAGE_BYTES
+        self.size_bytes = size_bytes = self.size_bytes + len(id) + len(payload) + _ROW_BYTES
+        self.count = count = self.count + template.cost
+        return count < FULL_MESSAGE_ROWS and size_bytes < FULL_MESSAGE_BYTES
 
     def add_ack(self, request: pb.AckRequest) -> None:
         self.acks.append(request)
         self.count += len(request.receipts)
-        self.size += request.ByteSize() + 16
+        self.size_bytes += request.ByteSize() + 16
 
     def seal(self) -> bytes:
         """The message. It is built once, so that a resend is the same byte for byte."""
@@ -111,20 +113,20 @@ class Batch:
         for ack in self.acks:
             operations.add(ack=ack)
         for rows in self._by_layout():
-            shapes, ids, times_us, payloads = zip(*rows, strict=True)
-            layout = shapes[0].layout
+            templates, ids, times_us, payloads = zip(*rows, strict=True)
+            layout = templates[0].layout
             columns = getattr(operations.add(), layout.operation)
             columns.ids.extend(ids)
             if layout.column:
                 getattr(columns, layout.column).extend(times_us)
             if any(payloads):
                 columns.payloads.extend(payloads)
-            if shapes[0].shared is not None:
-                kinds = dict.fromkeys(shapes if self._mixed else shapes[:1])
-                places = {shape: place for place, shape in enumerate(kinds)}
-                columns.shared.extend([shape.shared for shape in places])
-                if len(places) > 1:
-                    columns.shared_indexes.extend(list(map(places.__getitem__, shapes)))
+            if templates[0].shared is not None:
+                kinds = dict.fromkeys(templates if self._mixed else templates[:1])
+                indexes = {template: index for index, template in enumerate(kinds)}
+                columns.shared.extend([template.shared for template in indexes])
+                if len(indexes) > 1:
+                    columns.shared_indexes.extend(list(map(indexes.__getitem__, templates)))
             self._columns.append((layout, ids, times_us))
         if self.rows or self.acks:
             request.request_id = new_request_id()
@@ -182,10 +184,10 @@ class Batch:
                     deadlines_us[first + row] = differing[row]
         return all_ids, deadlines_us, b"".join(outcomes), errors
 
-    def answers(self) -> list[Answer]:
+    def results(self) -> list[CallResult]:
         """What each row's call returns or raises."""
         ids, deadlines_us, outcomes, errors = self.columns()
-        answers: list[Answer] = [
+        results: list[CallResult] = [
             _CANCEL_OUTCOMES[number]
             if row[0] is CANCEL
             else Scheduled(id, deadline_us, SCHEDULE_OUTCOMES[number])
@@ -193,6 +195,6 @@ class Batch:
                 self.rows, ids, deadlines_us, outcomes, strict=True
             )
         ]
-        for place, error in errors.items():
-            answers[place] = error
-        return answers
+        for index, error in errors.items():
+            results[index] = error
+        return results

@@ -53,7 +53,7 @@ class ScheduledMany(Sequence[Scheduled]):
         return f"<{len(self):,} scheduled timers>"
 
 
-class Bulk:
+class BulkSchedule:
     def __init__(self) -> None:
         self.fatal: TimerdError | None = None  # a whole message failed: read no further
         self._batch = Batch()
@@ -79,11 +79,11 @@ class Bulk:
                 self._refuse(timer.id or "", error.with_traceback(None))
                 continue
             if not self._batch.add(row):
-                yield from self.rest()
+                yield from self.flush()
                 if self.fatal:
                     return
 
-    def rest(self) -> Iterator[Batch]:
+    def flush(self) -> Iterator[Batch]:
         """Yields the batch that is not full, if there is one."""
         if self._batch.rows:
             batch, self._batch = self._batch, Batch()
@@ -91,7 +91,7 @@ class Bulk:
             self._rows += len(batch.rows)
             yield batch
 
-    def settle(self, batch: Batch) -> None:
+    def record_reply(self, batch: Batch) -> None:
         first = self._first_rows.pop(batch)
         self.fatal = self.fatal or batch.error
         ids, deadlines_us, outcomes, errors = batch.columns()

@@ -33,7 +33,7 @@ class DeadLetterFilter(TypedDict, total=False):
     all: bool  # needed to retry or delete with no other filter
 
 
-class Connected:
+class BaseClient:
     """The base of both clients."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Connected:
         return f"<{type(self).__name__} of {','.join(self._connection.addresses)}>"
 
 
-class Calls(Connected):
+class BlockingCalls(BaseClient):
     def call(self, rpc: str, request: Message) -> Any:
         """Makes any unary call with the messages of `timerd_client.v1`, resending safely."""
         self._pipeline.flush_acks()
@@ -280,7 +280,7 @@ class Calls(Connected):
         """Stores exported items, any number of them. What exists already stays as it is."""
         imported = kept = first = 0
         errors: dict[int, TimerdError] = {}
-        for some in _cut(items):
+        for some in _import_batches(items):
             try:
                 response = self._call("Import", items=some, validate_only=validate_only)
             except InvalidArgument as error:
@@ -324,7 +324,7 @@ def _refuse_empty(**filters: str | None) -> None:
             raise InvalidArgument(f"{name} is empty, which would match any; None is no filter")
 
 
-def _cut(items: Iterable[pb.Item]) -> Iterator[list[pb.Item]]:
+def _import_batches(items: Iterable[pb.Item]) -> Iterator[list[pb.Item]]:
     some: list[pb.Item] = []
     total = 0
     for item in items:

@@ -6,12 +6,10 @@ from datetime import datetime
 from typing import Self, Unpack
 
 from timerd_client._batch import Batch
-from timerd_client._bulk import Bulk
-from timerd_client._calls import Calls
+from timerd_client._bulk import BulkSchedule
+from timerd_client._calls import BlockingCalls
 from timerd_client._consume import ConsumeOptions, Handlers, consume
-from timerd_client._feed import MAX_HOLD_SECONDS, terms
-from timerd_client._outbox import MAX_IN_FLIGHT
-from timerd_client._pipeline import Caller
+from timerd_client._pipeline import ThreadWaiter
 from timerd_client._rows import (
     NewTimer,
     Target,
@@ -20,11 +18,13 @@ from timerd_client._rows import (
     reschedule_row,
     schedule_row,
 )
+from timerd_client._send_queue import MAX_IN_FLIGHT
+from timerd_client._subscriber import MAX_HOLD_SECONDS, subscribe_options
 from timerd_client._subscription import Subscription
 from timerd_client.values import CancelOutcome, Duration, Scheduled
 
 
-class Client(Calls):
+class Client(BlockingCalls):
     """A client of timerd. Share one among threads: their calls are sent together."""
 
     def schedule(
@@ -41,42 +41,42 @@ class Client(Calls):
 
         The payload is bytes, text, or a value to send as JSON. Without `id`, the daemon makes one.
         """
-        answer: Scheduled = self._pipeline.call(
+        result: Scheduled = self._pipeline.call(
             schedule_row(target, after, at, id, payload, options)
         )
-        return answer
+        return result
 
     def reschedule(
         self, id: str, *, after: Duration | None = None, at: datetime | None = None
     ) -> Scheduled:
         """Moves a timer's deadline. Raises NotFound if the timer is gone."""
-        answer: Scheduled = self._pipeline.call(reschedule_row(id, after, at))
-        return answer
+        result: Scheduled = self._pipeline.call(reschedule_row(id, after, at))
+        return result
 
     def cancel(self, id: str) -> CancelOutcome:
         """Ends a timer, and says whether that was in time."""
-        answer: CancelOutcome = self._pipeline.call(cancel_row(id))
-        return answer
+        result: CancelOutcome = self._pipeline.call(cancel_row(id))
+        return result
 
     def schedule_many(self, timers: Iterable[NewTimer]) -> Sequence[Scheduled]:
         """Stores any number of timers, in order, reading them as fast as the daemon takes them.
 
         If some fail, the others are stored, and ScheduleManyError names each failure.
         """
-        bulk = Bulk()
-        waiters: deque[Caller] = deque()
+        bulk = BulkSchedule()
+        waiters: deque[ThreadWaiter] = deque()
 
         def send(batches: Iterable[Batch]) -> None:
             for batch in batches:
-                waiters.append(Caller())
+                waiters.append(ThreadWaiter())
                 self._pipeline.submit_batch(batch, waiters[-1], None)
                 if len(waiters) > MAX_IN_FLIGHT:
-                    bulk.settle(waiters.popleft().get())
+                    bulk.record_reply(waiters.popleft().get())
 
         send(bulk.add(timers))
-        send(bulk.rest())
+        send(bulk.flush())
         for waiter in waiters:
-            bulk.settle(waiter.get())
+            bulk.record_reply(waiter.get())
         return bulk.result()
 
     def subscribe(
@@ -95,15 +95,15 @@ class Client(Calls):
         idle_timeout: ends the loop after that long with no event.
         max_hold: for how long the client extends the time of an event that is not answered.
         """
-        wanted = terms(callback, more, max_in_flight, ack_timeout, max_hold)
-        subscription = Subscription(self, self._session, wanted, idle_timeout)
-        subscription._opened()
+        options = subscribe_options(callback, more, max_in_flight, ack_timeout, max_hold)
+        subscription = Subscription(self, self._session, options, idle_timeout)
+        subscription._wait_until_open()
         return subscription
 
     def consume(
         self, handlers: Handlers, *, concurrency: int = 1, **options: Unpack[ConsumeOptions]
     ) -> None:
-        """Calls each callback's handler with its events. A return acks, a raise retries.
+        """BlockingCalls each callback's handler with its events. A return acks, a raise retries.
 
         Runs until SIGTERM, Ctrl-C, the `stop` event or `close`, and then lets running handlers
         finish. Also takes `max_in_flight`, `ack_timeout`, `max_hold` and `signals=False`.

@@ -12,7 +12,7 @@ import grpc
 from google.protobuf.message import Message
 
 from timerd_client._batch import new_request_id
-from timerd_client._outbox import RESEND_SECONDS
+from timerd_client._send_queue import RESEND_SECONDS
 from timerd_client._stream import Stream, to_error
 from timerd_client._threads import prepare_green_threads
 from timerd_client._units import positive_seconds
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 30.0
 _FIRST_TIMEOUT_SECONDS = 3.0  # until a daemon has answered, a wrong address is the likely cause
-_SHUN_SECONDS = 10.0
+_COOLDOWN_SECONDS = 10.0
 _OPTIONS = [
     # It takes all four to notice a frozen peer.
     ("grpc.keepalive_time_ms", 6000),
@@ -121,9 +121,9 @@ class Connection:
         self.closed = False
         self._credentials = credentials
         self._fail_fast = fail_fast
-        self._answered = False
-        self._trouble = ""
-        self._shunned_until: dict[str, float] = {}
+        self._has_connected = False
+        self._last_error = ""
+        self._cooldown_until: dict[str, float] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -172,23 +172,23 @@ class Connection:
             return grpc.insecure_channel(address, _OPTIONS)
         return grpc.secure_channel(address, self._credentials, _OPTIONS)
 
-    def answered(self) -> None:
-        self._answered = True
-        self._trouble = ""
+    def record_success(self) -> None:
+        self._has_connected = True
+        self._last_error = ""
         self.timeout = self._later_timeout
 
-    def failed(self, address: str, trouble: str) -> None:
+    def record_failure(self, address: str, last_error: str) -> None:
         """Goes on to the next address."""
-        self._trouble = trouble
-        self._shunned_until[address] = time.monotonic() + _SHUN_SECONDS
+        self._last_error = last_error
+        self._cooldown_until[address] = time.monotonic() + _COOLDOWN_SECONDS
         if address == self.address:
             self.address = self.addresses[(self.addresses.index(address) + 1) % len(self.addresses)]
 
     @property
-    def hopeless(self) -> bool:
+    def should_fail_fast(self) -> bool:
         """Whether to give up after a failure, without waiting for the timeout."""
-        all_tried = self._shunned_until.keys() >= set(self.addresses)
-        return self._fail_fast and all_tried and not self._answered
+        all_tried = self._cooldown_until.keys() >= set(self.addresses)
+        return self._fail_fast and all_tried and not self._has_connected
 
     def follow_owner(self, address: str, stream: Stream) -> bool:
         """Says whether a stream should move, as it names a node that saves the forwarding."""
@@ -196,20 +196,20 @@ class Connection:
         now = time.monotonic()
         if owner == address or owner not in self.addresses:
             return False
-        if self._shunned_until.get(owner, 0) > now:
+        if self._cooldown_until.get(owner, 0) > now:
             return False
         # Two nodes that name each other must not pass the client back and forth.
-        self._shunned_until[address] = now + _SHUN_SECONDS
+        self._cooldown_until[address] = now + _COOLDOWN_SECONDS
         self.address = owner
         return True
 
     def unavailable(self, sent: bool = False) -> Unavailable:
         """The error of a call whose time ran out."""
         # gRPC wraps the cause in a long chain of contexts.
-        trouble = self._trouble.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
+        last_error = self._last_error.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
         text = f"no answer from timerd at {', '.join(self.addresses)}"
-        text += f" ({trouble})" if trouble else f" within {self.timeout:g} s"
-        if not self._answered:
+        text += f" ({last_error})" if last_error else f" within {self.timeout:g} s"
+        if not self._has_connected:
             tls = "without" if self._credentials is None else "with"
             text += f"; is `timerd serve` running there, {tls} TLS?"
         elif sent:
@@ -251,12 +251,12 @@ class Connection:
             try:
                 response = attempt(address, left)
             except Unavailable as error:
-                self.failed(address, str(error))
+                self.record_failure(address, str(error))
             else:
-                self.answered()
+                self.record_success()
                 return response
             limit = min(self.timeout, RESEND_SECONDS) if changes else self.timeout
             wait = next(waits)
-            if self.hopeless or time.monotonic() + wait >= started + limit:
+            if self.should_fail_fast or time.monotonic() + wait >= started + limit:
                 raise self.unavailable(sent=changes)
             time.sleep(wait)

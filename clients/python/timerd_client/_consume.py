@@ -1,4 +1,4 @@
-"""Runs handlers on a feed's events until told to stop, then lets those that run finish."""
+"""Runs handlers on a subscriber's events until told to stop, then lets those that run finish."""
 
 import asyncio
 import contextlib
@@ -11,16 +11,22 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypedDict, Unpack
 
 from timerd_client._event import Event
-from timerd_client._feed import MAX_HOLD_SECONDS, SIGNAL_SECONDS, Feed, Flag, terms
 from timerd_client._pipeline import log
 from timerd_client._session import Session, consuming
-from timerd_client._subscription import AsyncFeed
+from timerd_client._subscriber import (
+    MAX_HOLD_SECONDS,
+    SIGNAL_SECONDS,
+    Flag,
+    Subscriber,
+    subscribe_options,
+)
+from timerd_client._subscription import AsyncReader
 from timerd_client.errors import InvalidArgument, TimerdError
 from timerd_client.values import Duration
 
 Handlers = Mapping[str, Callable[[Event], object]]
 
-_stopped_by_signal: list[Feed] = []
+_stopped_by_signal: list[Subscriber] = []
 
 
 class ConsumeOptions(TypedDict, total=False):
@@ -34,24 +40,24 @@ class ConsumeOptions(TypedDict, total=False):
 def consume(
     session: Session, handlers: Handlers, concurrency: int, **options: Unpack[ConsumeOptions]
 ) -> None:
-    with _feed(session, handlers, concurrency, **options) as feed:
+    with _subscribed(session, handlers, concurrency, **options) as subscriber:
         if any(map(inspect.iscoroutinefunction, handlers.values())):
-            asyncio.run(_dispatch(feed, handlers, concurrency))
+            asyncio.run(_dispatch(subscriber, handlers, concurrency))
         else:
-            _run_threads(feed, handlers, concurrency)
-    _finish(session, feed)
+            _run_threads(subscriber, handlers, concurrency)
+    _finish(session, subscriber)
 
 
 async def consume_async(
     session: Session, handlers: Handlers, concurrency: int, **options: Unpack[ConsumeOptions]
 ) -> None:
-    with _feed(session, handlers, concurrency, **options) as feed:
-        await _dispatch(feed, handlers, concurrency)
-    await asyncio.to_thread(_finish, session, feed)
+    with _subscribed(session, handlers, concurrency, **options) as subscriber:
+        await _dispatch(subscriber, handlers, concurrency)
+    await asyncio.to_thread(_finish, session, subscriber)
 
 
 @contextlib.contextmanager
-def _feed(
+def _subscribed(
     session: Session,
     handlers: Handlers,
     concurrency: int,
@@ -61,53 +67,55 @@ def _feed(
     max_hold: Duration = MAX_HOLD_SECONDS,
     stop: Flag | None = None,
     signals: bool = True,
-) -> Iterator[Feed]:
+) -> Iterator[Subscriber]:
     if not (isinstance(handlers, Mapping) and handlers and all(map(callable, handlers.values()))):
         raise InvalidArgument("handlers must map one or more callback names to functions")
     if type(concurrency) is not int or concurrency < 1:
         raise InvalidArgument("concurrency must be a whole number, at least 1")
     # A few spare events hide the round trip. More would wait here while other workers idle.
-    usual = concurrency + (concurrency + 1) // 2
-    feed = session.subscribe(terms(list(handlers), (), max_in_flight, ack_timeout, max_hold, usual))
-    feed.stop_when = stop
-    consumed = feed.consumed = threading.Event()
+    initial = concurrency + (concurrency + 1) // 2
+    subscriber = session.subscribe(
+        subscribe_options(list(handlers), (), max_in_flight, ack_timeout, max_hold, initial)
+    )
+    subscriber.stop_flag = stop
+    handlers_done = subscriber.handlers_done = threading.Event()
     outer = consuming.get()
     consuming.set(session)
     try:
-        with _stop_on_signals(feed) if signals else contextlib.nullcontext():
-            yield feed
+        with _stop_on_signals(subscriber) if signals else contextlib.nullcontext():
+            yield subscriber
     finally:
-        feed.stop()
-        consumed.set()
+        subscriber.stop()
+        handlers_done.set()
         consuming.set(outer)
-    if feed.error:
-        raise feed.error
+    if subscriber.error:
+        raise subscriber.error
 
 
-def _finish(session: Session, feed: Feed) -> None:
-    feed.leave()
+def _finish(session: Session, subscriber: Subscriber) -> None:
+    subscriber.drain()
     session.pipeline.flush_acks(session.connection.timeout)
-    if feed.error:
-        raise feed.error
+    if subscriber.error:
+        raise subscriber.error
 
 
 @contextlib.contextmanager
-def _stop_on_signals(feed: Feed) -> Iterator[None]:
+def _stop_on_signals(subscriber: Subscriber) -> Iterator[None]:
     """Takes over only signals that the program does not handle itself, and each only once."""
     taken: dict[signal.Signals, Any] = {}
 
-    def give_back() -> None:
+    def restore() -> None:
         while taken:
             number, handler = taken.popitem()
             if signal.getsignal(number) is stop_all:
                 signal.signal(number, handler)
 
     def stop_all(*_: object) -> None:
-        give_back()
+        restore()
         for each in list(_stopped_by_signal):
             each.stop()
 
-    _stopped_by_signal.append(feed)
+    _stopped_by_signal.append(subscriber)
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
             if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
@@ -115,24 +123,24 @@ def _stop_on_signals(feed: Feed) -> Iterator[None]:
     try:
         yield
     finally:
-        _stopped_by_signal.remove(feed)
-        give_back()
+        _stopped_by_signal.remove(subscriber)
+        restore()
 
 
-def _wanted(feed: Feed) -> bool:
-    if feed.stop_when is not None and feed.stop_when.is_set():
-        feed.stop()
-    return not feed.stopping
+def _should_continue(subscriber: Subscriber) -> bool:
+    if subscriber.stop_flag is not None and subscriber.stop_flag.is_set():
+        subscriber.stop()
+    return not subscriber.stopping
 
 
-def _run_threads(feed: Feed, handlers: Handlers, concurrency: int) -> None:
+def _run_threads(subscriber: Subscriber, handlers: Handlers, concurrency: int) -> None:
     ends: list[Future[None]] = []
 
     def work(end: Future[None]) -> None:
         try:
-            _work(feed, handlers)
+            _work(subscriber, handlers)
         except BaseException as error:  # such as a handler's sys.exit()
-            feed.stop()
+            subscriber.stop()
             end.set_exception(error)
         else:
             end.set_result(None)
@@ -148,14 +156,14 @@ def _run_threads(feed: Feed, handlers: Handlers, concurrency: int) -> None:
         while wait(ends, SIGNAL_SECONDS).not_done:
             pass
     finally:
-        feed.stop()
+        subscriber.stop()
         wait(ends)
     for end in ends:
         end.result()
 
 
-def _work(feed: Feed, handlers: Handlers) -> None:
-    while _wanted(feed) and (event := feed.take(None)) is not None:
+def _work(subscriber: Subscriber, handlers: Handlers) -> None:
+    while _should_continue(subscriber) and (event := subscriber.take(None)) is not None:
         try:
             with event:
                 result = handlers[event.callback](event)
@@ -173,18 +181,20 @@ def _log_failure(event: Event) -> None:
     log.exception("the handler failed on %r", event)
 
 
-async def _dispatch(feed: Feed, handlers: Handlers, concurrency: int) -> None:
-    source = AsyncFeed(feed)
+async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int) -> None:
+    reader = AsyncReader(subscriber)
     threads = ThreadPoolExecutor(concurrency, "timerd-handler")
     on_loop = {name for name, handler in handlers.items() if inspect.iscoroutinefunction(handler)}
-    turn = asyncio.Lock()  # one idle worker waits for the feed, so that an event wakes only it
+    waiting = (
+        asyncio.Lock()
+    )  # one idle worker waits for the subscriber, so that an event wakes only it
 
     async def work() -> None:
-        while _wanted(feed):
-            if (event := source.take_nowait()) is None:
-                async with turn:
-                    with contextlib.suppress(TimerdError):  # the caller raises `feed.error`
-                        event = await source.take(None)
+        while _should_continue(subscriber):
+            if (event := reader.take_nowait()) is None:
+                async with waiting:
+                    with contextlib.suppress(TimerdError):  # the caller raises `subscriber.error`
+                        event = await reader.take(None)
                 if event is None:
                     return
             try:
@@ -202,14 +212,14 @@ async def _dispatch(feed: Feed, handlers: Handlers, concurrency: int) -> None:
         if name in on_loop:
             return handlers[name](event)
         run = contextvars.copy_context().run
-        return source.loop.run_in_executor(threads, run, handlers[name], event)
+        return reader.loop.run_in_executor(threads, run, handlers[name], event)
 
     workers = [asyncio.create_task(work()) for _ in range(concurrency)]
     try:
         await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
     finally:
         # The first cancellation lets the handlers finish. A second one reaches them.
-        feed.stop()
+        subscriber.stop()
         try:
             await asyncio.gather(*workers)
         finally:

@@ -28,17 +28,17 @@ class GiveUp(Exception):
     """Raise it in a handler to make the event a dead letter at once."""
 
 
-class Delivery:
+class EventBatch:
     """The events of one message. They stay in its columns until someone asks for a field."""
 
     __slots__ = (
+        "_expires_at",
         "_extend_at",
         "_kept",
-        "_runs_out",
         "_started",
         "arrived",
         "columns",
-        "lapsed",
+        "expired",
         "pipeline",
         "unanswered",
     )
@@ -48,40 +48,40 @@ class Delivery:
     ) -> None:
         self.columns = columns
         self.pipeline = pipeline
-        # Receipts by place. Taking one out is atomic, so an event is answered once.
+        # Receipts by row. Taking one out is atomic, so an event is answered once.
         self.unanswered = dict(enumerate(columns.receipts[:]))
         self._started, self._kept = 0, len(self.unanswered)
         self.arrived = now
-        self.lapsed = False  # the daemon has taken the events back: start none of them
+        self.expired = False  # the daemon has taken the events back: start none of them
         self._renew(now, ack_timeout)
 
-    def start(self, place: int) -> bool:
+    def start(self, index: int) -> bool:
         """Says whether this event is still ours to start."""
-        if place >= self._started:  # threads can get here out of order
-            self._started = place + 1
-        return place < self._kept and not self.lapsed
+        if index >= self._started:  # threads can get here out of order
+            self._started = index + 1
+        return index < self._kept and not self.expired
 
     def keep_unstarted(self, most: int, surplus: list[str]) -> int:
         """Moves the receipts of all later ones to `surplus`. Returns how many it keeps."""
         was_kept, self._kept = self._kept, min(self._kept, self._started + most)
         # Read again, in case a handler has just started one more.
-        for place in range(max(self._kept, self._started), was_kept):
-            if receipt := self.unanswered.pop(place, None):
+        for index in range(max(self._kept, self._started), was_kept):
+            if receipt := self.unanswered.pop(index, None):
                 surplus.append(receipt)
         return max(0, self._kept - self._started)
 
     def to_extend(self, now: float, ack_timeout: float, max_hold: float) -> list[str]:
         """The receipts that need more time now."""
-        if now >= self._runs_out:
-            self.lapsed = True
-        if self.lapsed or now < self._extend_at or now - self.arrived >= max_hold:
+        if now >= self._expires_at:
+            self.expired = True
+        if self.expired or now < self._extend_at or now - self.arrived >= max_hold:
             return []
         self._renew(now, ack_timeout)
         return list(self.unanswered.values())
 
     def _renew(self, now: float, ack_timeout: float) -> None:
         self._extend_at = now + ack_timeout / 3
-        self._runs_out = now + ack_timeout
+        self._expires_at = now + ack_timeout
 
 
 class Event:
@@ -91,38 +91,38 @@ class Event:
     fails the event on an exception.
     """
 
-    __slots__ = ("_delivery", "_place")
+    __slots__ = ("_batch", "_index")
 
-    def __init__(self, delivery: Delivery, place: int) -> None:
-        self._delivery = delivery
-        self._place = place
+    def __init__(self, batch: EventBatch, index: int) -> None:
+        self._batch = batch
+        self._index = index
 
     @property
     def id(self) -> str:
         """The same on every attempt, and never used for another run."""
-        return self._delivery.columns.ids[self._place]
+        return self._batch.columns.ids[self._index]
 
     @property
     def timer_id(self) -> str:
-        return self._delivery.columns.timer_ids[self._place]
+        return self._batch.columns.timer_ids[self._index]
 
     @property
     def payload(self) -> bytes:
-        return self._delivery.columns.payloads[self._place]
+        return self._batch.columns.payloads[self._index]
 
     @property
     def deadline_us(self) -> int:
         """The deadline, in microseconds since the Unix epoch."""
-        return self._delivery.columns.deadlines_us[self._place]
+        return self._batch.columns.deadlines_us[self._index]
 
     @property
     def deadline(self) -> datetime:
         """Before jitter."""
-        return to_datetime(self._delivery.columns.deadlines_us[self._place])
+        return to_datetime(self._batch.columns.deadlines_us[self._index])
 
     @property
     def receipt(self) -> str:
-        return self._delivery.columns.receipts[self._place]
+        return self._batch.columns.receipts[self._index]
 
     @property
     def callback(self) -> str:
@@ -150,9 +150,9 @@ class Event:
 
     def ack(self) -> None:
         """Finishes the event."""
-        delivery = self._delivery
-        if receipt := delivery.unanswered.pop(self._place, None):
-            delivery.pipeline.ack(receipt)
+        batch = self._batch
+        if receipt := batch.unanswered.pop(self._index, None):
+            batch.pipeline.ack(receipt)
 
     def fail(
         self, reason: object = "", *, retry_after: Duration | None = None, permanent: bool = False
@@ -180,7 +180,7 @@ class Event:
 
     def extend(self, by: Duration) -> None:
         """Has the event's time run out `by` from now. Needed only beyond `max_hold`."""
-        self._delivery.pipeline.answer(build(pb.AckRequest, receipts=self.receipt, extend=by))
+        self._batch.pipeline.answer(build(pb.AckRequest, receipts=self.receipt, extend=by))
 
     def __enter__(self) -> Self:
         return self
@@ -215,12 +215,12 @@ class Event:
         return f"<Event {self.id} of {self.timer_id!r} for {self.callback}, attempt {self.attempt}>"
 
     def _shared(self) -> pb.Event:
-        columns = self._delivery.columns
+        columns = self._batch.columns
         indexes = columns.shared_indexes
-        return columns.shared[indexes[self._place] if indexes else 0]
+        return columns.shared[indexes[self._index] if indexes else 0]
 
     def _answer(self, **action: object) -> None:
-        request = build(pb.AckRequest, **action)  # first, as bad input must leave it unanswered
-        if receipt := self._delivery.unanswered.pop(self._place, None):
+        request = build(pb.AckRequest, **action)  # first, as bad input must drain it unanswered
+        if receipt := self._batch.unanswered.pop(self._index, None):
             request.receipts.append(receipt)
-            self._delivery.pipeline.answer(request)
+            self._batch.pipeline.answer(request)

@@ -1,4 +1,4 @@
-"""Carries an Outbox over a Pipeline stream, for callers in threads and on event loops alike.
+"""Carries an SendQueue over a Pipeline stream, for callers in threads and on event loops alike.
 
 gRPC's own thread runs `_requests` and writes. One thread of ours connects and reads, but for a
 lone synchronous caller, who saves a hand-off by reading the reply itself. Nothing here depends
@@ -19,8 +19,8 @@ import grpc
 
 from timerd_client._batch import Batch, Waiter
 from timerd_client._connection import Connection, backoffs
-from timerd_client._outbox import Outbox
 from timerd_client._rows import Row
+from timerd_client._send_queue import SendQueue
 from timerd_client._stream import Stream
 from timerd_client._threads import fault, prepare_green_threads, spawn
 from timerd_client.errors import ClientClosed, TimerdError, Unavailable, from_status
@@ -30,13 +30,13 @@ log = logging.getLogger("timerd_client")
 
 _METHOD = "/timerd.v1.TimerService/Pipeline"
 _LINGER_SECONDS = 0.004  # under load, successes gather this long unless a window runs low
-_PROMPT_SENDS = 32
-_SETTLE_SECONDS = 2.0
-_NEVER = sys.maxsize
-_LOOK = b""  # tells the sender to look into the outbox
+_IMMEDIATE_SENDS = 32
+_FLUSH_ACKS_SECONDS = 2.0
+_NO_LIMIT = sys.maxsize
+_WAKE = b""  # tells the sender to look into the queue
 
 
-class Caller(SimpleQueue[Any]):
+class ThreadWaiter(SimpleQueue[Any]):
     """A thread that waits for its answer."""
 
     abandoned = False
@@ -45,7 +45,7 @@ class Caller(SimpleQueue[Any]):
         return self.abandoned
 
 
-class _Stream:
+class _PipelineStream:
     call: Stream
 
     def __init__(self, address: str) -> None:
@@ -53,7 +53,7 @@ class _Stream:
         self.to_send: SimpleQueue[bytes | None] = SimpleQueue()
         self.to_read: SimpleQueue[bool] = SimpleQueue()
         self.reading = threading.Lock()
-        self.trouble = "the connection was lost"
+        self.last_error = "the connection was lost"
         self.served = False
 
 
@@ -67,61 +67,61 @@ class Pipeline:
         self._connection = connection
         self._on_start = on_start
         self._on_fault = on_fault
-        self.ack_chunk = _NEVER  # so many successes are sent without lingering
+        self.ack_batch_size = _NO_LIMIT  # so many successes are sent without lingering
         self.reset()
 
     def reset(self) -> None:
         """Starts again with no thread and nothing queued."""
         self._lock = threading.Lock()
         self._finished = threading.Condition(self._lock)
-        self._flushing = 0
-        self._outbox = Outbox()
-        self._receipts = self._outbox.receipts
+        self._flush_waiters = 0
+        self._queue = SendQueue()
+        self._receipts = self._queue.receipts
         self._wake_at = 0  # the number of successes at which the sender must be told
-        self._stream: _Stream | None = None
-        self._opening: _Stream | None = None
-        self._wanted: SimpleQueue[None] = SimpleQueue()
+        self._stream: _PipelineStream | None = None
+        self._opening: _PipelineStream | None = None
+        self._stream_requests: SimpleQueue[None] = SimpleQueue()
         self._unstarted = [True]
         self._closed = False
 
     def call(self, row: Row) -> Any:
         """Waits for the row's answer, and returns or raises it."""
         prepare_green_threads()  # this thread may be about to wait inside gRPC
-        waiter = Caller()
-        outbox = self._outbox
+        waiter = ThreadWaiter()
+        queue = self._queue
         data = None
         try:
             with self._lock:
                 self._check_open()
-                stream, alone, now = self._stream, outbox.empty, time.monotonic()
-                news = outbox.add_call(row, waiter, None, now)
+                stream, alone, now = self._stream, queue.empty, time.monotonic()
+                wake_sender = queue.add_call(row, waiter, None, now)
                 if alone and stream is not None and stream.reading.acquire(blocking=False):
-                    data = outbox.take(now, self._connection.timeout)
+                    data = queue.take(now, self._connection.timeout)
                     if data is None:  # the stream has no room left
                         stream.reading.release()
                     else:
                         stream.to_send.put(data)
             if data is not None and stream is not None:
                 self._read(stream)
-            elif news:
+            elif wake_sender:
                 self.wake()
-            answer = waiter.get()
+            result = waiter.get()
         except BaseException:  # such as Ctrl-C
             waiter.abandoned = True
             if data is not None and stream is not None:
                 stream.call.cancel()  # a read may be half done
             raise
-        if isinstance(answer, TimerdError):
-            raise answer
-        return answer
+        if isinstance(result, TimerdError):
+            raise result
+        return result
 
     def submit(self, row: Row, loop: AbstractEventLoop) -> Future[Any]:
         future = loop.create_future()
         with self._lock:
             if self._closed:
                 self._check_open()
-            news = self._outbox.add_call(row, future, loop, time.monotonic())
-        if news:
+            wake_sender = self._queue.add_call(row, future, loop, time.monotonic())
+        if wake_sender:
             self.wake()
         return future
 
@@ -131,7 +131,7 @@ class Pipeline:
         batch.seal()
         with self._lock:
             self._check_open()
-            self._outbox.add_batch(batch, time.monotonic())
+            self._queue.add_batch(batch, time.monotonic())
         self.wake()
 
     def ack(self, receipt: str) -> None:
@@ -139,36 +139,36 @@ class Pipeline:
         receipts.append(receipt)
         if len(receipts) >= self._wake_at:
             self._check_open()
-            self._wake_at = _NEVER
+            self._wake_at = _NO_LIMIT
             self.wake()
 
     def answer(self, request: pb.AckRequest) -> None:
         with self._lock:
             self._check_open()
-            self._outbox.add_ack(request, time.monotonic())
+            self._queue.add_ack(request, time.monotonic())
         self.wake()
 
     def wake(self) -> None:
-        """Has the outbox looked at, and a stream opened if there is none."""
+        """Has the queue looked at, and a stream opened if there is none."""
         if (stream := self._stream) is not None:
-            stream.to_send.put(_LOOK)
+            stream.to_send.put(_WAKE)
             return
-        self._wanted.put(None)
+        self._stream_requests.put(None)
         with contextlib.suppress(IndexError):
             self._unstarted.pop()  # succeeds for one thread only
-            spawn("pipeline", self._run, self._died)
+            spawn("pipeline", self._run, self._on_thread_failure)
 
     def flush(self, timeout: float) -> None:
         """Waits until all that is queued has been answered or given up."""
-        if not self._outbox.empty:
-            self._wait(lambda: self._outbox.empty, timeout)
+        if not self._queue.empty:
+            self._wait(lambda: self._queue.empty, timeout)
 
-    def flush_acks(self, timeout: float = _SETTLE_SECONDS) -> None:
+    def flush_acks(self, timeout: float = _FLUSH_ACKS_SECONDS) -> None:
         """Waits for the answers to events that were queued so far, so that a call sees them."""
-        if self._outbox.empty:
+        if self._queue.empty:
             return
         with self._lock:
-            last = self._outbox.last_with_acks(time.monotonic())
+            last = self._queue.last_with_acks(time.monotonic())
         if last is not None:
             self._wait(lambda: last.response is not None or last.error is not None, timeout)
 
@@ -177,11 +177,11 @@ class Pipeline:
         timeout = self._connection.timeout
         with self._lock:
             stream = self._stream
-            if stream is not None and self._outbox.overdue(now, timeout):
-                stream.trouble = f"no reply within {timeout:g} s"
+            if stream is not None and self._queue.overdue(now, timeout):
+                stream.last_error = f"no reply within {timeout:g} s"
                 stream.call.cancel()
-            expired = self._outbox.expire(now, timeout)
-            waiting = bool(self._outbox.queued)
+            expired = self._queue.expire(now, timeout)
+            waiting = bool(self._queue.queued)
         if expired and (opening := self._opening) is not None:
             opening.call.cancel()
         for batch in expired:
@@ -192,7 +192,7 @@ class Pipeline:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        self._wanted.put(None)
+        self._stream_requests.put(None)
         self.fail_all(ClientClosed("the client was closed before the daemon answered"))
 
     def fail_all(self, error: TimerdError) -> None:
@@ -201,24 +201,24 @@ class Pipeline:
             stream, self._stream = self._stream, None
             self._wake_at = 0
             now = time.monotonic()
-            self._outbox.rewind(now)
-            batches = self._outbox.expire(now, timeout=0)
+            self._queue.requeue(now)
+            batches = self._queue.expire(now, timeout=0)
         for batch in batches:
             self._finish(batch, error)
         if stream is not None:
             stream.to_read.put(False)
             stream.call.cancel()
 
-    def _died(self, error: TimerdError) -> None:
+    def _on_thread_failure(self, error: TimerdError) -> None:
         self._unstarted.append(True)  # the next call starts another thread
         self._on_fault(error)
 
     def _wait(self, done: Callable[[], bool], timeout: float) -> None:
         self.wake()
         with self._lock:
-            self._flushing += 1
+            self._flush_waiters += 1
             self._finished.wait_for(done, timeout)
-            self._flushing -= 1
+            self._flush_waiters -= 1
 
     def _check_open(self) -> None:
         if self._closed:
@@ -228,9 +228,9 @@ class Pipeline:
         self._on_start()
         waits = backoffs()
         while not self._closed:
-            while not self._wanted.empty():
-                self._wanted.get()
-            stream = _Stream(self._connection.address)
+            while not self._stream_requests.empty():
+                self._stream_requests.get()
+            stream = _PipelineStream(self._connection.address)
             try:
                 if not self._open(stream):
                     continue
@@ -238,12 +238,12 @@ class Pipeline:
                     stream.reading.acquire()
                     self._read(stream)
                 with self._lock:
-                    if self._outbox.spent and not self._outbox.in_flight:
+                    if self._queue.at_byte_limit and not self._queue.in_flight:
                         continue
-                self._connection.failed(stream.address, stream.trouble)
+                self._connection.record_failure(stream.address, stream.last_error)
             except Unavailable as error:
-                self._connection.failed(stream.address, str(error))
-                if self._connection.hopeless:
+                self._connection.record_failure(stream.address, str(error))
+                if self._connection.should_fail_fast:
                     self.fail_all(self._connection.unavailable())
             except TimerdError as error:
                 self.fail_all(error)
@@ -251,12 +251,12 @@ class Pipeline:
                 self._end(stream)
             if stream.served:
                 waits = backoffs()
-            if not self._outbox.empty:
+            if not self._queue.empty:
                 time.sleep(next(waits))
             elif not self._closed:
-                self._wanted.get()
+                self._stream_requests.get()
 
-    def _open(self, stream: _Stream) -> bool:
+    def _open(self, stream: _PipelineStream) -> bool:
         """Risks no call on a stream until it has answered an empty message."""
 
         def start(channel: grpc.Channel) -> object:
@@ -267,45 +267,45 @@ class Pipeline:
         self._opening = stream
         try:
             if next(stream.call.responses, None) is None:
-                raise Unavailable(stream.trouble)
+                raise Unavailable(stream.last_error)
         finally:
             self._opening = None
-        self._connection.answered()
+        self._connection.record_success()
         if self._connection.follow_owner(stream.address, stream.call):
             return False
         stream.call.when_ended(lambda: stream.to_read.put(False))
         with self._lock:
             self._check_open()
             self._stream = stream
-        stream.to_send.put(_LOOK)
+        stream.to_send.put(_WAKE)
         return True
 
-    def _end(self, stream: _Stream) -> None:
+    def _end(self, stream: _PipelineStream) -> None:
         with self._lock:
             self._stream = None
             self._wake_at = 0
-            self._outbox.rewind(time.monotonic())
+            self._queue.requeue(time.monotonic())
         stream.to_send.put(None)
         if hasattr(stream, "call"):
             stream.call.cancel()
 
-    def _requests(self, stream: _Stream) -> Iterator[bytes]:
+    def _requests(self, stream: _PipelineStream) -> Iterator[bytes]:
         yield b""
         try:
             yield from self._messages(stream)
         except Exception as error:  # gRPC's thread would only log it
             self._on_fault(fault(error))
 
-    def _messages(self, stream: _Stream) -> Iterator[bytes]:
+    def _messages(self, stream: _PipelineStream) -> Iterator[bytes]:
         linger = None
-        prompt = 0  # sends that are still to go without lingering
+        immediate = 0  # sends that are still to go without lingering
         while True:
             try:
                 data = stream.to_send.get(timeout=linger)
             except Empty:
-                data = _LOOK
+                data = _WAKE
                 if len(self._receipts) == 1:  # the next event may be waiting for this very ack
-                    prompt = _PROMPT_SENDS
+                    immediate = _IMMEDIATE_SENDS
             if data is None:
                 return
             if data:
@@ -314,21 +314,21 @@ class Pipeline:
             with self._lock:
                 if self._stream is not stream:
                     return
-                prompt = max(0, prompt - 1)
-                linger = _LINGER_SECONDS if self._receipts and not prompt else None
-                self._wake_at = self.ack_chunk if linger else 0
-                data = self._outbox.take(time.monotonic(), self._connection.timeout)
+                immediate = max(0, immediate - 1)
+                linger = _LINGER_SECONDS if self._receipts and not immediate else None
+                self._wake_at = self.ack_batch_size if linger else 0
+                data = self._queue.take(time.monotonic(), self._connection.timeout)
                 if data is not None:
                     stream.to_send.put(data)  # behind a lone caller's, which was taken first
                     stream.to_read.put(True)
-                    if self._outbox.queued:
-                        stream.to_send.put(_LOOK)
-                elif self._outbox.stalled:
+                    if self._queue.queued:
+                        stream.to_send.put(_WAKE)
+                elif self._queue.needs_new_stream:
                     stream.to_read.put(False)
 
-    def _read(self, stream: _Stream) -> None:
+    def _read(self, stream: _PipelineStream) -> None:
         """Reads one reply and settles its batch. Takes over the caller's `stream.reading`."""
-        outbox = self._outbox
+        queue = self._queue
         try:
             response = pb.PipelineResponse.FromString(next(stream.call.responses))
             error = None
@@ -339,16 +339,16 @@ class Pipeline:
                     return
                 batch = None
                 if isinstance(error, Unavailable):
-                    stream.trouble = str(error)
-                    outbox.refuse()
+                    stream.last_error = str(error)
+                    queue.mark_refused()
                 else:
-                    batch = outbox.in_flight.popleft()
+                    batch = queue.in_flight.popleft()
                     batch.response = response
                     stream.served = stream.served or bool(batch.rows)
-                if outbox.stalled:
+                if queue.needs_new_stream:
                     stream.to_read.put(False)
-                elif outbox.queued:
-                    stream.to_send.put(_LOOK)
+                elif queue.queued:
+                    stream.to_send.put(_WAKE)
         except (TimerdError, StopIteration):
             stream.to_read.put(False)  # the next stream's opening tells a refusal from a loss
             return
@@ -363,30 +363,30 @@ class Pipeline:
     def _finish(self, batch: Batch, error: TimerdError | None) -> None:
         batch.error = error
         if batch.waiters:
-            answers: Sequence[object]
+            results: Sequence[object]
             try:
-                answers = [batch] if batch.bulk else batch.answers()
-            except Exception as cause:  # the batch has left the outbox, so no one else ends it
-                answers = [fault(cause) for _ in batch.waiters]
+                results = [batch] if batch.bulk else batch.results()
+            except Exception as cause:  # the batch has left the queue, so no one else ends it
+                results = [fault(cause) for _ in batch.waiters]
             if batch.loop is None:
-                for waiter, answer in zip(batch.waiters, answers, strict=True):
-                    waiter.put(answer)
+                for waiter, result in zip(batch.waiters, results, strict=True):
+                    waiter.put(result)
             else:
                 with contextlib.suppress(RuntimeError):  # the loop has closed
-                    batch.loop.call_soon_threadsafe(_resolve, batch.waiters, answers)
+                    batch.loop.call_soon_threadsafe(_resolve, batch.waiters, results)
         if batch.receipts or batch.acks:
             for reason in [error] if error else batch.ack_errors():
                 log.warning("an answer to events was lost, so they may come again: %s", reason)
-        if self._flushing:
+        if self._flush_waiters:
             with self._lock:
                 self._finished.notify_all()
 
 
-def _resolve(futures: Sequence[Future[Any]], answers: Sequence[object]) -> None:
-    for future, answer in zip(futures, answers, strict=True):
+def _resolve(futures: Sequence[Future[Any]], results: Sequence[object]) -> None:
+    for future, result in zip(futures, results, strict=True):
         if future.cancelled():
             continue
-        if isinstance(answer, TimerdError):
-            future.set_exception(answer)
+        if isinstance(result, TimerdError):
+            future.set_exception(result)
         else:
-            future.set_result(answer)
+            future.set_result(result)

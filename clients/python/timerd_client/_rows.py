@@ -1,7 +1,7 @@
 """Turns a schedule, reschedule or cancel call into a row of a Columns operation.
 
 This runs for each timer, so it makes no protobuf object: what rows have in common is built
-once, as their Shape.
+once, as their RowTemplate.
 """
 
 import functools
@@ -70,31 +70,31 @@ class Layout(NamedTuple):
     column: str  # that of the rows' times, or "" if they have none
 
 
-class Shape:
+class RowTemplate:
     """All of a row but its id, time and payload."""
 
-    __slots__ = ("layout", "shared", "size", "work")
+    __slots__ = ("cost", "layout", "shared", "size_bytes")
 
     def __init__(self, layout: Layout, shared: pb.ScheduleRequest | None = None) -> None:
         self.layout = layout
         self.shared = shared
-        self.size = 32 + (0 if shared is None else shared.ByteSize())
+        self.size_bytes = 32 + (0 if shared is None else shared.ByteSize())
         # A series, or a timer that may meet another, holds the daemon's loop for longer.
         fields = set() if shared is None else {field.name for field, _ in shared.ListFields()}
-        self.work = 3 if fields & {"if_exists", "every", "gap", "cron"} else 1
+        self.cost = 3 if fields & {"if_exists", "every", "gap", "cron"} else 1
 
 
-Row = tuple[Shape, str, int, bytes]  # with its id, delay or deadline, and payload
+Row = tuple[RowTemplate, str, int, bytes]  # with its id, delay or deadline, and payload
 
-CANCEL = Shape(Layout("cancel_columns", ""))
-_RESCHEDULE_AFTER = Shape(Layout("reschedule_columns", "delays_us"))
-_RESCHEDULE_AT = Shape(Layout("reschedule_columns", "deadlines_us"))
+CANCEL = RowTemplate(Layout("cancel_columns", ""))
+_RESCHEDULE_AFTER = RowTemplate(Layout("reschedule_columns", "delays_us"))
+_RESCHEDULE_AT = RowTemplate(Layout("reschedule_columns", "deadlines_us"))
 _MAX_ID_BYTES = 255
-_LARGE_SHAPE_BYTES = 1024
-_LARGE_SHAPES = 1024
+_LARGE_TEMPLATE_BYTES = 1024
+_MAX_LARGE_TEMPLATES = 1024
 # With these, any row fits into any message that is not full.
 _MAX_PAYLOAD_BYTES = 256 * 1024
-_MAX_SHAPE_BYTES = 32 * 1024
+_MAX_TEMPLATE_BYTES = 32 * 1024
 
 
 def schedule_row(
@@ -129,7 +129,7 @@ def schedule_row(
 
     try:
         if not options:
-            return _plain_shape(target, column, is_json), id, time_us, payload
+            return _plain_template(target, column, is_json), id, time_us, payload
         hashable: Any = options
         if (headers := options.get("headers")) is not None:
             hashable = {**options, "headers": tuple(headers.items())}
@@ -138,12 +138,15 @@ def schedule_row(
             hashable = {**hashable, "until": to_datetime(instant_us("until", until))}
         if (zone := options.get("timezone")) is not None and type(zone) is not str:
             hashable = {**hashable, "timezone": zone_name(zone)}
-        shape = _shape(target, column, is_json, **hashable)
-        if shape.size > _LARGE_SHAPE_BYTES and _shape.cache_info().currsize > _LARGE_SHAPES:
-            _shape.cache_clear()  # or headers that differ for each timer would fill 300 MB
+        template = _template(target, column, is_json, **hashable)
+        if (
+            template.size_bytes > _LARGE_TEMPLATE_BYTES
+            and _template.cache_info().currsize > _MAX_LARGE_TEMPLATES
+        ):
+            _template.cache_clear()  # or headers that differ for each timer would fill 300 MB
     except (TypeError, AttributeError):  # it cannot be cached; if it is bad, this names the option
-        shape = _new_shape(target, column, is_json, **options)
-    return shape, id, time_us, payload
+        template = _new_template(target, column, is_json, **options)
+    return template, id, time_us, payload
 
 
 def reschedule_row(id: str, after: Duration | None, at: datetime | None) -> Row:
@@ -176,7 +179,7 @@ def _check_id(id: str) -> None:
         raise InvalidArgument(f"id has {size:,} bytes; the limit is {_MAX_ID_BYTES}")
 
 
-def _new_shape(target: Target, column: str, is_json: bool, /, **options: Any) -> Shape:
+def _new_template(target: Target, column: str, is_json: bool, /, **options: Any) -> RowTemplate:
     if unknown := options.keys() - TimerOptions.__optional_keys__:
         known = ", ".join(["after", "at", "id", "payload", *TimerOptions.__annotations__])
         raise InvalidArgument(f"{min(unknown)} is not an option of a timer; these are: {known}")
@@ -190,13 +193,16 @@ def _new_shape(target: Target, column: str, is_json: bool, /, **options: Any) ->
         shared = build(pb.ScheduleRequest, callback=target, **options)
     if is_json and "content-type" not in map(str.lower, shared.headers):
         shared.headers["content-type"] = "application/json"
-    shape = Shape(Layout("schedule_columns", column), shared)
-    if shape.size > _MAX_SHAPE_BYTES:
+    template = RowTemplate(Layout("schedule_columns", column), shared)
+    if template.size_bytes > _MAX_TEMPLATE_BYTES:
         raise InvalidArgument(
-            f"the target, headers and options have {shape.size:,} bytes; headers may have 8 KiB"
+            f"the target, headers and options have {template.size_bytes:,} bytes; "
+            "headers may have 8 KiB"
         )
-    return shape
+    return template
 
 
-_plain_shape = functools.lru_cache(maxsize=16_384)(_new_shape)
-_shape = functools.lru_cache(maxsize=16_384, typed=True)(_new_shape)  # or True would pass as 1
+_plain_template = functools.lru_cache(maxsize=16_384)(_new_template)
+_template = functools.lru_cache(maxsize=16_384, typed=True)(
+    _new_template
+)  # or True would pass as 1

@@ -12,9 +12,9 @@ from contextvars import Context, ContextVar
 from queue import Empty, SimpleQueue
 
 from timerd_client._connection import Connection
-from timerd_client._feed import Feed, Terms
 from timerd_client._pipeline import Pipeline
 from timerd_client._stream import leak_streams
+from timerd_client._subscriber import SubscribeOptions, Subscriber
 from timerd_client._threads import (
     fault,
     let_forked_child_exit,
@@ -42,8 +42,8 @@ class Session:
     def _reset(self) -> None:
         self._lock = threading.Lock()
         self._close_lock = threading.Lock()
-        self._feeds: list[Feed] = []
-        self._nudges: SimpleQueue[None] = SimpleQueue()
+        self._subscribers: list[Subscriber] = []
+        self._clock_wakeups: SimpleQueue[None] = SimpleQueue()
         self._threads: ThreadPoolExecutor | None = None
         self._ticking = False
 
@@ -54,56 +54,56 @@ class Session:
             self._threads = self._threads or ThreadPoolExecutor(32, "timerd-call")
             return self._threads
 
-    def subscribe(self, terms: Terms) -> Feed:
+    def subscribe(self, options: SubscribeOptions) -> Subscriber:
         prepare_green_threads()
-        feed = Feed(self.connection, self.pipeline, terms, self._nudge)
+        subscriber = Subscriber(self.connection, self.pipeline, options, self._wake_clock)
         with self._lock:
             if self.closing:
                 raise ClientClosed("the client is closed")
-            self._feeds = [*self._feeds, feed]
+            self._subscribers = [*self._subscribers, subscriber]
         self.pipeline.wake()  # so that the first ack finds its stream open
-        feed.start()
-        return feed
+        subscriber.start()
+        return subscriber
 
     def close(self, wait_for_handlers: bool = True) -> None:
         if patched_late():  # any wait could hang, so the daemon is left to take its events back
             self.closing = self.connection.closed = True
             return
         if consuming.get() is self:  # in a handler or a signal handler, it would wait for itself
-            for feed in self._feeds:
-                feed.stop()
+            for subscriber in self._subscribers:
+                subscriber.stop()
             threading.Thread(target=Context().run, args=[self.close], name="timerd-close").start()
             return
         with self._close_lock:
             with self._lock:
                 self.closing = True
-            feeds = self._feeds
-            for feed in feeds:
-                feed.leave()
-            for feed in feeds:
-                if feed.consumed is not None and wait_for_handlers:
-                    feed.consumed.wait()
+            subscribers = self._subscribers
+            for subscriber in subscribers:
+                subscriber.drain()
+            for subscriber in subscribers:
+                if subscriber.handlers_done is not None and wait_for_handlers:
+                    subscriber.handlers_done.wait()
             self.pipeline.flush(self.connection.timeout)
             self.pipeline.close()
             self.connection.close()
             self._threads = None  # its threads end once it is dropped
-            self._nudge()
+            self._wake_clock()
 
-    def _nudge(self) -> None:
-        self._nudges.put(None)
+    def _wake_clock(self) -> None:
+        self._clock_wakeups.put(None)
 
     def _fail(self, error: TimerdError) -> None:
         """After a fault in a thread that they all depend on, ends every call and loop with it."""
-        for feed in self._feeds:
-            feed.abort(error)
+        for subscriber in self._subscribers:
+            subscriber.abort(error)
         self.pipeline.fail_all(error)
 
     def _start_clock(self) -> None:
         if not self._ticking:
-            threading.Thread(target=self._keep_time, name="timerd-clock", daemon=True).start()
+            threading.Thread(target=self._run_clock, name="timerd-clock", daemon=True).start()
             self._ticking = True
 
-    def _keep_time(self) -> None:
+    def _run_clock(self) -> None:
         while not self.connection.closed:
             wait = _TICK_SECONDS
             try:
@@ -111,25 +111,27 @@ class Session:
             except Exception as error:  # it goes on, as later calls need their timeouts
                 self._fail(fault(error))
             with contextlib.suppress(Empty):
-                self._nudges.get(timeout=wait)
+                self._clock_wakeups.get(timeout=wait)
 
     def _tick(self, now: float) -> float:
         """Returns the seconds until the next tick."""
         prepare_green_threads()
         with self._lock:
-            feeds = self._feeds = [feed for feed in self._feeds if not feed.done]
+            subscribers = self._subscribers = [
+                subscriber for subscriber in self._subscribers if not subscriber.done
+            ]
         self.pipeline.tick(now)
-        for feed in feeds:
-            feed.tick(now)
-        if self.orphaned and not feeds:
+        for subscriber in subscribers:
+            subscriber.tick(now)
+        if self.orphaned and not subscribers:
             self.close()
-        return min([_TICK_SECONDS, *(feed.ack_timeout / 6 for feed in feeds)])
+        return min([_TICK_SECONDS, *(subscriber.ack_timeout / 6 for subscriber in subscribers)])
 
     def _after_fork(self) -> None:
         # Freeing the parent's channels here would close them on the sockets that it still uses.
-        _inherited.append((copy.copy(self.connection), copy.copy(self.pipeline), self._feeds))
-        for feed in self._feeds:
-            feed.disown()
+        _inherited.append((copy.copy(self.connection), copy.copy(self.pipeline), self._subscribers))
+        for subscriber in self._subscribers:
+            subscriber.after_fork()
         self._reset()
         self.connection.reset()
         self.pipeline.reset()

@@ -10,7 +10,7 @@ from timerd_client.errors import InvalidArgument
 from timerd_client.values import EPOCH, MICROSECOND, Duration
 
 _LONGEST_SECONDS = 315_576_000_000.0  # what a protobuf Duration can hold
-_USUAL_SECONDS = 1e9  # 31 years; a number beyond it may be a Unix time
+_PLAUSIBLE_SECONDS = 1e9  # 31 years; a number beyond it may be a Unix time
 _YEAR_SECONDS = 365 * 86_400
 _DELAYS = ("after", "delay", "retry_after")
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
@@ -22,7 +22,7 @@ def duration_us(name: str, value: Duration) -> int:
         if type(value) is float or not isinstance(value, timedelta):
             if type(value) is bool:
                 raise TypeError
-            if -_USUAL_SECONDS < value < _USUAL_SECONDS or _is_long_duration(name, value):
+            if -_PLAUSIBLE_SECONDS < value < _PLAUSIBLE_SECONDS or _is_long_duration(name, value):
                 # Less half a nanosecond, or the float error in 1.1 s would give 1,100,001.
                 return ceil(float(value) * 1e6 - 0.0005)
         elif abs(value.days) < _LONGEST_SECONDS // 86_400:

@@ -1,15 +1,15 @@
 """How many events a subscription takes ahead, when its user has not said. No I/O."""
 
-_LARGEST = 4096
-# A window is never more than the handler has lately got through in this long.
+_MAX_SIZE = 4096
+# A window is never more than the handler has lately got throughput in this long.
 _WORK_SECONDS = 0.05
 
 
 class Window:
     """Grows for a quick handler, which would otherwise wait a round trip for each few events."""
 
-    def __init__(self, usual: int, now: float) -> None:
-        self.size = self._usual = usual
+    def __init__(self, initial: int, now: float) -> None:
+        self.size = self._initial = initial
         self._since = now
         self._count = 0
 
@@ -17,12 +17,12 @@ class Window:
         """Says whether the size has changed."""
         old = self.size
         if now - self._since > _WORK_SECONDS:
-            through = self._count * _WORK_SECONDS / (now - self._since)
-            while self.size > max(through, self._usual):
+            throughput = self._count * _WORK_SECONDS / (now - self._since)
+            while self.size > max(throughput, self._initial):
                 self.size //= 2
             self._since, self._count = now, 0
         self._count += count
         # One window's worth can have come with no ack at all.
-        if self._count >= 3 * self.size and self.size < _LARGEST:
+        if self._count >= 3 * self.size and self.size < _MAX_SIZE:
             self.size *= 2
         return self.size != old

@@ -17,18 +17,18 @@ _MAX_IN_FLIGHT_UNLESS_FULL = 2
 # An ack makes room for the next event as it arrives, so it does not wait for a slow disk.
 _MAX_IN_FLIGHT_WITH_ACKS = 16
 # A batch times out as one, so its calls must be of about the same age.
-_GATHER_SECONDS = 0.05
+_MAX_BATCH_AGE_SECONDS = 0.05
 _FRAME_BYTES = 5  # gRPC's prefix to each message
 
 
-class Outbox:
+class SendQueue:
     def __init__(self) -> None:
         self.receipts: list[str] = []  # plain successes; any thread may append at any time
         self.queued: deque[Batch] = deque()
         self.in_flight: deque[Batch] = deque()
         self._refused: list[Batch] = []
         self._open: Batch | None = None  # the last in the queue, while it takes more
-        self._sent = 0  # bytes, on this stream
+        self._sent_bytes = 0  # bytes, on this stream
         self._capped = False  # a proxy seems to limit the bytes of a stream
 
     @property
@@ -38,14 +38,14 @@ class Outbox:
     def add_call(self, row: Row, waiter: Waiter, loop: object, now: float) -> bool:
         """Says whether the sender has something new to look at."""
         if self.receipts:
-            self._gather_receipts(now)  # an ack must land before the calls made after it
+            self._batch_receipts(now)  # an ack must land before the calls made after it
         batch = self._open
         if (
             batch is None
-            or now - batch.queued > _GATHER_SECONDS
+            or now - batch.queued > _MAX_BATCH_AGE_SECONDS
             or (batch.loop is not loop and batch.rows)
         ):
-            batch = self._begin(now)
+            batch = self._open_batch(now)
         batch.loop = loop
         batch.waiters.append(waiter)
         if not batch.add(row):
@@ -55,25 +55,25 @@ class Outbox:
 
     def add_ack(self, request: pb.AckRequest, now: float) -> None:
         batch = self._open
-        if batch is None or batch.rows or now - batch.queued > _GATHER_SECONDS:
-            batch = self._begin(now)
+        if batch is None or batch.rows or now - batch.queued > _MAX_BATCH_AGE_SECONDS:
+            batch = self._open_batch(now)
         batch.add_ack(request)
         if batch.full:
             self._open = None
 
     def add_batch(self, batch: Batch, now: float) -> None:
-        self._gather_receipts(now)
+        self._batch_receipts(now)
         batch.queued = now
         self.queued.append(batch)
         self._open = None
 
     def take(self, now: float, timeout: float) -> bytes | None:
         """The next message to send, if it is time for one."""
-        self._gather_receipts(now)
-        if self._refused or not self.queued or (self._capped and self.spent):
+        self._batch_receipts(now)
+        if self._refused or not self.queued or (self._capped and self.at_byte_limit):
             return None
         batch = self.queued[0]
-        if not self._has_turn(batch) or _too_late_to_send(batch, now, timeout):
+        if not self._may_send(batch) or _too_late_to_send(batch, now, timeout):
             return None
         if batch is self._open:
             self._open = None
@@ -81,40 +81,40 @@ class Outbox:
             batch.first_sent = now
         self.in_flight.append(self.queued.popleft())
         data = batch.seal()
-        self._sent += len(data) + _FRAME_BYTES
+        self._sent_bytes += len(data) + _FRAME_BYTES
         return data
 
     def last_with_acks(self, now: float) -> Batch | None:
-        self._gather_receipts(now)
+        self._batch_receipts(now)
         batches = [*self.in_flight, *self.queued]
         return next((batch for batch in reversed(batches) if batch.receipts or batch.acks), None)
 
-    def refuse(self) -> None:
-        """The oldest message met UNAVAILABLE. Nothing more is sent until `rewind`."""
+    def mark_refused(self) -> None:
+        """The oldest message met UNAVAILABLE. Nothing more is sent until `requeue`."""
         self._refused.append(self.in_flight.popleft())
 
     @property
-    def spent(self) -> bool:
+    def at_byte_limit(self) -> bool:
         """Whether the next message needs a new stream, to stay within a proxy's limit."""
-        if not (self._capped and self._sent and (batch := next(iter(self.queued), None))):
+        if not (self._capped and self._sent_bytes and (batch := next(iter(self.queued), None))):
             return False
-        return self._sent + batch.most_bytes > PROXY_BODY_BYTES
+        return self._sent_bytes + batch.max_size_bytes > PROXY_BODY_BYTES
 
     @property
-    def stalled(self) -> bool:
+    def needs_new_stream(self) -> bool:
         """Whether this stream has nothing more to carry, and must give way to a new one."""
-        return not self.in_flight and (bool(self._refused) or self.spent)
+        return not self.in_flight and (bool(self._refused) or self.at_byte_limit)
 
-    def rewind(self, now: float) -> None:
+    def requeue(self, now: float) -> None:
         """The stream is gone: what it did not answer goes out again, in order."""
         unanswered = sum(len(batch.data or b"") + _FRAME_BYTES for batch in self.in_flight)
         # A proxy gives no reason. If it cut the stream here, the same resends would be cut again.
-        self._capped |= self._sent - unanswered <= PROXY_BODY_BYTES < self._sent
-        self._sent = 0
+        self._capped |= self._sent_bytes - unanswered <= PROXY_BODY_BYTES < self._sent_bytes
+        self._sent_bytes = 0
         self.queued.extendleft(reversed([*self._refused, *self.in_flight]))
         self._refused.clear()
         self.in_flight.clear()
-        self._gather_receipts(now)
+        self._batch_receipts(now)
         self._open = None
         # A stopping daemon refuses new timers while it waits for acks, so successes go first,
         # in messages of their own. It does no harm that they come again in the old ones.
@@ -129,7 +129,7 @@ class Outbox:
 
     def expire(self, now: float, timeout: float) -> list[Batch]:
         """Removes the batches that are too old to send."""
-        self._gather_receipts(now)
+        self._batch_receipts(now)
         expired = [batch for batch in self.queued if _too_late_to_send(batch, now, timeout)]
         for batch in expired:
             self.queued.remove(batch)
@@ -141,22 +141,22 @@ class Outbox:
         """Whether a reply has taken so long that the stream must be given up."""
         return any(now - batch.queued >= timeout for batch in self.in_flight)
 
-    def _has_turn(self, batch: Batch) -> bool:
+    def _may_send(self, batch: Batch) -> bool:
         if not batch.rows:
             return len(self.in_flight) < _MAX_IN_FLIGHT_WITH_ACKS
         limit = _MAX_IN_FLIGHT_UNLESS_FULL if batch is self._open else MAX_IN_FLIGHT
         return len(self.in_flight) < limit or sum(bool(b.rows) for b in self.in_flight) < limit
 
-    def _begin(self, now: float) -> Batch:
+    def _open_batch(self, now: float) -> Batch:
         self._open = Batch(now)
         self.queued.append(self._open)
         return self._open
 
-    def _gather_receipts(self, now: float) -> None:
+    def _batch_receipts(self, now: float) -> None:
         while self.receipts:
             batch = self._open
-            if batch is None or now - batch.queued > _GATHER_SECONDS:
-                batch = self._begin(now)
+            if batch is None or now - batch.queued > _MAX_BATCH_AGE_SECONDS:
+                batch = self._open_batch(now)
             receipts = self.receipts[: FULL_MESSAGE_ROWS - batch.count]
             del self.receipts[: len(receipts)]
             batch.receipts += receipts

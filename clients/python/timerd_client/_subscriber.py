@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import grpc
 
 from timerd_client._connection import Connection, backoffs
-from timerd_client._event import Delivery, Event
+from timerd_client._event import Event, EventBatch
 from timerd_client._pipeline import Pipeline, log
 from timerd_client._stream import Stream
 from timerd_client._threads import fault, spawn
@@ -32,11 +32,17 @@ from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 from timerd_client.values import Duration
 
 MAX_HOLD_SECONDS = 3600
-LEAVE_SECONDS = 5.0
+DRAIN_SECONDS = 5.0
 # A signal that comes just before a wait, or to another thread, is handled only when the wait ends.
 SIGNAL_SECONDS = 0.25
 _SILENT_HEARTBEATS = 3
-_LASTING = (ClientClosed, FailedPrecondition, InvalidArgument, PermissionDenied, Unauthenticated)
+_PERMANENT_ERRORS = (
+    ClientClosed,
+    FailedPrecondition,
+    InvalidArgument,
+    PermissionDenied,
+    Unauthenticated,
+)
 
 
 class Flag(Protocol):
@@ -45,64 +51,70 @@ class Flag(Protocol):
     def is_set(self) -> bool: ...
 
 
-class Terms(NamedTuple):
+class SubscribeOptions(NamedTuple):
     request: pb.SubscribeRequest
     max_hold: float
     fixed_window: bool
 
 
-def terms(
+def subscribe_options(
     callback: str | Sequence[str],
     more: Sequence[str],
     max_in_flight: int | None,
     ack_timeout: Duration | None,
     max_hold: Duration,
-    usual_in_flight: int | None = None,
-) -> Terms:
+    initial_in_flight: int | None = None,
+) -> SubscribeOptions:
     request = build(
         pb.SubscribeRequest,
         callbacks=[*([callback] if isinstance(callback, str) else callback), *more],
-        max_in_flight=max_in_flight or usual_in_flight,
+        max_in_flight=max_in_flight or initial_in_flight,
         ack_timeout=ack_timeout,
         columns=True,
         reads_ahead=True,
     )
     if max_in_flight == 0:
         raise InvalidArgument("max_in_flight must be at least 1")
-    return Terms(request, duration_us("max_hold", max_hold) / 1e6, max_in_flight is not None)
+    return SubscribeOptions(
+        request, duration_us("max_hold", max_hold) / 1e6, max_in_flight is not None
+    )
 
 
-class Feed:
+class Subscriber:
     def __init__(
-        self, connection: Connection, pipeline: Pipeline, terms: Terms, nudge: Callable[[], None]
+        self,
+        connection: Connection,
+        pipeline: Pipeline,
+        options: SubscribeOptions,
+        wake_clock: Callable[[], None],
     ) -> None:
         self.ready: SimpleQueue[Event | None] = SimpleQueue()  # None: look at `stopping`
         self.notify: Callable[[], object] = lambda: None  # called when there is news
-        self.stop_when: Flag | None = None
-        self.consumed: threading.Event | None = None  # of `consume`: no handler is running
+        self.stop_flag: Flag | None = None
+        self.handlers_done: threading.Event | None = None  # of `consume`: no handler is running
         self.opened = self.stopping = self.ended = False
-        self.dismissed = False  # by a Drain from outside
+        self.drained_externally = False  # by a Drain from outside
         self.error: TimerdError | None = None
-        self.settled = threading.Event()  # opened, or failed to
-        self.left = threading.Event()
+        self.open_done = threading.Event()  # opened, or failed to
+        self.drain_done = threading.Event()
         self.ack_timeout = 60.0
         self._connection = connection
         self._pipeline = pipeline
-        self._terms = terms
-        self._nudge = nudge
-        self._held: list[Delivery] = []
+        self._options = options
+        self._wake_clock = wake_clock
+        self._held: list[EventBatch] = []
         self._lock = threading.Lock()
         self._call: Stream | None = None
         self._subscription: tuple[str, str] | None = None  # its address and id, while it is open
-        self._began = self._heard = time.monotonic()
-        self._longest_silence = 15.0
-        self._leaving = threading.Lock()
-        self._drained = False
+        self._started_at = self._last_response_at = time.monotonic()
+        self._max_silence = 15.0
+        self._drain_started = threading.Lock()
+        self._daemon_draining = False
         self._window: Window | None = None
 
     @property
     def done(self) -> bool:
-        return self.ended and (self.consumed is None or self.consumed.is_set())
+        return self.ended and (self.handlers_done is None or self.handlers_done.is_set())
 
     @property
     def subscription_id(self) -> str | None:
@@ -110,7 +122,7 @@ class Feed:
         return subscription[1] if subscription else None
 
     def start(self) -> None:
-        spawn("subscriber", self._run, self._died)
+        spawn("subscriber", self._run, self._on_thread_failure)
 
     def take(self, timeout: float | None) -> Event | None:
         """The next event; None once stopped. Raises Empty after `timeout`."""
@@ -122,7 +134,7 @@ class Feed:
                     continue
                 raise
             if event is not None:
-                if event._delivery.start(event._place):
+                if event._batch.start(event._index):
                     return event
                 with contextlib.suppress(ClientClosed):
                     event.hand_back()
@@ -130,70 +142,70 @@ class Feed:
         return None
 
     def stop(self) -> None:
-        """Hands out no more, and has `leave` run. Safe in a signal handler and a finalizer."""
+        """Hands out no more, and has `drain` run. Safe in a signal handler and a finalizer."""
         self.stopping = True
         self.ready.put(None)
         self.notify()
-        self._nudge()
+        self._wake_clock()
 
     def abort(self, error: TimerdError) -> None:
         """Ends the loop with a fault of the client's own. The daemon takes the events back."""
         if self.error is None and not self.ended:
             self.error = error
             self.stop()
-            self.settled.set()
+            self.open_done.set()
         if self._call is not None:
             self._call.cancel()
 
-    def disown(self) -> None:
+    def after_fork(self) -> None:
         """In a forked child: the stream and its events are the parent's."""
         self.stopping = self.ended = True
-        self.ready, self.left = SimpleQueue(), threading.Event()
-        self.notify = self._nudge = lambda: None
-        self.left.set()
+        self.ready, self.drain_done = SimpleQueue(), threading.Event()
+        self.notify = self._wake_clock = lambda: None
+        self.drain_done.set()
 
-    def leave(self) -> None:
+    def drain(self) -> None:
         """Returns the unstarted events. The stream stays until the others are answered."""
-        if not self._leaving.acquire(blocking=False):
-            self.left.wait(LEAVE_SECONDS)
+        if not self._drain_started.acquire(blocking=False):
+            self.drain_done.wait(DRAIN_SECONDS)
             return
         self.stop()
-        give_up = time.monotonic() + LEAVE_SECONDS
-        self.settled.wait(1)
+        deadline = time.monotonic() + DRAIN_SECONDS
+        self.open_done.wait(1)
         try:
             # Events can be on their way here, until the daemon counts no more than we hold.
-            while (subscription := self._subscription) and time.monotonic() < give_up:
-                in_flight = self._drain(*subscription)
-                self._drained = True
+            while (subscription := self._subscription) and time.monotonic() < deadline:
+                in_flight = self._call_drain(*subscription)
+                self._daemon_draining = True
                 self._hand_back_ready()
-                self._pipeline.flush_acks(give_up - time.monotonic())
-                if in_flight <= sum(len(delivery.unanswered) for delivery in self._held):
+                self._pipeline.flush_acks(deadline - time.monotonic())
+                if in_flight <= sum(len(batch.unanswered) for batch in self._held):
                     break
         except TimerdError:
             pass  # the subscription has ended, or soon will
         except Exception as error:
             self.abort(fault(error))
-        if not self._drained and self._call is not None:
+        if not self._daemon_draining and self._call is not None:
             self._call.cancel()
-        self.left.set()
+        self.drain_done.set()
 
     def tick(self, now: float) -> None:
-        if self.stop_when is not None and not self.stopping and self.stop_when.is_set():
+        if self.stop_flag is not None and not self.stopping and self.stop_flag.is_set():
             self.stop()
-        if self.stopping and not self._leaving.locked():
-            spawn("leave", self.leave, self.abort)
-        silence = self._longest_silence if self.opened else self._connection.timeout
-        if now - self._heard > silence and self._call is not None:
+        if self.stopping and not self._drain_started.locked():
+            spawn("drain", self.drain, self.abort)
+        silence = self._max_silence if self.opened else self._connection.timeout
+        if now - self._last_response_at > silence and self._call is not None:
             self._call.cancel()
         with self._lock:
-            held = self._held = [d for d in self._held if d.unanswered and not d.lapsed]
+            held = self._held = [b for b in self._held if b.unanswered and not b.expired]
         receipts = [
             receipt
-            for delivery in held
-            for receipt in delivery.to_extend(now, self.ack_timeout, self._terms.max_hold)
+            for batch in held
+            for receipt in batch.to_extend(now, self.ack_timeout, self._options.max_hold)
         ]
         self._answer(receipts, extend=self.ack_timeout)
-        if self._window and not self._fit_window(0, now):
+        if self._window and not self._resize_window(0, now):
             self._hand_back_surplus(held, self._window.size)
 
     def _run(self) -> None:
@@ -201,96 +213,98 @@ class Feed:
         while not self.stopping:
             address = self._connection.address
             try:
-                self._follow(address)
+                self._read_stream(address)
                 if self._subscription:  # it ended with OK, so someone has drained it
-                    self.dismissed = not self.stopping
+                    self.drained_externally = not self.stopping
                     self.stop()
             except TimerdError as error:
                 refused = not (self.opened or isinstance(error, Unavailable))
-                if refused or isinstance(error, _LASTING):
+                if refused or isinstance(error, _PERMANENT_ERRORS):
                     self._fail(error)
                 elif not self.stopping:
-                    self._connection.failed(address, str(error))
+                    self._connection.record_failure(address, str(error))
                     if self._subscription:
                         log.warning("lost the subscription at %s (%s); retrying", address, error)
                         waits = backoffs()
             self._subscription = None
             with self._lock:
-                for delivery in self._held:
-                    delivery.lapsed = True  # the daemon sends them out again
-            too_long = time.monotonic() - self._began >= self._connection.timeout
-            if not self.opened and (too_long or self._connection.hopeless):
+                for batch in self._held:
+                    batch.expired = True  # the daemon sends them out again
+            too_long = time.monotonic() - self._started_at >= self._connection.timeout
+            if not self.opened and (too_long or self._connection.should_fail_fast):
                 self._fail(self._connection.unavailable())
             if not self.stopping:
                 time.sleep(next(waits))
         self._end()
 
-    def _died(self, error: TimerdError) -> None:
+    def _on_thread_failure(self, error: TimerdError) -> None:
         self._subscription = None
         self.abort(error)
         self._end()
 
     def _end(self) -> None:
         self.ended = True
-        self.settled.set()
-        self.left.set()
+        self.open_done.set()
+        self.drain_done.set()
 
     def _fail(self, error: TimerdError) -> None:
         if not self.stopping:
             self.error = error
             self.stop()
 
-    def _follow(self, address: str) -> None:
+    def _read_stream(self, address: str) -> None:
         def start(channel: grpc.Channel) -> object:
             stub = TimerServiceStub(channel)
-            return stub.Subscribe(self._terms.request, metadata=self._connection.metadata)
+            return stub.Subscribe(self._options.request, metadata=self._connection.metadata)
 
-        self._heard = time.monotonic()
+        self._last_response_at = time.monotonic()
         call = self._call = self._connection.stream(address, start)
         moving = None
         with contextlib.closing(call.responses) as responses:
             for response in responses:
                 if self.error:  # aborted before there was a call to cancel
                     return
-                self._heard = now = time.monotonic()
+                self._last_response_at = now = time.monotonic()
                 columns = response.columns
                 if moving is None:
-                    self._connection.answered()
+                    self._connection.record_success()
                     if moving := self._connection.follow_owner(address, call):
-                        self._drain(address, response.subscription_id)
+                        self._call_drain(address, response.subscription_id)
                     else:
                         self._open(address, response)
                 elif moving:
                     self._answer(columns.receipts[:], hand_back=True)
                 elif columns.receipts:
-                    self._receive(Delivery(columns, self._pipeline, now, self.ack_timeout))
+                    self._receive(EventBatch(columns, self._pipeline, now, self.ack_timeout))
 
     def _open(self, address: str, response: pb.SubscribeResponse) -> None:
         self.ack_timeout = response.ack_timeout.ToNanoseconds() / 1e9
-        self._longest_silence = response.heartbeat.ToNanoseconds() / 1e9 * _SILENT_HEARTBEATS
+        self._max_silence = response.heartbeat.ToNanoseconds() / 1e9 * _SILENT_HEARTBEATS
         # Acks go out while most of the window is still to be worked on, so that it stays full.
-        self._pipeline.ack_chunk = min(self._pipeline.ack_chunk, response.max_in_flight // 2)
+        self._pipeline.ack_batch_size = min(
+            self._pipeline.ack_batch_size, response.max_in_flight // 2
+        )
         with self._lock:
             self._subscription = address, response.subscription_id
-            if not self._terms.fixed_window:
+            if not self._options.fixed_window:
                 self._window = Window(response.max_in_flight, time.monotonic())
         self.opened = True
-        self.settled.set()
+        self.open_done.set()
         self.notify()
-        self._nudge()
+        self._wake_clock()
 
-    def _receive(self, delivery: Delivery) -> None:
+    def _receive(self, batch: EventBatch) -> None:
         with self._lock:
-            self._held.append(delivery)
-        count, put = len(delivery.unanswered), self.ready.put
-        for place in range(count):
-            put(Event(delivery, place))
-        self._fit_window(count, delivery.arrived)
-        if self._drained:
+            self._held.append(batch)
+        count, put = len(batch.unanswered), self.ready.put
+        for index in range(count):
+            put(Event(batch, index))
+        self._resize_window(count, batch.arrived)
+        if self._daemon_draining:
             self._hand_back_ready()
         self.notify()
 
-    def _fit_window(self, received: int, now: float) -> bool:
+    def _resize_window(self, received: int, now: float) -> bool:
         """Says whether it has changed."""
         with self._lock:
             window = self._window
@@ -301,14 +315,14 @@ class Feed:
                 self._pipeline.answer(pb.AckRequest(window=change))
         return True
 
-    def _hand_back_surplus(self, held: list[Delivery], size: int) -> None:
+    def _hand_back_surplus(self, held: list[EventBatch], size: int) -> None:
         """The handler has slowed down: the latest events go back, for other workers to take."""
         receipts: list[str] = []
-        for delivery in held:
-            size -= delivery.keep_unstarted(max(size, 0), receipts)
+        for batch in held:
+            size -= batch.keep_unstarted(max(size, 0), receipts)
         self._answer(receipts, hand_back=True)
 
-    def _drain(self, address: str, subscription_id: str) -> int:
+    def _call_drain(self, address: str, subscription_id: str) -> int:
         """Returns how many events the subscription still holds."""
         request = pb.DrainRequest(subscription_id=subscription_id)
         try:
@@ -324,7 +338,7 @@ class Feed:
         with contextlib.suppress(Empty):
             while True:
                 event = self.ready.get_nowait()
-                if event and (receipt := event._delivery.unanswered.pop(event._place, None)):
+                if event and (receipt := event._batch.unanswered.pop(event._index, None)):
                     receipts.append(receipt)
         self.ready.put(None)
         self._answer(receipts, hand_back=True)

@@ -1,0 +1,67 @@
+"""The rules of batching and resending, on a clock that the test hands in."""
+
+from timerd_client._pipeline import ThreadWaiter
+from timerd_client._rows import schedule_row
+from timerd_client._send_queue import SendQueue
+from timerd_client.v1 import timers_pb2 as pb
+
+FOREVER = 1e9
+
+
+def add(queue, now=0, callback="c", payload=None):
+    queue.add_call(schedule_row(callback, 1, None, None, payload, {}), ThreadWaiter(), None, now)
+
+
+def take(queue, now=0):
+    return pb.PipelineRequest.FromString(queue.take(now, FOREVER))
+
+
+def test_calls_share_an_operation_and_their_options():
+    queue = SendQueue()
+    for callback in "aaabba":
+        add(queue, callback=callback)
+    [columns] = [operation.schedule_columns for operation in take(queue).operations]
+    assert [shared.callback for shared in columns.shared] == ["a", "b"]
+    assert columns.shared_indexes == [0, 0, 0, 1, 1, 0]
+
+
+def test_messages_are_cut_by_rows_and_by_bytes():
+    queue = SendQueue()
+    for _ in range(1500):
+        add(queue)
+    for _ in range(40):
+        add(queue, payload=bytes(256 * 1024))
+    sizes = [(len(batch.rows), len(batch.seal())) for batch in queue.queued]
+    assert sum(rows for rows, _ in sizes) == 1540
+    assert all(rows <= 1000 and size < 4 * 1024 * 1024 for rows, size in sizes)
+
+
+def test_only_plain_successes_go_without_a_request_id():
+    queue = SendQueue()
+    queue.receipts.append("r1")
+    assert not take(queue).request_id
+    queue.add_ack(pb.AckRequest(receipts=["r2"], hand_back=True), 0)
+    assert take(queue).request_id
+
+
+def test_a_message_is_resent_byte_for_byte_but_not_once_the_daemon_may_have_forgotten_it():
+    queue = SendQueue()
+    add(queue)
+    first = queue.take(100, FOREVER)
+    queue.requeue(101)
+    assert queue.take(140, FOREVER) == first
+    queue.requeue(141)
+    assert queue.take(160, FOREVER) is None
+    assert len(queue.expire(160, FOREVER)) == 1
+
+
+def test_successes_get_past_timers_that_a_stopping_daemon_refuses():
+    queue = SendQueue()
+    queue.receipts.append("r1")
+    add(queue)
+    mixed = take(queue)
+    queue.mark_refused()
+    assert queue.needs_new_stream
+    queue.requeue(0)
+    assert [operation.ack.receipts for operation in take(queue).operations] == [["r1"]]
+    assert take(queue) == mixed
