@@ -76,23 +76,17 @@ class AsyncClient(BaseClient):
         **options: Unpack[TimerOptions],
     ) -> Scheduled:
         """Stores a timer. See Client.schedule."""
-        row = schedule_row(target, after, at, id, payload, options)
-        future: asyncio.Future[Scheduled] = self._pipeline.submit(row, asyncio.get_running_loop())
-        return await future
+        return await self._pipeline.submit(schedule_row(target, after, at, id, payload, options))
 
     async def reschedule(
         self, id: str, *, after: Duration | None = None, at: datetime | None = None
     ) -> Scheduled:
         """Moves a timer's deadline. Raises NotFound if the timer is gone."""
-        row = reschedule_row(id, after, at)
-        future: asyncio.Future[Scheduled] = self._pipeline.submit(row, asyncio.get_running_loop())
-        return await future
+        return await self._pipeline.submit(reschedule_row(id, after, at))
 
     async def cancel(self, id: str) -> CancelOutcome:
         """Ends a timer, and says whether that was in time."""
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[CancelOutcome] = self._pipeline.submit(cancel_row(id), loop)
-        return await future
+        return await self._pipeline.submit(cancel_row(id))
 
     async def schedule_many(
         self, timers: Iterable[NewTimer] | AsyncIterable[NewTimer]

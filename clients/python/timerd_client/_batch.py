@@ -53,7 +53,7 @@ class Batch:
         "waiters",
     )
 
-    def __init__(self, queued: float = 0.0) -> None:
+    def __init__(self, queued: float = 0.0, bulk: bool = False) -> None:
         self.queued = queued
         self.first_sent: float | None = None
         self.receipts: list[str] = []  # plain successes
@@ -63,10 +63,10 @@ class Batch:
         self._template: RowTemplate | None = None  # of the last row
         self._mixed = False  # the rows have more than one
         self.count = self.size_bytes = 0
-        # The driver's: who waits for each row, or for all of a bulk batch, and on which loop.
+        # Who waits for each row, and on which event loop. The send queue fills these in.
         self.waiters: list[Any] = []
         self.loop: Any = None
-        self.bulk = False
+        self.bulk = bulk  # of `schedule_many`, so one waiter waits for all the rows
         self.data: bytes | None = None  # once set, the batch is sealed
         self.response: pb.PipelineResponse | None = None
         self.error: TimerdError | None = None

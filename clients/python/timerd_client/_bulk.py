@@ -56,7 +56,7 @@ class ScheduledMany(Sequence[Scheduled]):
 class BulkSchedule:
     def __init__(self) -> None:
         self.fatal: TimerdError | None = None  # a whole message failed: read no further
-        self._batch = Batch()
+        self._batch = Batch(bulk=True)
         self._rows = 0  # in the batches before the open one
         self._first_rows: dict[Batch, int] = {}
         self._refused: list[int] = []  # for each timer that became no row, the rows before it
@@ -86,7 +86,7 @@ class BulkSchedule:
     def flush(self) -> Iterator[Batch]:
         """Yields the batch that is not full, if there is one."""
         if self._batch.rows:
-            batch, self._batch = self._batch, Batch()
+            batch, self._batch = self._batch, Batch(bulk=True)
             self._first_rows[batch] = self._rows
             self._rows += len(batch.rows)
             yield batch

@@ -3,7 +3,6 @@
 import builtins
 import contextlib
 import os
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 from itertools import chain
@@ -68,9 +67,8 @@ class BaseClient:
             fail_fast,
             credentials(tls, tls_ca, tls_cert, tls_key),
         )
-        self._session = Session(self._connection)
+        self._session = Session(self._connection, self)
         self._pipeline = self._session.pipeline
-        weakref.finalize(self, setattr, self._session, "orphaned", True).atexit = False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {','.join(self._connection.addresses)}>"

@@ -74,11 +74,9 @@ def _subscribed(
         raise InvalidArgument("concurrency must be a whole number, at least 1")
     # A few spare events hide the round trip. More would wait here while other workers idle.
     initial = concurrency + (concurrency + 1) // 2
-    subscriber = session.subscribe(
-        subscribe_options(list(handlers), (), max_in_flight, ack_timeout, max_hold, initial)
-    )
-    subscriber.stop_flag = stop
-    handlers_done = subscriber.handlers_done = threading.Event()
+    options = subscribe_options(list(handlers), (), max_in_flight, ack_timeout, max_hold, initial)
+    handlers_done = threading.Event()
+    subscriber = session.subscribe(options._replace(stop_flag=stop, handlers_done=handlers_done))
     outer = consuming.get()
     consuming.set(session)
     try:
@@ -127,12 +125,6 @@ def _stop_on_signals(subscriber: Subscriber) -> Iterator[None]:
         restore()
 
 
-def _should_continue(subscriber: Subscriber) -> bool:
-    if subscriber.stop_flag is not None and subscriber.stop_flag.is_set():
-        subscriber.stop()
-    return not subscriber.stopping
-
-
 def _run_threads(subscriber: Subscriber, handlers: Handlers, concurrency: int) -> None:
     ends: list[Future[None]] = []
 
@@ -163,7 +155,7 @@ def _run_threads(subscriber: Subscriber, handlers: Handlers, concurrency: int) -
 
 
 def _work(subscriber: Subscriber, handlers: Handlers) -> None:
-    while _should_continue(subscriber) and (event := subscriber.take(None)) is not None:
+    while subscriber.should_continue() and (event := subscriber.take(None)) is not None:
         try:
             with event:
                 result = handlers[event.callback](event)
@@ -182,7 +174,7 @@ def _log_failure(event: Event) -> None:
 
 
 async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int) -> None:
-    reader = AsyncReader(subscriber)
+    reader, loop = AsyncReader(subscriber), asyncio.get_running_loop()
     threads = ThreadPoolExecutor(concurrency, "timerd-handler")
     on_loop = {name for name, handler in handlers.items() if inspect.iscoroutinefunction(handler)}
     waiting = (
@@ -190,7 +182,7 @@ async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int
     )  # one idle worker waits for the subscriber, so that an event wakes only it
 
     async def work() -> None:
-        while _should_continue(subscriber):
+        while subscriber.should_continue():
             if (event := reader.take_nowait()) is None:
                 async with waiting:
                     with contextlib.suppress(TimerdError):  # the caller raises `subscriber.error`
@@ -212,7 +204,7 @@ async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int
         if name in on_loop:
             return handlers[name](event)
         run = contextvars.copy_context().run
-        return reader.loop.run_in_executor(threads, run, handlers[name], event)
+        return loop.run_in_executor(threads, run, handlers[name], event)
 
     workers = [asyncio.create_task(work()) for _ in range(concurrency)]
     try:

@@ -10,10 +10,10 @@ import logging
 import sys
 import threading
 import time
-from asyncio import AbstractEventLoop, Future
+from asyncio import AbstractEventLoop, Future, get_running_loop
 from collections.abc import Callable, Iterator, Sequence
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import grpc
 
@@ -21,11 +21,11 @@ from timerd_client._batch import Batch, Waiter
 from timerd_client._connection import Connection, backoffs
 from timerd_client._rows import Row
 from timerd_client._send_queue import SendQueue
-from timerd_client._stream import Stream
 from timerd_client._threads import fault, prepare_green_threads, spawn
 from timerd_client.errors import ClientClosed, TimerdError, Unavailable, from_status
 from timerd_client.v1 import timers_pb2 as pb
 
+T = TypeVar("T")
 log = logging.getLogger("timerd_client")
 
 _METHOD = "/timerd.v1.TimerService/Pipeline"
@@ -46,15 +46,20 @@ class ThreadWaiter(SimpleQueue[Any]):
 
 
 class _PipelineStream:
-    call: Stream
+    def __init__(
+        self, connection: Connection, address: str, requests: Callable[[Self], Iterator[bytes]]
+    ) -> None:
+        def start(channel: grpc.Channel) -> object:
+            method: Any = channel.stream_stream(_METHOD)
+            return method(requests(self), metadata=connection.metadata)
 
-    def __init__(self, address: str) -> None:
         self.address = address
         self.to_send: SimpleQueue[bytes | None] = SimpleQueue()
         self.to_read: SimpleQueue[bool] = SimpleQueue()
         self.reading = threading.Lock()
         self.last_error = "the connection was lost"
-        self.served = False
+        self.served = False  # it has carried a call
+        self.call = connection.stream(address, start)
 
 
 class Pipeline:
@@ -67,7 +72,7 @@ class Pipeline:
         self._connection = connection
         self._on_start = on_start
         self._on_fault = on_fault
-        self.ack_batch_size = _NO_LIMIT  # so many successes are sent without lingering
+        self._ack_batch_size = _NO_LIMIT
         self.reset()
 
     def reset(self) -> None:
@@ -115,7 +120,8 @@ class Pipeline:
             raise result
         return result
 
-    def submit(self, row: Row, loop: AbstractEventLoop) -> Future[Any]:
+    def submit(self, row: Row) -> Future[T]:
+        loop = get_running_loop()
         future = loop.create_future()
         with self._lock:
             if self._closed:
@@ -127,11 +133,10 @@ class Pipeline:
 
     def submit_batch(self, batch: Batch, waiter: Waiter, loop: AbstractEventLoop | None) -> None:
         """The waiter is given the batch itself, with its response or error."""
-        batch.bulk, batch.waiters, batch.loop = True, [waiter], loop
         batch.seal()
         with self._lock:
             self._check_open()
-            self._queue.add_batch(batch, time.monotonic())
+            self._queue.add_batch(batch, waiter, loop, time.monotonic())
         self.wake()
 
     def ack(self, receipt: str) -> None:
@@ -147,6 +152,10 @@ class Pipeline:
             self._check_open()
             self._queue.add_ack(request, time.monotonic())
         self.wake()
+
+    def limit_ack_batch(self, size: int) -> None:
+        """Has acks sent without lingering once `size` of them are queued."""
+        self._ack_batch_size = min(self._ack_batch_size, size)
 
     def wake(self) -> None:
         """Has the queue looked at, and a stream opened if there is none."""
@@ -230,8 +239,9 @@ class Pipeline:
         while not self._closed:
             while not self._stream_requests.empty():
                 self._stream_requests.get()
-            stream = _PipelineStream(self._connection.address)
+            address, stream = self._connection.address, None
             try:
+                stream = _PipelineStream(self._connection, address, self._requests)
                 if not self._open(stream):
                     continue
                 while stream.to_read.get():
@@ -240,16 +250,16 @@ class Pipeline:
                 with self._lock:
                     if self._queue.at_byte_limit and not self._queue.in_flight:
                         continue
-                self._connection.record_failure(stream.address, stream.last_error)
+                self._connection.record_failure(address, stream.last_error)
             except Unavailable as error:
-                self._connection.record_failure(stream.address, str(error))
+                self._connection.record_failure(address, str(error))
                 if self._connection.should_fail_fast:
                     self.fail_all(self._connection.unavailable())
             except TimerdError as error:
                 self.fail_all(error)
             finally:
                 self._end(stream)
-            if stream.served:
+            if stream is not None and stream.served:
                 waits = backoffs()
             if not self._queue.empty:
                 time.sleep(next(waits))
@@ -258,12 +268,6 @@ class Pipeline:
 
     def _open(self, stream: _PipelineStream) -> bool:
         """Risks no call on a stream until it has answered an empty message."""
-
-        def start(channel: grpc.Channel) -> object:
-            method: Any = channel.stream_stream(_METHOD)
-            return method(self._requests(stream), metadata=self._connection.metadata)
-
-        stream.call = self._connection.stream(stream.address, start)
         self._opening = stream
         try:
             if next(stream.call.responses, None) is None:
@@ -280,13 +284,13 @@ class Pipeline:
         stream.to_send.put(_WAKE)
         return True
 
-    def _end(self, stream: _PipelineStream) -> None:
+    def _end(self, stream: _PipelineStream | None) -> None:
         with self._lock:
             self._stream = None
             self._wake_at = 0
             self._queue.requeue(time.monotonic())
-        stream.to_send.put(None)
-        if hasattr(stream, "call"):
+        if stream is not None:
+            stream.to_send.put(None)
             stream.call.cancel()
 
     def _requests(self, stream: _PipelineStream) -> Iterator[bytes]:
@@ -316,7 +320,7 @@ class Pipeline:
                     return
                 immediate = max(0, immediate - 1)
                 linger = _LINGER_SECONDS if self._receipts and not immediate else None
-                self._wake_at = self.ack_batch_size if linger else 0
+                self._wake_at = self._ack_batch_size if linger else 0
                 data = self._queue.take(time.monotonic(), self._connection.timeout)
                 if data is not None:
                     stream.to_send.put(data)  # behind a lone caller's, which was taken first

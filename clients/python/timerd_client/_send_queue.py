@@ -61,9 +61,9 @@ class SendQueue:
         if batch.full:
             self._open = None
 
-    def add_batch(self, batch: Batch, now: float) -> None:
+    def add_batch(self, batch: Batch, waiter: Waiter, loop: object, now: float) -> None:
         self._batch_receipts(now)
-        batch.queued = now
+        batch.queued, batch.waiters, batch.loop = now, [waiter], loop
         self.queued.append(batch)
         self._open = None
 

@@ -31,10 +31,10 @@ _inherited: list[object] = []
 
 
 class Session:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, client: object) -> None:
         self.connection = connection
         self.pipeline = Pipeline(connection, self._start_clock, self._fail)
-        self.orphaned = False  # its client was dropped without being closed
+        self._client = weakref.ref(client)  # once that is dropped, the session closes itself
         self.closing = False
         self._reset()
         _sessions.add(self)
@@ -81,8 +81,8 @@ class Session:
             for subscriber in subscribers:
                 subscriber.drain()
             for subscriber in subscribers:
-                if subscriber.handlers_done is not None and wait_for_handlers:
-                    subscriber.handlers_done.wait()
+                if subscriber.options.handlers_done is not None and wait_for_handlers:
+                    subscriber.options.handlers_done.wait()
             self.pipeline.flush(self.connection.timeout)
             self.pipeline.close()
             self.connection.close()
@@ -123,7 +123,7 @@ class Session:
         self.pipeline.tick(now)
         for subscriber in subscribers:
             subscriber.tick(now)
-        if self.orphaned and not subscribers:
+        if self._client() is None and not subscribers:
             self.close()
         return min([_TICK_SECONDS, *(subscriber.ack_timeout / 6 for subscriber in subscribers)])
 

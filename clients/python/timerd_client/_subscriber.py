@@ -15,6 +15,7 @@ from timerd_client._pipeline import Pipeline, log
 from timerd_client._stream import Stream
 from timerd_client._threads import fault, spawn
 from timerd_client._units import duration_us
+from timerd_client._wakeup import Wakeup
 from timerd_client._window import Window
 from timerd_client._wire import FULL_MESSAGE_ROWS, build
 from timerd_client.errors import (
@@ -55,6 +56,9 @@ class SubscribeOptions(NamedTuple):
     request: pb.SubscribeRequest
     max_hold: float
     fixed_window: bool
+    # Only `consume` gives these two.
+    stop_flag: Flag | None = None
+    handlers_done: threading.Event | None = None  # set once no handler is running
 
 
 def subscribe_options(
@@ -89,9 +93,8 @@ class Subscriber:
         wake_clock: Callable[[], None],
     ) -> None:
         self.ready: SimpleQueue[Event | None] = SimpleQueue()  # None: look at `stopping`
-        self.notify: Callable[[], object] = lambda: None  # called when there is news
-        self.stop_flag: Flag | None = None
-        self.handlers_done: threading.Event | None = None  # of `consume`: no handler is running
+        self.wakeup = Wakeup()  # notified when it opens, stops or has events
+        self.options = options
         self.opened = self.stopping = self.ended = False
         self.drained_externally = False  # by a Drain from outside
         self.error: TimerdError | None = None
@@ -100,8 +103,8 @@ class Subscriber:
         self.ack_timeout = 60.0
         self._connection = connection
         self._pipeline = pipeline
-        self._options = options
         self._wake_clock = wake_clock
+        self._stop_flag = options.stop_flag
         self._held: list[EventBatch] = []
         self._lock = threading.Lock()
         self._call: Stream | None = None
@@ -114,12 +117,22 @@ class Subscriber:
 
     @property
     def done(self) -> bool:
-        return self.ended and (self.handlers_done is None or self.handlers_done.is_set())
+        handlers_done = self.options.handlers_done
+        return self.ended and (handlers_done is None or handlers_done.is_set())
 
     @property
     def subscription_id(self) -> str | None:
         subscription = self._subscription
         return subscription[1] if subscription else None
+
+    def open_or_stopping(self) -> bool:
+        return self.opened or self.stopping
+
+    def should_continue(self) -> bool:
+        """Whether to hand out more events. Stops if the user's `stop` flag has been set."""
+        if self._stop_flag is not None and not self.stopping and self._stop_flag.is_set():
+            self.stop()
+        return not self.stopping
 
     def start(self) -> None:
         spawn("subscriber", self._run, self._on_thread_failure)
@@ -145,7 +158,7 @@ class Subscriber:
         """Hands out no more, and has `drain` run. Safe in a signal handler and a finalizer."""
         self.stopping = True
         self.ready.put(None)
-        self.notify()
+        self.wakeup.notify()
         self._wake_clock()
 
     def abort(self, error: TimerdError) -> None:
@@ -161,7 +174,7 @@ class Subscriber:
         """In a forked child: the stream and its events are the parent's."""
         self.stopping = self.ended = True
         self.ready, self.drain_done = SimpleQueue(), threading.Event()
-        self.notify = self._wake_clock = lambda: None
+        self.wakeup, self._wake_clock = Wakeup(), lambda: None
         self.drain_done.set()
 
     def drain(self) -> None:
@@ -190,9 +203,7 @@ class Subscriber:
         self.drain_done.set()
 
     def tick(self, now: float) -> None:
-        if self.stop_flag is not None and not self.stopping and self.stop_flag.is_set():
-            self.stop()
-        if self.stopping and not self._drain_started.locked():
+        if not self.should_continue() and not self._drain_started.locked():
             spawn("drain", self.drain, self.abort)
         silence = self._max_silence if self.opened else self._connection.timeout
         if now - self._last_response_at > silence and self._call is not None:
@@ -202,7 +213,7 @@ class Subscriber:
         receipts = [
             receipt
             for batch in held
-            for receipt in batch.to_extend(now, self.ack_timeout, self._options.max_hold)
+            for receipt in batch.to_extend(now, self.ack_timeout, self.options.max_hold)
         ]
         self._answer(receipts, extend=self.ack_timeout)
         if self._window and not self._resize_window(0, now):
@@ -255,7 +266,7 @@ class Subscriber:
     def _read_stream(self, address: str) -> None:
         def start(channel: grpc.Channel) -> object:
             stub = TimerServiceStub(channel)
-            return stub.Subscribe(self._options.request, metadata=self._connection.metadata)
+            return stub.Subscribe(self.options.request, metadata=self._connection.metadata)
 
         self._last_response_at = time.monotonic()
         call = self._call = self._connection.stream(address, start)
@@ -281,16 +292,14 @@ class Subscriber:
         self.ack_timeout = response.ack_timeout.ToNanoseconds() / 1e9
         self._max_silence = response.heartbeat.ToNanoseconds() / 1e9 * _SILENT_HEARTBEATS
         # Acks go out while most of the window is still to be worked on, so that it stays full.
-        self._pipeline.ack_batch_size = min(
-            self._pipeline.ack_batch_size, response.max_in_flight // 2
-        )
+        self._pipeline.limit_ack_batch(response.max_in_flight // 2)
         with self._lock:
             self._subscription = address, response.subscription_id
-            if not self._options.fixed_window:
+            if not self.options.fixed_window:
                 self._window = Window(response.max_in_flight, time.monotonic())
         self.opened = True
         self.open_done.set()
-        self.notify()
+        self.wakeup.notify()
         self._wake_clock()
 
     def _receive(self, batch: EventBatch) -> None:
@@ -302,7 +311,7 @@ class Subscriber:
         self._resize_window(count, batch.arrived)
         if self._daemon_draining:
             self._hand_back_ready()
-        self.notify()
+        self.wakeup.notify()
 
     def _resize_window(self, received: int, now: float) -> bool:
         """Says whether it has changed."""

@@ -112,14 +112,12 @@ class AsyncReader:
 
     def __init__(self, subscriber: Subscriber) -> None:
         self.subscriber = subscriber
-        self.loop = asyncio.get_running_loop()
-        self._waiters: list[asyncio.Future[None]] = []
         self._until_yield = _EVENTS_BETWEEN_YIELDS
-        subscriber.notify = self._notify
 
     async def opened(self) -> None:
-        while not (self.subscriber.opened or self.subscriber.stopping):
-            await self._news()
+        subscriber = self.subscriber
+        while not subscriber.open_or_stopping():
+            await subscriber.wakeup.wait(subscriber.open_or_stopping)
         if self.subscriber.error:
             raise self.subscriber.error
 
@@ -137,38 +135,18 @@ class AsyncReader:
         self._until_yield = _EVENTS_BETWEEN_YIELDS
         if not self.subscriber.opened:
             await self.opened()
-        deadline = None if idle is None else self.loop.time() + idle
+        deadline = None if idle is None else asyncio.get_running_loop().time() + idle
         while True:
             try:
                 event = self.subscriber.take(0)
             except Empty:
-                if deadline is not None and self.loop.time() >= deadline:
+                if deadline is not None and asyncio.get_running_loop().time() >= deadline:
                     return None
-                await self._news(deadline)
+                await self.subscriber.wakeup.wait(self.subscriber.ready.qsize, deadline)
                 continue
             if event is None and self.subscriber.error:
                 raise self.subscriber.error
             return event
-
-    async def _news(self, deadline: float | None = None) -> None:
-        waiter = self.loop.create_future()
-        self._waiters.append(waiter)
-        timer = None if deadline is None else self.loop.call_at(deadline, self._wake)
-        try:
-            await waiter
-        finally:
-            if timer is not None:
-                timer.cancel()
-
-    def _notify(self) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            self.loop.call_soon_threadsafe(self._wake)
-
-    def _wake(self) -> None:
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if not waiter.done():
-                waiter.set_result(None)
 
 
 class AsyncSubscription(_Subscription):
@@ -205,11 +183,7 @@ class AsyncSubscription(_Subscription):
         await self.close()
 
     def _current_reader(self) -> AsyncReader:
-        subscriber, reader = self._current(), self._reader
-        if (
-            not reader
-            or reader.subscriber is not subscriber
-            or reader.loop is not asyncio.get_running_loop()
-        ):
-            reader = self._reader = AsyncReader(subscriber)
-        return reader
+        subscriber = self._current()
+        if self._reader is None or self._reader.subscriber is not subscriber:
+            self._reader = AsyncReader(subscriber)
+        return self._reader

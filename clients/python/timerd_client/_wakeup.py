@@ -1,0 +1,42 @@
+"""Lets any thread wake the tasks of an event loop."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+
+class Wakeup:
+    """A condition variable for asyncio tasks. It serves one loop at a time: the last to wait."""
+
+    _loop: asyncio.AbstractEventLoop | None = None
+
+    def __init__(self) -> None:
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def notify(self) -> None:
+        """Safe from any thread and in a signal handler. Costs nothing while no task waits."""
+        if self._waiters and (loop := self._loop):
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._wake)
+
+    async def wait(self, ready: Callable[[], object], deadline: float | None = None) -> None:
+        """Waits for `notify`, or until the loop's time is `deadline`, unless `ready()` is true."""
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self._loop, self._waiters = loop, []
+        waiter = loop.create_future()
+        self._waiters.append(waiter)
+        if ready():  # asked only now, as an earlier `notify` found nobody to wake
+            return
+        timer = None if deadline is None else loop.call_at(deadline, self._wake)
+        try:
+            await waiter
+        finally:
+            if timer is not None:
+                timer.cancel()
+
+    def _wake(self) -> None:
+        waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)
