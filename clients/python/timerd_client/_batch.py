@@ -121,9 +121,10 @@ class Batch:
                 getattr(columns, layout.column).extend(times_us)
             if any(payloads):
                 columns.payloads.extend(payloads)
-            if templates[0].shared is not None:
-                kinds = dict.fromkeys(templates if self._mixed else templates[:1])
-                indexes = {template: index for index, template in enumerate(kinds)}
+            if (shared := templates[0].shared) is not None and not self._mixed:
+                columns.shared.append(shared)
+            elif shared is not None:
+                indexes = {template: n for n, template in enumerate(dict.fromkeys(templates))}
                 columns.shared.extend([template.shared for template in indexes])
                 if len(indexes) > 1:
                     columns.shared_indexes.extend(list(map(indexes.__getitem__, templates)))
@@ -158,7 +159,7 @@ class Batch:
         deadlines_us: list[int] = []
         outcomes: list[bytes] = []
         errors: dict[int, TimerdError] = {}
-        results = self.response.results[len(self.response.results) - len(self._columns) :]
+        results = self.response.results[-len(self._columns) :] if self._columns else ()
         for (layout, ids, times_us), result in zip(self._columns, results, strict=True):
             first = len(all_ids)
             columns = result.columns

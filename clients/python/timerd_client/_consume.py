@@ -185,8 +185,10 @@ async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int
         while subscriber.should_continue():
             if (event := reader.take_nowait()) is None:
                 async with waiting:
-                    with contextlib.suppress(TimerdError):  # the caller raises `subscriber.error`
+                    try:
                         event = await reader.take(None)
+                    except TimerdError:  # the caller raises `subscriber.error`
+                        return
                 if event is None:
                     return
             try:

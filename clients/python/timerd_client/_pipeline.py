@@ -97,7 +97,8 @@ class Pipeline:
         data = None
         try:
             with self._lock:
-                self._check_open()
+                if self._closed:
+                    self._check_open()
                 stream, alone, now = self._stream, queue.empty, time.monotonic()
                 wake_sender = queue.add_call(row, waiter, None, now)
                 if alone and stream is not None and stream.reading.acquire(blocking=False):

@@ -308,7 +308,8 @@ class Subscriber:
         count, put = len(batch.unanswered), self.ready.put
         for index in range(count):
             put(Event(batch, index))
-        self._resize_window(count, batch.arrived)
+        if self._window:
+            self._resize_window(count, batch.arrived)
         if self._daemon_draining:
             self._hand_back_ready()
         self.wakeup.notify()

@@ -1,7 +1,6 @@
 """The loops over a subscriber of events."""
 
 import asyncio
-import contextlib
 import sys
 from collections.abc import AsyncIterator, Iterator
 from queue import Empty
@@ -41,13 +40,12 @@ class _Subscription:
     def _current(self) -> Subscriber:
         """The subscriber; a new one if an earlier loop has ended it."""
         subscriber = self._subscriber
-        over = (
+        if subscriber.stopping and not (
             self._closed
             or subscriber.error
             or subscriber.drained_externally
             or self._session.closing
-        )
-        if subscriber.stopping and not over:
+        ):
             self._subscriber = self._session.subscribe(self._options)
         return self._subscriber
 
@@ -74,9 +72,11 @@ class Subscription(_Subscription):
 
     def __next__(self) -> Event:
         subscriber = self._wait_until_open()
-        with contextlib.suppress(Empty):
+        try:
             if (event := subscriber.take(self._idle)) is not None:
                 return event
+        except Empty:
+            pass
         _end(subscriber)
         raise subscriber.error or StopIteration
 

@@ -72,6 +72,8 @@ def _is_patched(patcher: str, question: str, module: str) -> bool:
 
 def prepare_green_threads() -> None:
     """Where threads are greenlets, one wait in native code would stop them all for good."""
+    if "gevent.monkey" not in sys.modules and "eventlet.patcher" not in sys.modules:
+        return  # every blocking call comes through here
     if _is_patched("eventlet.patcher", "is_monkey_patched", "thread"):
         raise FailedPrecondition(
             "gRPC cannot run on eventlet's threads: call eventlet.monkey_patch(thread=False), "

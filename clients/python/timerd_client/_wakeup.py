@@ -1,7 +1,6 @@
 """Lets any thread wake the tasks of an event loop."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 
 
@@ -16,8 +15,10 @@ class Wakeup:
     def notify(self) -> None:
         """Safe from any thread and in a signal handler. Costs nothing while no task waits."""
         if self._waiters and (loop := self._loop):
-            with contextlib.suppress(RuntimeError):  # the loop has closed
+            try:
                 loop.call_soon_threadsafe(self._wake)
+            except RuntimeError:  # the loop has closed
+                return
 
     async def wait(self, ready: Callable[[], object], deadline: float | None = None) -> None:
         """Waits for `notify`, or until the loop's time is `deadline`, unless `ready()` is true."""
