@@ -39,10 +39,13 @@ class TimerdServer:
     """
 
     address: str
+    """The HOST:PORT of its gRPC API."""
     http_address: str
+    """The HOST:PORT of its HTTP API and console."""
 
     def __init__(self, *flags: str) -> None:
         self.logs: list[str] = []
+        """The lines that the daemon has logged."""
         self._flags = flags
         self._cleanup = contextlib.ExitStack()
 
@@ -90,6 +93,7 @@ class TimerdServer:
         return client
 
     def now(self) -> datetime:
+        """The daemon's time. Work out an `at=` from this, not from `datetime.now()`."""
         return self._clock.advance_clock(0)
 
     def advance(self, by: timedelta | float) -> datetime:

@@ -1,4 +1,8 @@
-"""The Python client of timerd: durable timers over gRPC."""
+"""The Python client of timerd: durable timers over gRPC. Start at `Client` or `AsyncClient`.
+
+A call becomes a row (_rows) of a batch (_batch), which waits in _send_queue until _pipeline sends
+it. Events come in through _subscriber, and reach the user through _subscription or _consume.
+"""
 
 import importlib
 import os

@@ -1,4 +1,4 @@
-"""The client for asyncio."""
+"""The client for asyncio. Its less frequent calls are the blocking ones, run in threads."""
 
 import asyncio
 import functools
@@ -63,7 +63,7 @@ def _iterated(
 
 
 class AsyncClient(BaseClient):
-    """Client's names, awaited. Calls that are in flight together are sent together."""
+    """The asyncio client of timerd, with the methods of `Client`. Concurrent calls are batched."""
 
     async def schedule(
         self,
@@ -75,7 +75,10 @@ class AsyncClient(BaseClient):
         payload: object = None,
         **options: Unpack[TimerOptions],
     ) -> Scheduled:
-        """Stores a timer. See Client.schedule."""
+        """Stores a timer that fires `after` a delay or `at` a time, and returns once it is on disk.
+
+        `Client.schedule` explains the options, the result and the errors.
+        """
         return await self._pipeline.submit(schedule_row(target, after, at, id, payload, options))
 
     async def reschedule(
@@ -85,13 +88,13 @@ class AsyncClient(BaseClient):
         return await self._pipeline.submit(reschedule_row(id, after, at))
 
     async def cancel(self, id: str) -> CancelOutcome:
-        """Ends a timer, and says whether that was in time."""
+        """Ends a timer. Returns CANCELLED, TOO_LATE if its event was sent, or NOT_FOUND."""
         return await self._pipeline.submit(cancel_row(id))
 
     async def schedule_many(
         self, timers: Iterable[NewTimer] | AsyncIterable[NewTimer]
     ) -> Sequence[Scheduled]:
-        """Stores any number of timers. See Client.schedule_many."""
+        """Stores any number of timers, also from an async iterable. See `Client.schedule_many`."""
         loop = asyncio.get_running_loop()
         bulk = BulkSchedule()
         waiters: deque[asyncio.Future[Batch]] = deque()
@@ -125,14 +128,14 @@ class AsyncClient(BaseClient):
         idle_timeout: Duration | None = None,
         max_hold: Duration = MAX_HOLD_SECONDS,
     ) -> AsyncSubscription:
-        """Events for `async for`. See Client.subscribe."""
+        """The events of one or more callbacks, for `async for`. See `Client.subscribe`."""
         options = subscribe_options(callback, more, max_in_flight, ack_timeout, max_hold)
         return AsyncSubscription(self, self._session, options, idle_timeout)
 
     async def consume(
         self, handlers: Handlers, *, concurrency: int = 1, **options: Unpack[ConsumeOptions]
     ) -> None:
-        """As Client.consume, and cancelling it stops it too. Plain functions run in threads."""
+        """Runs handlers as `Client.consume` does, or until cancelled. Plain ones run in threads."""
         await consume_async(self._session, handlers, concurrency, **options)
 
     async def close(self) -> None:
@@ -147,34 +150,59 @@ class AsyncClient(BaseClient):
 
     @functools.cached_property
     def _calls(self) -> BlockingCalls:
+        """The blocking methods, on this client's own connection."""
         calls = object.__new__(BlockingCalls)
-        vars(calls).update(vars(self))  # the same connection
+        vars(calls).update(vars(self))
         return calls
 
     async def _in_thread(self, call: Callable[[], T]) -> T:
         # Not the loop's own few threads: while the daemon is down, calls would take them all.
         return await asyncio.get_running_loop().run_in_executor(self._session.threads(), call)
 
+    # Editors do not see the docstring that a wrapper copies, so each has a summary here.
     call = _awaited(BlockingCalls.call)
+    """Makes any unary RPC. See `Client.call`."""
     get = _awaited(BlockingCalls.get)
+    """Fetches one timer. See `Client.get`."""
     stats = _awaited(BlockingCalls.stats)
+    """Counts the namespace's timers and outcomes. See `Client.stats`."""
     history = _awaited(BlockingCalls.history)
+    """The recent outcomes of events. See `Client.history`."""
     preview = _awaited(BlockingCalls.preview)
+    """The deadlines that a series would have. See `Client.preview`."""
     pause = _awaited(BlockingCalls.pause)
+    """Holds back a timer or a callback. See `Client.pause`."""
     resume = _awaited(BlockingCalls.resume)
+    """Undoes `pause`. See `Client.resume`."""
     run_now = _awaited(BlockingCalls.run_now)
+    """Fires a timer now. See `Client.run_now`."""
     cancel_many = _awaited(BlockingCalls.cancel_many)
+    """Cancels the timers that match. See `Client.cancel_many`."""
     register_callback = _awaited(BlockingCalls.register_callback)
+    """Sets how a callback is delivered. See `Client.register_callback`."""
     remove_callback = _awaited(BlockingCalls.remove_callback)
+    """Removes a registration. See `Client.remove_callback`."""
     retry_dead_letters = _awaited(BlockingCalls.retry_dead_letters)
+    """Sends dead letters again. See `Client.retry_dead_letters`."""
     delete_dead_letters = _awaited(BlockingCalls.delete_dead_letters)
+    """Deletes dead letters. See `Client.delete_dead_letters`."""
     secret = _awaited(BlockingCalls.secret)
+    """The secret that signs webhooks. See `Client.secret`."""
     rotate_secret = _awaited(BlockingCalls.rotate_secret)
+    """Changes the secret that signs webhooks. See `Client.rotate_secret`."""
     import_items = _awaited(BlockingCalls.import_items)
+    """Stores exported items. See `Client.import_items`."""
     namespaces = _awaited(BlockingCalls.namespaces)
+    """The namespaces that the token may use. See `Client.namespaces`."""
     cluster = _awaited(BlockingCalls.cluster)
+    """The nodes, and who owns each namespace. See `Client.cluster`."""
     advance_clock = _awaited(BlockingCalls.advance_clock)
+    """Moves a manual clock. See `Client.advance_clock`."""
     list = _iterated(BlockingCalls.list)
+    """The timers that match, for `async for`. See `Client.list`."""
     list_callbacks = _iterated(BlockingCalls.list_callbacks)
+    """The callbacks, for `async for`. See `Client.list_callbacks`."""
     list_dead_letters = _iterated(BlockingCalls.list_dead_letters)
+    """The dead letters, for `async for`. See `Client.list_dead_letters`."""
     export = _iterated(BlockingCalls.export)
+    """All that the namespace stores, for `async for`. See `Client.export`."""

@@ -1,4 +1,4 @@
-"""One Pipeline message: gathers operations in order, and reads its reply. No I/O."""
+"""Encodes a batch of calls and acks as one Pipeline message, and decodes its reply. No I/O."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -17,9 +17,7 @@ CallResult = Scheduled | CancelOutcome | TimerdError
 SCHEDULE_OUTCOMES = (ScheduleOutcome.CREATED, *ScheduleOutcome)
 _CANCEL_OUTCOMES = (CancelOutcome.NOT_FOUND, *CancelOutcome)
 _ROW_BYTES = 20  # a time, and the tags and lengths of an id and a payload
-_UNCOUNTED_BYTES = (
-    200  # the most that `size_bytes` misses of a row with a non-ASCII id, or of a receipt
-)
+_UNCOUNTED_BYTES = 200  # the most that `size_bytes` misses of a non-ASCII id, or of a receipt
 
 
 def new_request_id() -> str:
@@ -27,11 +25,13 @@ def new_request_id() -> str:
 
 
 class Waiter(Protocol):
+    """Whoever waits for a call's result: a thread's `ThreadWaiter`, or a task's future."""
+
     def cancelled(self) -> bool: ...
 
 
 class Batch:
-    """In the message, plain successes come first, then other acks, then rows."""
+    """The operations of one message: plain acks first, then other answers, then rows in order."""
 
     __slots__ = (
         "_columns",
@@ -56,12 +56,12 @@ class Batch:
     def __init__(self, queued: float = 0.0, bulk: bool = False) -> None:
         self.queued = queued
         self.first_sent: float | None = None
-        self.receipts: list[str] = []  # plain successes
+        self.receipts: list[str] = []  # of plain acks
         self.receipts_copied = False
         self.acks: list[pb.AckRequest] = []  # all other answers to events
         self.rows: list[Row] = []
         self._template: RowTemplate | None = None  # of the last row
-        self._mixed = False  # the rows have more than one
+        self._mixed = False  # the rows have more than one template
         self.count = self.size_bytes = 0
         # Who waits for each row, and on which event loop. The send queue fills these in.
         self.waiters: list[Any] = []
@@ -78,11 +78,11 @@ class Batch:
 
     @property
     def max_size_bytes(self) -> int:
-        """No less than the size_bytes of its message."""
+        """An upper bound on the size of its message."""
         return self.size_bytes + (self.count + 1) * _UNCOUNTED_BYTES
 
     def add(self, row: Row) -> bool:
-        """Says whether there is room for more."""
+        """Adds a row, and says whether there is room for more."""
         template, id, _, payload = row
         if template is not self._template:
             self._template, self._mixed = template, bool(self.rows)
@@ -98,7 +98,7 @@ class Batch:
         self.size_bytes += request.ByteSize() + 16
 
     def seal(self) -> bytes:
-        """The message. It is built once, so that a resend is the same byte for byte."""
+        """Encodes the message, only once, so that a resend is the same byte for byte."""
         if self.data is not None:
             return self.data
         if not self.bulk and any(cancelled := [waiter.cancelled() for waiter in self.waiters]):

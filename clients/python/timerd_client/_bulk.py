@@ -54,6 +54,8 @@ class ScheduledMany(Sequence[Scheduled]):
 
 
 class BulkSchedule:
+    """The state of one `schedule_many` call. The client sends the batches that it yields."""
+
     def __init__(self) -> None:
         self.fatal: TimerdError | None = None  # a whole message failed: read no further
         self._batch = Batch(bulk=True)
@@ -105,6 +107,7 @@ class BulkSchedule:
         self._scheduled._extend(ids, deadlines_us, outcomes)
 
     def result(self) -> ScheduledMany:
+        """The stored timers. Raises if any failed."""
         if not self._failures:
             return self._scheduled
         if self.fatal and not self._scheduled:

@@ -1,4 +1,4 @@
-"""The calls that look at timers and steer them, each written once, as a blocking method."""
+"""The constructor of both clients, and the queries and admin calls that they share."""
 
 import builtins
 import contextlib
@@ -23,7 +23,7 @@ _PAGE_SIZE = 1000
 
 
 class DeadLetterFilter(TypedDict, total=False):
-    """Each that is given must match."""
+    """Selects dead letters. Each key that is given must match."""
 
     event_ids: Sequence[str] | None
     timer_id: str | None
@@ -33,7 +33,7 @@ class DeadLetterFilter(TypedDict, total=False):
 
 
 class BaseClient:
-    """The base of both clients."""
+    """What both clients have: a connection, and the session that runs on it."""
 
     def __init__(
         self,
@@ -75,6 +75,8 @@ class BaseClient:
 
 
 class BlockingCalls(BaseClient):
+    """The calls that are not batched. `Client` inherits them, and `AsyncClient` wraps them."""
+
     def call(self, rpc: str, request: Message) -> Any:
         """Makes any unary call with the messages of `timerd_client.v1`, resending safely."""
         self._pipeline.flush_acks()
@@ -91,7 +93,7 @@ class BlockingCalls(BaseClient):
             token = page.next_page_token
 
     def get(self, id: str) -> values.Timer:
-        """Shows one timer. Raises NotFound if it is gone."""
+        """Fetches one timer. Raises NotFound if it is gone."""
         return read(values.Timer, self._call("Get", id=id).timer)
 
     def list(
@@ -127,7 +129,7 @@ class BlockingCalls(BaseClient):
     def history(
         self, id: str | None = None, *, callback: str | None = None, limit: int | None = None
     ) -> values.History:
-        """What lately became of the events of a timer or a callback, newest first."""
+        """The recent outcomes of the events of a timer or a callback, newest first."""
         return read(values.History, self._call("History", id=id, callback=callback, limit=limit))
 
     def preview(
@@ -162,10 +164,7 @@ class BlockingCalls(BaseClient):
     def cancel_many(
         self, *, callback: str | None = None, id_prefix: str | None = None, dry_run: bool = False
     ) -> values.Cancelled:
-        """Cancels the timers that match every filter given. At least one is needed.
-
-        With `dry_run`, here and for dead letters, the answer is the same and nothing changes.
-        """
+        """Cancels the timers that match every filter. One is needed. `dry_run` only counts."""
         _refuse_empty(callback=callback)
         response = self._call("CancelMany", callback=callback, id_prefix=id_prefix, dry_run=dry_run)
         return read(values.Cancelled, response)
@@ -182,7 +181,11 @@ class BlockingCalls(BaseClient):
         concurrency: int | None = None,
         rate: float | None = None,
     ) -> values.Callback:
-        """Sets how a callback is delivered, also for the timers that are already waiting."""
+        """Sets how a callback is delivered, also for the timers that are already waiting.
+
+        Without `webhook`, events go to subscribers. `headers`, `secret` and `timeout` are for its
+        requests. `concurrency` limits the events in flight, and `rate` the attempts a second.
+        """
         response = self._call(
             "RegisterCallback",
             name=name,
@@ -212,7 +215,10 @@ class BlockingCalls(BaseClient):
         page_size: int = _PAGE_SIZE,
         **filter: Unpack[DeadLetterFilter],
     ) -> Iterator[values.DeadLetter]:
-        """The events that ran out of attempts."""
+        """The events that ran out of attempts.
+
+        Filters: `event_ids`, `timer_id`, `callback` and `id_prefix`. Each that is given must match.
+        """
         options = {"omit_payloads": omit_payloads, "page_size": page_size}
         if _can_match(filter):
             for page in self._pages("ListDeadLetters", filter=filter, **options):
@@ -221,7 +227,10 @@ class BlockingCalls(BaseClient):
     def retry_dead_letters(
         self, *, dry_run: bool = False, **filter: Unpack[DeadLetterFilter]
     ) -> int:
-        """Sends dead letters again, with fresh attempts. Returns how many."""
+        """Sends dead letters again, with fresh attempts. Returns how many.
+
+        Needs a filter of `list_dead_letters`, or `all=True`. `dry_run` only counts.
+        """
         if not _can_match(filter):
             return 0
         return int(self._call("RetryDeadLetters", filter=filter, dry_run=dry_run).retried)
@@ -229,7 +238,7 @@ class BlockingCalls(BaseClient):
     def delete_dead_letters(
         self, *, dry_run: bool = False, **filter: Unpack[DeadLetterFilter]
     ) -> int:
-        """Returns how many were deleted."""
+        """Deletes dead letters, selected as for `retry_dead_letters`. Returns how many."""
         if not _can_match(filter):
             return 0
         return int(self._call("DeleteDeadLetters", filter=filter, dry_run=dry_run).deleted)
@@ -245,7 +254,7 @@ class BlockingCalls(BaseClient):
         secret: str | None = None,
         overlap: Duration | None = None,
     ) -> values.Secret:
-        """Changes that secret. The old one signs too for `overlap`, by default 24 h."""
+        """Changes the signing secret. The old one signs too for `overlap`, by default 24 h."""
         response = self._call("RotateSecret", callback=callback, secret=secret, overlap=overlap)
         return read(values.Secret, response.secret)
 

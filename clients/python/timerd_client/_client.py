@@ -25,7 +25,7 @@ from timerd_client.values import CancelOutcome, Duration, Scheduled
 
 
 class Client(BlockingCalls):
-    """A client of timerd. Share one among threads: their calls are sent together."""
+    """A blocking client of timerd. Share one among threads: their calls are batched."""
 
     def schedule(
         self,
@@ -37,9 +37,39 @@ class Client(BlockingCalls):
         payload: object = None,
         **options: Unpack[TimerOptions],
     ) -> Scheduled:
-        """Stores a timer for a callback name or a Webhook, and returns once it is on disk.
+        """Stores a timer, and returns once it is on disk. Durations are seconds or timedeltas.
 
-        The payload is bytes, text, or a value to send as JSON. Without `id`, the daemon makes one.
+        Args:
+            target: A callback name, whose subscribers get the event, or a `Webhook`.
+            after: The delay until it fires. Give this or `at`; a series needs neither.
+            at: The time when it fires, with a time zone. A past time fires now.
+            id: Names the timer, in up to 255 bytes. Without it, the daemon makes one.
+            payload: Bytes, text, or a value to send as JSON. Up to 256 KiB.
+            headers: Text that goes with each event. Up to 8 KiB.
+            if_exists: If the id is taken: "fail" (the default), "replace" or "keep".
+            max_wait: With "replace", how far a burst of calls may put the deadline off.
+            retry: A `RetryPolicy`, whose fields override the callback's.
+            max_lateness: Drops a run that cannot start within this.
+            every: Makes a series at a fixed rate.
+            gap: Makes a series with a fixed delay after the end of each run.
+            cron: Makes a series from a cron expression, such as "0 9 * * MON".
+            timezone: An IANA name or a ZoneInfo, for `cron` or an `every` of whole days.
+            jitter: Puts each run of a series off by a random time up to this.
+            until: No run of the series has a later deadline.
+            max_runs: Ends the series after this many runs, missed ones included.
+            max_concurrent: Runs of the series that may be in flight at once. Default 1.
+            catch_up: Delivers each missed run, instead of folding them into one event.
+
+        Returns:
+            The timer's `id` and `deadline`, and the `outcome`: CREATED, REPLACED or KEPT.
+
+        Raises:
+            InvalidArgument: An argument is wrong or over its limit.
+            AlreadyExists: The id is taken, and `if_exists` is "fail".
+            ResourceExhausted: The daemon is at a limit. Nothing was stored.
+            Unauthenticated: The token is missing or unknown.
+            PermissionDenied: The token may not write here, or the webhook's address is barred.
+            Unavailable: No daemon replied in time. It says if the timer may have been stored.
         """
         result: Scheduled = self._pipeline.call(
             schedule_row(target, after, at, id, payload, options)
@@ -54,7 +84,7 @@ class Client(BlockingCalls):
         return result
 
     def cancel(self, id: str) -> CancelOutcome:
-        """Ends a timer, and says whether that was in time."""
+        """Ends a timer. Returns CANCELLED, TOO_LATE if its event was sent, or NOT_FOUND."""
         result: CancelOutcome = self._pipeline.call(cancel_row(id))
         return result
 
@@ -90,7 +120,7 @@ class Client(BlockingCalls):
     ) -> Subscription:
         """The events of one or more callbacks, as they fall due.
 
-        max_in_flight: events that may be unanswered at once. Default 256.
+        max_in_flight: events that may be unanswered at once. By default it adapts, from 256.
         ack_timeout: how soon the events of a frozen subscriber go to another. Default 60 s.
         idle_timeout: ends the loop after that long with no event.
         max_hold: for how long the client extends the time of an event that is not answered.
@@ -103,10 +133,11 @@ class Client(BlockingCalls):
     def consume(
         self, handlers: Handlers, *, concurrency: int = 1, **options: Unpack[ConsumeOptions]
     ) -> None:
-        """BlockingCalls each callback's handler with its events. A return acks, a raise retries.
+        """Calls each callback's handler with its events. A return acks, a raise retries.
 
-        Runs until SIGTERM, Ctrl-C, the `stop` event or `close`, and then lets running handlers
-        finish. Also takes `max_in_flight`, `ack_timeout`, `max_hold` and `signals=False`.
+        Runs `concurrency` handlers at once until SIGTERM, Ctrl-C, the `stop` event or `close`, and
+        then lets them finish. `signals=False` leaves signals alone. `max_in_flight`, `ack_timeout`
+        and `max_hold` are as for `subscribe`.
         """
         consume(self._session, handlers, concurrency, **options)
 

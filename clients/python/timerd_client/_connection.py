@@ -1,4 +1,4 @@
-"""The daemon's addresses and channels, and unary calls with their resends."""
+"""Connects to the daemon: addresses, TLS, failover, and unary calls with their retries."""
 
 import contextlib
 import os
@@ -99,6 +99,8 @@ def _metadata_value(name: str, value: str) -> str:
 
 
 class Connection:
+    """One client's gRPC channels, and its choice of which address to use."""
+
     def __init__(
         self,
         address: str | Sequence[str],
@@ -178,7 +180,7 @@ class Connection:
         self.timeout = self._later_timeout
 
     def record_failure(self, address: str, last_error: str) -> None:
-        """Goes on to the next address."""
+        """Puts the address in cooldown, and fails over to the next."""
         self._last_error = last_error
         self._cooldown_until[address] = time.monotonic() + _COOLDOWN_SECONDS
         if address == self.address:
@@ -191,7 +193,7 @@ class Connection:
         return self._fail_fast and all_tried and not self._has_connected
 
     def follow_owner(self, address: str, stream: Stream) -> bool:
-        """Says whether a stream should move, as it names a node that saves the forwarding."""
+        """Says whether a stream should move to the namespace's owner, to save the forwarding."""
         owner = stream.owner() or address
         now = time.monotonic()
         if owner == address or owner not in self.addresses:
@@ -239,7 +241,7 @@ class Connection:
         return self.retrying(lambda to, left: self.call_once(to, rpc, request, left), changes)
 
     def retrying(self, attempt: Callable[[str, float], T], changes: bool = False) -> T:
-        """Tries until a daemon answers, or it is no longer safe or wanted.
+        """Tries until a daemon replies, time runs out, or a resend of `changes` could apply twice.
 
         `attempt` is given an address, and the seconds that are left.
         """

@@ -1,4 +1,4 @@
-"""Runs handlers on a subscriber's events until told to stop, then lets those that run finish."""
+"""`consume`: runs handlers on events, in threads or tasks, and shuts down gracefully."""
 
 import asyncio
 import contextlib
@@ -30,6 +30,8 @@ _stopped_by_signal: list[Subscriber] = []
 
 
 class ConsumeOptions(TypedDict, total=False):
+    """The keyword options of `Client.consume`."""
+
     max_in_flight: int | None
     ack_timeout: Duration | None
     max_hold: Duration
@@ -174,12 +176,11 @@ def _log_failure(event: Event) -> None:
 
 
 async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int) -> None:
+    """Runs the handlers from tasks: coroutine functions on the loop, and the others in threads."""
     reader, loop = AsyncReader(subscriber), asyncio.get_running_loop()
     threads = ThreadPoolExecutor(concurrency, "timerd-handler")
     on_loop = {name for name, handler in handlers.items() if inspect.iscoroutinefunction(handler)}
-    waiting = (
-        asyncio.Lock()
-    )  # one idle worker waits for the subscriber, so that an event wakes only it
+    waiting = asyncio.Lock()  # one idle worker waits for an event, so that it wakes only one
 
     async def work() -> None:
         while subscriber.should_continue():

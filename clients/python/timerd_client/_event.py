@@ -1,4 +1,4 @@
-"""Events, and how long their holder may keep them. No I/O."""
+"""Events as handlers see them, and the leases on them. No I/O."""
 
 import json
 from datetime import datetime
@@ -29,7 +29,7 @@ class GiveUp(Exception):
 
 
 class EventBatch:
-    """The events of one message. They stay in its columns until someone asks for a field."""
+    """The events of one message and their shared lease. Fields are decoded only when read."""
 
     __slots__ = (
         "_expires_at",
@@ -56,7 +56,7 @@ class EventBatch:
         self._renew(now, ack_timeout)
 
     def start(self, index: int) -> bool:
-        """Says whether this event is still ours to start."""
+        """Marks an event as started, and says whether it is still ours to start."""
         if index >= self._started:  # threads can get here out of order
             self._started = index + 1
         return index < self._kept and not self.expired
@@ -99,15 +99,17 @@ class Event:
 
     @property
     def id(self) -> str:
-        """The same on every attempt, and never used for another run."""
+        """Names this run, for deduplication: the same on every attempt, and never reused."""
         return self._batch.columns.ids[self._index]
 
     @property
     def timer_id(self) -> str:
+        """The id of the timer that fired."""
         return self._batch.columns.timer_ids[self._index]
 
     @property
     def payload(self) -> bytes:
+        """The timer's payload. See also `text` and `json`."""
         return self._batch.columns.payloads[self._index]
 
     @property
@@ -117,39 +119,44 @@ class Event:
 
     @property
     def deadline(self) -> datetime:
-        """Before jitter."""
+        """When the run was due, before jitter, in UTC."""
         return to_datetime(self._batch.columns.deadlines_us[self._index])
 
     @property
     def receipt(self) -> str:
+        """Names this attempt in the Ack RPC."""
         return self._batch.columns.receipts[self._index]
 
     @property
     def callback(self) -> str:
+        """The callback name that the timer was scheduled for."""
         return self._shared().callback
 
     @property
     def headers(self) -> dict[str, str]:
+        """A copy of the timer's headers."""
         return dict(self._shared().headers)
 
     @property
     def attempt(self) -> int:
-        """Counts from 1."""
+        """The number of this attempt, from 1."""
         return self._shared().attempt
 
     @property
     def missed(self) -> int:
-        """Earlier runs of the series that are folded into this one."""
+        """How many earlier runs of the series are folded into this one."""
         return self._shared().missed
 
     def text(self) -> str:
+        """The payload, decoded as UTF-8."""
         return self.payload.decode()
 
     def json(self) -> Any:
+        """The payload, parsed as JSON."""
         return json.loads(self.payload)
 
     def ack(self) -> None:
-        """Finishes the event."""
+        """Reports success, so that the event is not sent again."""
         batch = self._batch
         if receipt := batch.unanswered.pop(self._index, None):
             batch.pipeline.ack(receipt)

@@ -1,4 +1,4 @@
-"""Carries an SendQueue over a Pipeline stream, for callers in threads and on event loops alike.
+"""Carries a SendQueue over a Pipeline stream, for callers in threads and on event loops alike.
 
 gRPC's own thread runs `_requests` and writes. One thread of ours connects and reads, but for a
 lone synchronous caller, who saves a hand-off by reading the reply itself. Nothing here depends
@@ -29,7 +29,7 @@ T = TypeVar("T")
 log = logging.getLogger("timerd_client")
 
 _METHOD = "/timerd.v1.TimerService/Pipeline"
-_LINGER_SECONDS = 0.004  # under load, successes gather this long unless a window runs low
+_LINGER_SECONDS = 0.004  # under load, acks gather this long unless a window runs low
 _IMMEDIATE_SENDS = 32
 _FLUSH_ACKS_SECONDS = 2.0
 _NO_LIMIT = sys.maxsize
@@ -37,7 +37,7 @@ _WAKE = b""  # tells the sender to look into the queue
 
 
 class ThreadWaiter(SimpleQueue[Any]):
-    """A thread that waits for its answer."""
+    """Where a blocking call waits for its result."""
 
     abandoned = False
 
@@ -46,6 +46,8 @@ class ThreadWaiter(SimpleQueue[Any]):
 
 
 class _PipelineStream:
+    """One Pipeline call, and the queues that drive its sending and reading threads."""
+
     def __init__(
         self, connection: Connection, address: str, requests: Callable[[Self], Iterator[bytes]]
     ) -> None:
@@ -63,6 +65,8 @@ class _PipelineStream:
 
 
 class Pipeline:
+    """Sends schedules, cancels and acks in batches, reconnects, and gives callers their results."""
+
     def __init__(
         self,
         connection: Connection,
@@ -82,7 +86,7 @@ class Pipeline:
         self._flush_waiters = 0
         self._queue = SendQueue()
         self._receipts = self._queue.receipts
-        self._wake_at = 0  # the number of successes at which the sender must be told
+        self._wake_at = 0  # the number of plain acks at which the sender must be told
         self._stream: _PipelineStream | None = None
         self._opening: _PipelineStream | None = None
         self._stream_requests: SimpleQueue[None] = SimpleQueue()
@@ -90,7 +94,7 @@ class Pipeline:
         self._closed = False
 
     def call(self, row: Row) -> Any:
-        """Waits for the row's answer, and returns or raises it."""
+        """Queues a row, waits for its result, and returns or raises that."""
         prepare_green_threads()  # this thread may be about to wait inside gRPC
         waiter = ThreadWaiter()
         queue = self._queue
@@ -122,6 +126,7 @@ class Pipeline:
         return result
 
     def submit(self, row: Row) -> Future[T]:
+        """Queues a row from an event loop."""
         loop = get_running_loop()
         future = loop.create_future()
         with self._lock:
@@ -133,7 +138,7 @@ class Pipeline:
         return future
 
     def submit_batch(self, batch: Batch, waiter: Waiter, loop: AbstractEventLoop | None) -> None:
-        """The waiter is given the batch itself, with its response or error."""
+        """Queues a whole batch. The waiter is given it back, with its response or error."""
         batch.seal()
         with self._lock:
             self._check_open()
@@ -141,6 +146,7 @@ class Pipeline:
         self.wake()
 
     def ack(self, receipt: str) -> None:
+        """Queues a plain ack, without taking the lock."""
         receipts = self._receipts
         receipts.append(receipt)
         if len(receipts) >= self._wake_at:
@@ -149,6 +155,7 @@ class Pipeline:
             self.wake()
 
     def answer(self, request: pb.AckRequest) -> None:
+        """Queues any other answer to events."""
         with self._lock:
             self._check_open()
             self._queue.add_ack(request, time.monotonic())
@@ -159,7 +166,7 @@ class Pipeline:
         self._ack_batch_size = min(self._ack_batch_size, size)
 
     def wake(self) -> None:
-        """Has the queue looked at, and a stream opened if there is none."""
+        """Wakes the sender, or has a stream opened if there is none."""
         if (stream := self._stream) is not None:
             stream.to_send.put(_WAKE)
             return
@@ -268,7 +275,7 @@ class Pipeline:
                 self._stream_requests.get()
 
     def _open(self, stream: _PipelineStream) -> bool:
-        """Risks no call on a stream until it has answered an empty message."""
+        """Opens a stream with an empty message, so that no call is risked on a dead one."""
         self._opening = stream
         try:
             if next(stream.call.responses, None) is None:
@@ -332,7 +339,7 @@ class Pipeline:
                     stream.to_read.put(False)
 
     def _read(self, stream: _PipelineStream) -> None:
-        """Reads one reply and settles its batch. Takes over the caller's `stream.reading`."""
+        """Reads one reply and completes its batch. Releases the caller's `stream.reading`."""
         queue = self._queue
         try:
             response = pb.PipelineResponse.FromString(next(stream.call.responses))

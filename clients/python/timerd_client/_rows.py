@@ -19,7 +19,7 @@ Target = str | Webhook
 
 
 class TimerOptions(TypedDict, total=False):
-    """The further options of a timer. ScheduleRequest in timers.proto describes each."""
+    """The further keyword options of a timer. `Client.schedule` explains each."""
 
     headers: Mapping[str, str] | None
     if_exists: Literal["fail", "replace", "keep"] | None
@@ -64,14 +64,14 @@ class NewTimer:
 
 
 class Layout(NamedTuple):
-    """Consecutive rows with the same layout make one Columns operation."""
+    """Which Columns operation a row goes in. Consecutive rows with the same layout share one."""
 
     operation: str
     column: str  # that of the rows' times, or "" if they have none
 
 
 class RowTemplate:
-    """All of a row but its id, time and payload."""
+    """What rows can share: all but the id, time and payload."""
 
     __slots__ = ("cost", "layout", "shared", "size_bytes")
 

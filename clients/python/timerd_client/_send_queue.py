@@ -1,6 +1,6 @@
-"""The batches of one client, from queued to answered: what is sent, resent and given up.
+"""Decides how calls are batched, and when a batch is sent, resent or given up.
 
-No I/O, clock or lock: the driver hands in the time, and makes one call at a time.
+No I/O, clock or lock: the Pipeline hands in the time, and makes one call at a time.
 """
 
 from collections import deque
@@ -12,7 +12,7 @@ from timerd_client.v1 import timers_pb2 as pb
 
 RESEND_SECONDS = 50.0  # well inside the 60 s for which the daemon remembers a request id
 MAX_IN_FLIGHT = 4
-# Messages are dear and rows are cheap, so behind this many a batch waits and grows.
+# Messages are expensive and rows are cheap, so behind this many a batch waits and grows.
 _MAX_IN_FLIGHT_UNLESS_FULL = 2
 # An ack makes room for the next event as it arrives, so it does not wait for a slow disk.
 _MAX_IN_FLIGHT_WITH_ACKS = 16
@@ -22,13 +22,15 @@ _FRAME_BYTES = 5  # gRPC's prefix to each message
 
 
 class SendQueue:
+    """The batches of one client that have no reply yet, queued or in flight."""
+
     def __init__(self) -> None:
-        self.receipts: list[str] = []  # plain successes; any thread may append at any time
+        self.receipts: list[str] = []  # of plain acks; any thread may append at any time
         self.queued: deque[Batch] = deque()
         self.in_flight: deque[Batch] = deque()
         self._refused: list[Batch] = []
         self._open: Batch | None = None  # the last in the queue, while it takes more
-        self._sent_bytes = 0  # bytes, on this stream
+        self._sent_bytes = 0  # on this stream
         self._capped = False  # a proxy seems to limit the bytes of a stream
 
     @property
@@ -36,7 +38,7 @@ class SendQueue:
         return not (self.in_flight or self.queued or self.receipts or self._refused)
 
     def add_call(self, row: Row, waiter: Waiter, loop: object, now: float) -> bool:
-        """Says whether the sender has something new to look at."""
+        """Adds a row to the open batch, and says whether the sender must be woken."""
         if self.receipts:
             self._batch_receipts(now)  # an ack must land before the calls made after it
         batch = self._open
@@ -116,15 +118,15 @@ class SendQueue:
         self.in_flight.clear()
         self._batch_receipts(now)
         self._open = None
-        # A stopping daemon refuses new timers while it waits for acks, so successes go first,
+        # A stopping daemon refuses new timers while it waits for acks, so plain acks go first,
         # in messages of their own. It does no harm that they come again in the old ones.
-        successes = []
+        ack_batches = []
         for batch in self.queued:
             if batch.receipts and (batch.rows or batch.acks) and not batch.receipts_copied:
                 batch.receipts_copied = True
-                successes.append(Batch(batch.queued))
-                successes[-1].receipts = batch.receipts
-        batches = [*successes, *self.queued]
+                ack_batches.append(Batch(batch.queued))
+                ack_batches[-1].receipts = batch.receipts
+        batches = [*ack_batches, *self.queued]
         self.queued = deque(sorted(batches, key=lambda batch: bool(batch.rows)))
 
     def expire(self, now: float, timeout: float) -> list[Batch]:

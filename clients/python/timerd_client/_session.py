@@ -1,4 +1,4 @@
-"""What one client has running: its streams, the clock that watches them, and their end."""
+"""A client's lifetime: its background threads, and what happens on close, fork and exit."""
 
 import atexit
 import contextlib
@@ -31,6 +31,8 @@ _inherited: list[object] = []
 
 
 class Session:
+    """Owns a client's pipeline and subscribers, and the clock thread that runs their timeouts."""
+
     def __init__(self, connection: Connection, client: object) -> None:
         self.connection = connection
         self.pipeline = Pipeline(connection, self._start_clock, self._fail)
@@ -48,7 +50,7 @@ class Session:
         self._ticking = False
 
     def threads(self) -> ThreadPoolExecutor:
-        """Where an event loop's unary calls wait."""
+        """The pool in which an event loop's unary calls wait."""
         prepare_green_threads()
         with self._lock:
             self._threads = self._threads or ThreadPoolExecutor(32, "timerd-call")

@@ -1,4 +1,4 @@
-"""Streaming calls, and what gRPC's errors mean to the client."""
+"""Wraps gRPC's streaming calls, and turns gRPC's errors into the client's."""
 
 import contextvars
 import ctypes

@@ -1,4 +1,4 @@
-"""Keeps a Subscribe stream open, and the events that it brought alive until they are answered."""
+"""The receiving side of a subscription, which `subscribe` and `consume` both read from."""
 
 import contextlib
 import threading
@@ -53,6 +53,8 @@ class Flag(Protocol):
 
 
 class SubscribeOptions(NamedTuple):
+    """The checked arguments of `subscribe` or `consume`."""
+
     request: pb.SubscribeRequest
     max_hold: float
     fixed_window: bool
@@ -85,6 +87,11 @@ def subscribe_options(
 
 
 class Subscriber:
+    """Keeps a Subscribe stream open, buffers its events, and extends their leases until answered.
+
+    It opens, is stopped (no more events are handed out), drains, and ends with its stream.
+    """
+
     def __init__(
         self,
         connection: Connection,
@@ -96,7 +103,7 @@ class Subscriber:
         self.wakeup = Wakeup()  # notified when it opens, stops or has events
         self.options = options
         self.opened = self.stopping = self.ended = False
-        self.drained_externally = False  # by a Drain from outside
+        self.drained_externally = False
         self.error: TimerdError | None = None
         self.open_done = threading.Event()  # opened, or failed to
         self.drain_done = threading.Event()
@@ -178,7 +185,7 @@ class Subscriber:
         self.drain_done.set()
 
     def drain(self) -> None:
-        """Returns the unstarted events. The stream stays until the others are answered."""
+        """Hands back the unstarted events. The stream stays until the others are answered."""
         if not self._drain_started.acquire(blocking=False):
             self.drain_done.wait(DRAIN_SECONDS)
             return
@@ -203,6 +210,7 @@ class Subscriber:
         self.drain_done.set()
 
     def tick(self, now: float) -> None:
+        """Starts the drain, drops a silent stream, extends leases and shrinks the window."""
         if not self.should_continue() and not self._drain_started.locked():
             spawn("drain", self.drain, self.abort)
         silence = self._max_silence if self.opened else self._connection.timeout
@@ -315,7 +323,7 @@ class Subscriber:
         self.wakeup.notify()
 
     def _resize_window(self, received: int, now: float) -> bool:
-        """Says whether it has changed."""
+        """Tells the daemon if the window has changed, and says whether it has."""
         with self._lock:
             window = self._window
             if not (window and window.received(received, now) and self.subscription_id):
@@ -333,7 +341,7 @@ class Subscriber:
         self._answer(receipts, hand_back=True)
 
     def _call_drain(self, address: str, subscription_id: str) -> int:
-        """Returns how many events the subscription still holds."""
+        """Has the daemon send no more. Returns how many events are still in flight."""
         request = pb.DrainRequest(subscription_id=subscription_id)
         try:
             # Twice, as a proxy turns a call away when it retires the connection.

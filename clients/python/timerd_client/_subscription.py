@@ -1,4 +1,4 @@
-"""The loops over a subscriber of events."""
+"""What `subscribe` returns: blocking and async iterators of events."""
 
 import asyncio
 import sys
@@ -16,6 +16,8 @@ _EVENTS_BETWEEN_YIELDS = 256
 
 
 class _Subscription:
+    """The base of both iterators. Each new loop over one gets a new Subscriber."""
+
     def __init__(
         self,
         client: object,
@@ -55,7 +57,7 @@ class _Subscription:
 
 
 class Subscription(_Subscription):
-    """Iterate over it, or call `next`. When a loop ends, unstarted events are handed back."""
+    """Events, for `for` or `next`. When a loop ends, unstarted events are handed back."""
 
     def __iter__(self) -> Iterator[Event]:
         subscriber = self._wait_until_open()
@@ -108,7 +110,7 @@ def _end(subscriber: Subscriber) -> None:
 
 
 class AsyncReader:
-    """Lets one event loop wait for a subscriber."""
+    """Takes a subscriber's events without blocking or starving the event loop."""
 
     def __init__(self, subscriber: Subscriber) -> None:
         self.subscriber = subscriber
@@ -118,8 +120,8 @@ class AsyncReader:
         subscriber = self.subscriber
         while not subscriber.open_or_stopping():
             await subscriber.wakeup.wait(subscriber.open_or_stopping)
-        if self.subscriber.error:
-            raise self.subscriber.error
+        if subscriber.error:
+            raise subscriber.error
 
     def take_nowait(self) -> Event | None:
         self._until_yield -= 1
@@ -150,7 +152,7 @@ class AsyncReader:
 
 
 class AsyncSubscription(_Subscription):
-    """Use it with `async for` or `anext`. When a loop ends, unstarted events are handed back."""
+    """Events, for `async for` or `anext`. When a loop ends, unstarted events are handed back."""
 
     _reader: AsyncReader | None = None
 

@@ -1,4 +1,4 @@
-"""Starts the client's threads, so that a fault in one reaches whoever depends on it."""
+"""Starts the client's threads, reports their faults, and makes gRPC safe under gevent."""
 
 import atexit
 import ctypes
@@ -71,7 +71,7 @@ def _is_patched(patcher: str, question: str, module: str) -> bool:
 
 
 def prepare_green_threads() -> None:
-    """Where threads are greenlets, one wait in native code would stop them all for good."""
+    """Turns on gRPC's gevent support, or raises where a wait in native code would hang for good."""
     if "gevent.monkey" not in sys.modules and "eventlet.patcher" not in sys.modules:
         return  # every blocking call comes through here
     if _is_patched("eventlet.patcher", "is_monkey_patched", "thread"):

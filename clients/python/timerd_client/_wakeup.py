@@ -7,16 +7,15 @@ from collections.abc import Callable
 class Wakeup:
     """A condition variable for asyncio tasks. It serves one loop at a time: the last to wait."""
 
-    _loop: asyncio.AbstractEventLoop | None = None
-
     def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._waiters: list[asyncio.Future[None]] = []
 
     def notify(self) -> None:
         """Safe from any thread and in a signal handler. Costs nothing while no task waits."""
         if self._waiters and (loop := self._loop):
             try:
-                loop.call_soon_threadsafe(self._wake)
+                loop.call_soon_threadsafe(_wake, self._waiters)
             except RuntimeError:  # the loop has closed
                 return
 
@@ -29,15 +28,16 @@ class Wakeup:
         self._waiters.append(waiter)
         if ready():  # asked only now, as an earlier `notify` found nobody to wake
             return
-        timer = None if deadline is None else loop.call_at(deadline, self._wake)
+        timer = None if deadline is None else loop.call_at(deadline, _wake, self._waiters)
         try:
             await waiter
         finally:
             if timer is not None:
                 timer.cancel()
 
-    def _wake(self) -> None:
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+
+def _wake(waiters: list[asyncio.Future[None]]) -> None:
+    for waiter in waiters:
+        if not waiter.done():
+            waiter.set_result(None)
+    waiters.clear()

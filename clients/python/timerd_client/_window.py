@@ -1,4 +1,4 @@
-"""How many events a subscription takes ahead, when its user has not said. No I/O."""
+"""Flow control: sizes a subscription's prefetch when `max_in_flight` is not given. No I/O."""
 
 _MAX_SIZE = 4096
 # A window is never more than the handler has lately got throughput in this long.
@@ -6,7 +6,7 @@ _WORK_SECONDS = 0.05
 
 
 class Window:
-    """Grows for a quick handler, which would otherwise wait a round trip for each few events."""
+    """The limit on events in flight. It grows for a quick handler, to save it round trips."""
 
     def __init__(self, initial: int, now: float) -> None:
         self.size = self._initial = initial
@@ -14,7 +14,7 @@ class Window:
         self._count = 0
 
     def received(self, count: int, now: float) -> bool:
-        """Says whether the size has changed."""
+        """Counts events that have arrived, and says whether the size has changed."""
         old = self.size
         if now - self._since > _WORK_SECONDS:
             throughput = self._count * _WORK_SECONDS / (now - self._since)

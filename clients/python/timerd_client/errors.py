@@ -1,4 +1,4 @@
-"""What the client raises."""
+"""What the client raises, and the results that carry errors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,10 +19,14 @@ class InvalidArgument(TimerdError, ValueError):
 
 
 class NotFound(TimerdError):
+    """No such timer, callback or subscription."""
+
     code = "NOT_FOUND"
 
 
 class AlreadyExists(TimerdError):
+    """The id is taken. `if_exists` can replace or keep that timer instead."""
+
     code = "ALREADY_EXISTS"
 
 
@@ -39,6 +43,8 @@ class ResourceExhausted(TimerdError):
 
 
 class FailedPrecondition(TimerdError):
+    """The timer, callback or process is not in the state that the call needs."""
+
     code = "FAILED_PRECONDITION"
 
 
@@ -67,6 +73,8 @@ class Unauthenticated(TimerdError):
 
 
 class ClientClosed(TimerdError):
+    """The client was closed before or during the call."""
+
     code = "CANCELLED"
 
 
@@ -85,13 +93,15 @@ class Failure(NamedTuple):
 
 
 class Imported(NamedTuple):
+    """What `import_items` stored, what existed already, and the errors by position, from 0."""
+
     imported: int
     kept: int
-    errors: dict[int, TimerdError]  # by place in the input, from 0
+    errors: dict[int, TimerdError]
 
 
 class ScheduleManyError(TimerdError):
-    """Some timers failed. Those in `scheduled` are stored."""
+    """Some timers of `schedule_many` failed: see `failures`. Those in `scheduled` are stored."""
 
     def __init__(
         self, message: str, failures: Sequence[Failure] = (), scheduled: Sequence[Scheduled] = ()

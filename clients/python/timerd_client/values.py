@@ -26,7 +26,10 @@ class Webhook(NamedTuple):
 
 
 class RetryPolicy(NamedTuple):
-    """Backoff doubles with each attempt. `max_attempts=-1` is unlimited; None is the default."""
+    """How a failed event is retried. The backoff doubles with each attempt.
+
+    None gives the callback's value, or else 25 attempts, 1 s and 1 h. -1 attempts is unlimited.
+    """
 
     max_attempts: int | None = None
     min_backoff: Duration | None = None
@@ -34,18 +37,24 @@ class RetryPolicy(NamedTuple):
 
 
 class ScheduleOutcome(StrEnum):
+    """Whether a timer is new, or what `if_exists` did with the one that had its id."""
+
     CREATED = auto()
     REPLACED = auto()
     KEPT = auto()
 
 
 class CancelOutcome(StrEnum):
+    """Whether a cancel was in time. After TOO_LATE the event was sent, but no retry follows."""
+
     CANCELLED = auto()
     TOO_LATE = auto()
     NOT_FOUND = auto()
 
 
 class TimerState(StrEnum):
+    """Where a timer stands. DUE: its deadline has passed, and no receiver has taken it yet."""
+
     WAITING = auto()
     DUE = auto()
     IN_FLIGHT = auto()
@@ -54,6 +63,8 @@ class TimerState(StrEnum):
 
 
 class Outcome(StrEnum):
+    """How an attempt or a run ended, in the history."""
+
     DELIVERED = auto()
     FAILED = auto()
     TIMED_OUT = auto()
@@ -67,7 +78,7 @@ class Outcome(StrEnum):
 
 
 class Scheduled:
-    """A timer that was stored or moved."""
+    """The result of `schedule` or `reschedule`: the timer's `id`, `deadline` and `outcome`."""
 
     __slots__ = ("deadline_us", "id", "outcome")
 
@@ -78,6 +89,7 @@ class Scheduled:
 
     @property
     def deadline(self) -> datetime:
+        """When the timer is next due, in UTC. `deadline_us` is the same in Unix microseconds."""
         return to_datetime(self.deadline_us)
 
     def __repr__(self) -> str:
@@ -85,6 +97,8 @@ class Scheduled:
 
 
 class Timer(NamedTuple):
+    """A stored timer, from `get` or `list`. The fields from `every` on are those of a series."""
+
     id: str
     callback: str
     webhook_origin: str
@@ -112,6 +126,8 @@ class Timer(NamedTuple):
 
 
 class Stats(NamedTuple):
+    """A namespace's counts. `scheduled`, `sent`, `outcomes` and lateness count from start-up."""
+
     now: datetime
     timers: int
     series: int
@@ -132,6 +148,8 @@ class Stats(NamedTuple):
 
 
 class HistoryEntry(NamedTuple):
+    """The outcome of one attempt or run."""
+
     time: datetime
     outcome: Outcome
     timer_id: str
@@ -148,6 +166,8 @@ class HistoryEntry(NamedTuple):
 
 
 class History(NamedTuple):
+    """Recent outcomes, newest first. Nothing is known from before `reaches_back_to`."""
+
     entries: list[HistoryEntry]
     reaches_back_to: datetime
 
@@ -162,11 +182,15 @@ class Preview(list[datetime]):
 
 
 class Cancelled(NamedTuple):
+    """How many timers `cancel_many` ended in time, and how many after their event was sent."""
+
     cancelled: int
     too_late: int
 
 
 class Callback(NamedTuple):
+    """A callback's settings and backlog."""
+
     name: str
     registered: bool
     webhook_origin: str
@@ -188,6 +212,8 @@ class Callback(NamedTuple):
 
 
 class DeadLetter(NamedTuple):
+    """An event that failed for good, kept until it is retried or deleted."""
+
     event_id: str
     timer_id: str
     callback: str
@@ -203,6 +229,8 @@ class DeadLetter(NamedTuple):
 
 
 class Secret(NamedTuple):
+    """The secret that signs webhooks. After a rotation, `previous` signs too for a while."""
+
     current: str
     previous: str
     previous_until: datetime | None
@@ -212,6 +240,8 @@ class Secret(NamedTuple):
 
 
 class Node(NamedTuple):
+    """A daemon of a cluster, and its gRPC address."""
+
     id: str
     address: str
     leaving: bool
@@ -219,6 +249,8 @@ class Node(NamedTuple):
 
 
 class Placement(NamedTuple):
+    """Which node owns a namespace, and which follows it. `epoch` grows with each new owner."""
+
     namespace: str
     owner: str
     follower: str
@@ -226,6 +258,8 @@ class Placement(NamedTuple):
 
 
 class Cluster(NamedTuple):
+    """The nodes of a cluster, the placement of its namespaces, and the node that replied."""
+
     nodes: list[Node]
     placements: list[Placement]
     node_id: str

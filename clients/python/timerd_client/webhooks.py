@@ -14,6 +14,8 @@ _HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
 
 
 class Headers(Protocol):
+    """A request's headers, from any web framework."""
+
     def items(self) -> Iterable[tuple[str, str]]: ...
 
 
