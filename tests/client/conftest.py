@@ -1,10 +1,15 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from tests.client.fake_node import FakeNode
 from tests.client.proxy import Proxy
 from tests.client.support import Blocking
-from tests.harness import PATIENCE
+from tests.harness import PATIENCE, clean_env
+from tests.helpers.webhook_receiver import Receiver
 from timerd_client import Client
 
 
@@ -54,3 +59,34 @@ def proxy(daemon):
     proxy = Proxy(daemon.address)
     yield proxy
     proxy.close()
+
+
+@pytest.fixture
+def nodes():
+    nodes = FakeNode(), FakeNode()
+    yield nodes
+    for node in nodes:
+        node.server.stop(0).wait()
+
+
+@pytest.fixture
+def receiver():
+    with closing(Receiver()) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def python(daemon, namespace):
+    processes = []
+
+    def start(code, *arguments):
+        env = clean_env(TIMERD_ADDRESS=daemon.address, TIMERD_NAMESPACE=namespace)
+        command = [sys.executable, "-c", code, *arguments]
+        processes.append(subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+        process.stdout.close()

@@ -1,10 +1,12 @@
-"""Lets one test drive either client."""
+"""Helpers of the client's tests. `Blocking` lets one test drive either client."""
 
 import asyncio
 import inspect
 import threading
 
-from timerd_client import AsyncClient
+import pytest
+
+from timerd_client import AsyncClient, InternalError, NewTimer
 
 
 class Blocking:
@@ -58,3 +60,28 @@ class Blocking:
             return await awaitable
 
         return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
+
+
+def due(timers, count, callback="c"):
+    timers.schedule_many(NewTimer(callback, after=0, id=f"t{n}") for n in range(count))
+
+
+def outcomes(timers):
+    return {name: count for name, count in timers.stats().outcomes.items() if count}
+
+
+def broken(*_, **__):
+    raise ZeroDivisionError("planted")
+
+
+def raises_the_fault(call, *arguments, **options):
+    with pytest.raises(InternalError, match="ZeroDivisionError: planted") as caught:
+        call(*arguments, **options)
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+
+def run_examples(*examples):
+    names = {}
+    for example in examples:
+        exec(example, names)
+    return names

@@ -1,5 +1,6 @@
-"""Arguments that could be taken for something else are read as meant, or refused."""
+"""Bad arguments are refused, and ambiguous ones are read as meant or refused."""
 
+import asyncio
 import time
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -8,10 +9,11 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tests.harness import PATIENCE
-from timerd_client import InvalidArgument, NewTimer, RetryPolicy, ScheduleManyError
+from timerd_client import AsyncClient, InvalidArgument, NewTimer, RetryPolicy, ScheduleManyError
 from timerd_client._rows import schedule_row
 from timerd_client.v1 import timers_pb2 as pb
 
+HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
 NAIVE = datetime.fromisoformat("2090-06-04T08:00")
 DAILY = {"cron": "0 9 * * *"}
@@ -28,6 +30,52 @@ class Pytz(tzinfo):
 
     def tzname(self, _):
         return "LMT"
+
+
+BAD = [
+    ({}, "after, at"),
+    ({"after": 1, "at": datetime.now(UTC)}, "not both"),
+    ({"at": datetime.now(UTC).replace(tzinfo=None)}, "naive"),
+    ({"at": 17}, "at must be a datetime"),
+    ({"after": "5s"}, "after must be seconds"),
+    ({"after": float("nan")}, "after must be finite"),
+    ({"after": 1e30}, "100 years"),
+    ({"after": timedelta.max}, "100 years"),
+    ({"at": datetime(9999, 12, 31, tzinfo=UTC)}, "100 years"),
+    ({"after": 1, "id": 42}, "id must be text"),
+    ({"after": 1, "id": "\ud800"}, "Unicode"),
+    ({"after": 1, "id": "é" * 200}, "255"),
+    ({"after": 1, "payload": object()}, "payload"),
+    ({"after": 1, "payload": bytes(300_000)}, "payload"),
+    ({"after": 1, "payload": bytes(5_000_000)}, "256 KiB"),
+    ({"after": 1, "headers": {"a": "x" * 5_000_000}}, "8 KiB"),
+    ({"after": 1, "headers": {"a": 1}}, "headers"),
+    ({"after": 1, "headers": {"a": ["b"]}}, "headers"),
+    ({"after": 1, "if_exists": "update"}, "fail, replace, keep"),
+    ({"after": 1, "retry": 3}, "retry"),
+    ({"after": 1, "delay": 3}, "delay is not an option"),
+    ({"every": 1, "max_runs": -1}, "max_runs"),
+    ({"cron": "soon"}, "cron"),
+]
+
+
+def test_bad_input_names_its_cause_and_stores_nothing(timers):
+    for options, cause in BAD:
+        with pytest.raises(InvalidArgument, match=cause):
+            timers.schedule("c", **options)
+    with pytest.raises(InvalidArgument, match="Webhook"):
+        timers.schedule("http://127.0.0.1/due", after=1)
+    assert timers.stats().timers == 0
+
+
+async def test_a_bad_call_fails_alone_in_its_batch(daemon, namespace):
+    async with AsyncClient(daemon.address, namespace=namespace) as timers:
+        calls = []
+        for options, _ in BAD:
+            calls += [timers.schedule("c", **options), timers.schedule("c", after=HOUR)]
+        answers = await asyncio.gather(*calls, return_exceptions=True)
+        assert all(isinstance(answer, InvalidArgument) for answer in answers[::2])
+        assert {timer.id async for timer in timers.list()} == {a.id for a in answers[1::2]}
 
 
 MISREADABLE = [
@@ -65,7 +113,7 @@ def test_a_timer_that_could_be_misread_is_refused(timers):
     assert timers.stats().timers == 0
 
 
-def test_so_is_any_other_call(timers):
+def test_any_other_call_that_could_be_misread_is_refused(timers):
     timers.schedule("c", after=0, id="k")
     event = next(timers.subscribe("c", idle_timeout=PATIENCE))
     for call, options, cause in [
@@ -86,6 +134,19 @@ def test_so_is_any_other_call(timers):
         with pytest.raises(InvalidArgument, match=cause):
             call(**options)
     assert timers.get("k").state == "in_flight"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"max_runs": 0}, "max_runs must not be 0"),
+        ({"retry": RetryPolicy(max_attempts=0)}, "max_attempts must not be 0"),
+        ({"headers": {"a": 1}}, "headers must be a mapping of text to text"),
+    ],
+)
+def test_an_option_that_would_be_misread_is_refused(timers, options, words):
+    with pytest.raises(InvalidArgument, match=words):
+        timers.schedule("jobs", every=60, **options)
 
 
 def test_a_retry_for_a_time_that_has_passed_comes_at_once(manual):
@@ -113,14 +174,3 @@ def test_a_zone_goes_with_every(direct, monkeypatch):
     monkeypatch.setattr(direct, "call", lambda _, sends: sent.append(sends) or pb.PreviewResponse())
     direct.preview(**options)
     assert [(r.every.ToTimedelta(), r.timezone) for r in sent] == [(3 * DAY, "America/Chicago")] * 2
-
-
-def test_a_dry_run_counts_and_changes_nothing(timers):
-    timers.schedule("c", after=0, id="dead")
-    next(timers.subscribe("c", idle_timeout=PATIENCE)).fail(permanent=True)
-    timers.schedule("c", after=DAY, id="waiting")
-    assert timers.cancel_many(callback="c", dry_run=True) == (1, 0)
-    assert timers.retry_dead_letters(all=True, dry_run=True) == 1
-    assert timers.delete_dead_letters(callback="c", dry_run=True) == 1
-    assert [timer.id for timer in timers.list()] == ["waiting"]
-    assert [letter.timer_id for letter in timers.list_dead_letters()] == ["dead"]

@@ -1,23 +1,14 @@
-"""Runs the examples of the client's pages, and `timerd.testing` with them."""
+"""Runs the examples of the client's manual and README."""
 
 import threading
-from datetime import timedelta
 from http.server import HTTPServer
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.harness import PATIENCE, until
+from tests.client.support import run_examples
+from tests.harness import until
 from tests.helpers.docs import blocks
-from timerd.testing import TimerdServer
-from timerd_client import Client, Webhook
-
-
-def run(*examples):
-    names = {}
-    for example in examples:
-        exec(example, names)
-    return names
+from timerd_client import Webhook
 
 
 @pytest.mark.parametrize(
@@ -27,7 +18,7 @@ def run(*examples):
 )
 def test_the_manual(example, daemon, direct, namespace, monkeypatch):
     monkeypatch.setenv("TIMERD_NAMESPACE", namespace)
-    names = run(example.replace("localhost:50051", daemon.address))
+    names = run_examples(example.replace("localhost:50051", daemon.address))
     if "Receiver" in names:
         monkeypatch.setenv("WEBHOOK_SECRET", direct.secret().current)
         with HTTPServer(("127.0.0.1", 0), names["Receiver"]) as server:
@@ -36,113 +27,3 @@ def test_the_manual(example, daemon, direct, namespace, monkeypatch):
             direct.schedule(hook, after=0, id="k", payload={"a": 1})
             assert until(lambda: direct.history("k").entries)[0].http_status == 204
     assert direct.stats().scheduled > 0
-
-
-def test_the_page_on_testing(timerd_server):
-    names = run(*blocks("docs/testing-your-code.md", "python"))
-    names["test_a_trial_ends_after_three_days"](timerd_server)
-    timerd_server.advance(timedelta(days=1))
-    assert timerd_server.client().history().entries[0].outcome == "delivered"
-
-
-def test_a_test_server_that_cannot_start_says_why():
-    with pytest.raises(RuntimeError, match="--no-such-flag"), TimerdServer("--no-such-flag"):
-        pass
-
-
-@pytest.fixture
-def recipes():
-    return run(*blocks("docs/recipes.md", "python"))
-
-
-@pytest.fixture
-def timers(manual_daemon, namespace):
-    with Client(manual_daemon.address, namespace=namespace, timeout=PATIENCE) as client:
-        yield client
-
-
-def is_due(timers, id):
-    return timers.get(id).state == "due"
-
-
-def test_idle_expiry(recipes, timers):
-    for _ in range(2):
-        recipes["cart_touched"](timers, 1)
-        recipes["cart_touched"](timers, 2)
-        timers.advance_clock(29 * 60)
-    assert recipes["cart_paid"](timers, 1)
-    timers.advance_clock(60)
-    with next(timers.subscribe("carts")) as event:
-        assert event.json() == 2
-        assert not recipes["cart_paid"](timers, 2)
-
-
-def test_retry_with_backoff(recipes, timers):
-    recipes["queue_delivery"](timers, 7)
-    events = timers.subscribe("deliveries", idle_timeout=PATIENCE)
-    for status, wait in (503, 10), (429, 120), (404, 0):
-        with next(events) as event:
-            recipes["deliver"](event, lambda _, status=status: status)
-        timers.advance_clock(wait)
-    [letter] = timers.list_dead_letters()
-    assert (letter.attempts, letter.last_error) == (3, "the partner answered 404")
-
-
-def test_polling(recipes, timers):
-    timers.schedule("exports", after=0)
-    events = timers.subscribe("exports", idle_timeout=PATIENCE)
-    for ready in False, False, True:
-        with next(events) as event:
-            assert event.attempt == 1
-            recipes["check_export"](event, lambda _, ready=ready: ready)
-        timers.advance_clock(30)
-    assert timers.stats().timers == 0
-
-
-def test_debounce(recipes, timers):
-    for second in range(1, 31):
-        recipes["document_edited"](timers, 1)
-        timers.advance_clock(1)
-        assert is_due(timers, "index-1") == (second == 30)
-
-
-def test_throttle(recipes, timers):
-    for minute in range(1, 11):
-        recipes["comment_added"](timers, 1)
-        timers.advance_clock(60)
-        assert is_due(timers, "digest-1") == (minute == 10)
-
-
-def test_keepalives(recipes, timers):
-    for new in True, False, False:
-        assert recipes["device_heard"](timers, 1) == new
-        timers.advance_clock(89)
-        assert not is_due(timers, "alive-1")
-    timers.advance_clock(1)
-    next(timers.subscribe("offline")).ack()
-    assert recipes["device_heard"](timers, 1)
-
-
-def test_cron(recipes, timers):
-    recipes["declare_schedules"](timers)
-    first = timers.get("cleanup").deadline
-    timers.advance_clock(600)
-    recipes["declare_schedules"](timers)
-    assert timers.get("cleanup").deadline == first
-    weekly = timers.get("weekly").deadline.astimezone(ZoneInfo("Europe/Berlin"))
-    assert (weekly.weekday(), weekly.hour) == (0, 9)
-
-
-def test_billing(recipes, timers):
-    today = timers.stats().now.astimezone(recipes["ZONE"])
-    recipes["start_billing"](timers, "shop")
-    timers.advance_clock(timedelta(days=93))
-    recipes["start_billing"](timers, "shop")
-    events = timers.subscribe("billing", idle_timeout=PATIENCE)
-    charges = []
-    for _ in range(3):
-        with next(events) as event:
-            recipes["bill"](event, lambda **charge: charges.append(charge))
-    months = [int(charge["month"][:4]) * 12 + int(charge["month"][5:]) for charge in charges]
-    assert months == [today.year * 12 + today.month + count for count in (1, 2, 3)]
-    assert len({charge["idempotency_key"] for charge in charges}) == 3

@@ -1,3 +1,6 @@
+"""The limit on events in flight follows the speed of the handler."""
+
+from tests.harness import until
 from timerd_client import Client, NewTimer
 from timerd_client._event import EventBatch
 from timerd_client._window import Window
@@ -45,8 +48,7 @@ def test_what_a_stalled_handler_took_ahead_goes_to_other_workers(daemon, namespa
         stalled = timers.subscribe("jobs")
         for _ in range(788):
             next(stalled).ack()
-        while timers.stats().in_flight < 512:
-            pass
+        until(lambda: timers.stats().in_flight >= 512)
         monkeypatch.setattr("timerd_client._window._WORK_SECONDS", 1e-6)
         other = timers.subscribe("jobs", max_in_flight=1_000)
         taken_over = [int(next(other).timer_id) for _ in range(256)]
