@@ -102,25 +102,28 @@ async def test_cancelling_consume_lets_its_handlers_finish(daemon, direct, names
 
 
 WORKER = """
-import asyncio, os, sys, time
+import asyncio, os, sys
 from timerd_client import AsyncClient, Client
+
+timers = AsyncClient() if sys.argv[1] == "async" else Client()
+holds = {"event": sys.argv[2] == "old"}
 
 def handle(event):
     os.write(1, f"{event.timer_id}\\n".encode())
-    time.sleep(event.json())
+    if holds.pop("event", False):  # so that a handler is running all through the shutdown
+        timers._session._subscribers[0].drain_done.wait()
 
 async def handle_async(event):
-    os.write(1, f"{event.timer_id}\\n".encode())
-    await asyncio.sleep(event.json())
+    await asyncio.to_thread(handle, event)
 
 async def main():
-    async with AsyncClient() as timers:
+    async with timers:
         await timers.consume({"c": handle_async}, concurrency=4)
 
 if sys.argv[1] == "async":
     asyncio.run(main())
 else:
-    Client().consume({"c": handle}, concurrency=4)
+    timers.consume({"c": handle}, concurrency=4)
 """
 
 
@@ -129,13 +132,13 @@ def test_replacing_three_workers_under_load_runs_no_event_twice(python, direct, 
 
     def load():
         ids = []
-        while not replaced.wait(0.03):
-            work = (NewTimer("c", after=0, payload=s) for s in [0.005] * 8 + [0.02, 0.2])
-            ids += [timer.id for timer in direct.schedule_many(work)]
+        while not replaced.is_set():
+            ids += [timer.id for timer in direct.schedule_many([NewTimer("c", after=0)] * 50)]
+            until(lambda: replaced.is_set() or direct.stats().timers < 100)
         return ids
 
-    def start(kind):
-        worker = python(WORKER, kind)
+    def start(kind, age):
+        worker = python(WORKER, kind, age)
         first = worker.stdout.readline()
         return worker, background.submit(lambda: [first.strip(), *worker.stdout.read().split()])
 
@@ -147,10 +150,10 @@ def test_replacing_three_workers_under_load_runs_no_event_twice(python, direct, 
     runs = Counter()
     loading = background.submit(load)
     try:
-        old = [start(kind) for kind in ("sync", "async", "sync")]
+        old = [start(kind, "old") for kind in ("sync", "async", "sync")]
         new = []
         for worker, how in zip(old, (signal.SIGTERM, signal.SIGTERM, signal.SIGINT), strict=True):
-            new.append(start("async" if how == signal.SIGINT else "sync"))
+            new.append(start("async" if how == signal.SIGINT else "sync", "new"))
             stop(worker, how)
     finally:
         replaced.set()
