@@ -12,8 +12,7 @@ from timerd.cli.completion import callback_names, timer_ids
 from timerd.cli.output import print_note
 from timerd.cli.parsing.click_types import DURATION, HEADER, NAME, TEXT, Parsed, parse_count
 from timerd.cli.parsing.zones import parse_zone
-from timerd.cli.schedule_request import PAYLOAD_LIMIT, parse_max_attempts
-from timerd.common import limits
+from timerd.cli.schedule_request import parse_max_attempts, payload_limit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -101,9 +100,9 @@ def read_payload(text: str | None, file: IO[bytes] | None) -> bytes | None:
     one_of({"--payload": text, "--payload-file": file}, required=False)
     if file is None:
         return None if text is None else text.encode()
-    payload = file.read(limits.PAYLOAD_BYTES + 1)
-    if len(payload) > limits.PAYLOAD_BYTES:
-        raise click.BadParameter(PAYLOAD_LIMIT, param_hint="'--payload-file'")
+    most_bytes, too_large = payload_limit()
+    if len(payload := file.read(most_bytes + 1)) > most_bytes:
+        raise click.BadParameter(too_large, param_hint="'--payload-file'")
     return payload
 
 

@@ -31,7 +31,7 @@ _COLOURS = {
     for word in words.split()
 }
 # JSON lets these stand, but a terminal obeys them: C1 controls, line separators and bidi marks.
-_TERMINAL_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\x8e\x8f\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_TERMINAL_CONTROLS = rb"\xc2[\x80-\x9f]|\xe2\x80[\x8e\x8f\xa8-\xae]|\xe2\x81[\xa6-\xa9]"
 _encoder = msgspec.json.Encoder()
 
 
@@ -51,7 +51,7 @@ def json_lines(records: Iterable[Record]) -> bytes:
     lines = _encoder.encode_lines(records)
     if lines.isascii():
         return lines
-    return _TERMINAL_CONTROLS.sub(lambda char: b"\\u%04x" % ord(char[0].decode()), lines)
+    return re.sub(_TERMINAL_CONTROLS, lambda char: b"\\u%04x" % ord(char[0].decode()), lines)
 
 
 def print_json(records: Iterable[Record]) -> None:

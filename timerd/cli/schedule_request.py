@@ -10,11 +10,9 @@ from datetime import UTC, timedelta, timezone, tzinfo
 
 from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.proto_json import Record
-from timerd.common import limits
 from timerd.common.units import KIB
 
 SERIES_RULES = ("every", "gap", "cron")
-PAYLOAD_LIMIT = f"a payload has up to {limits.PAYLOAD_BYTES // KIB} KiB"
 
 # Reads the time in a field, "deadline" or "until", given the zone for a date without a time of day.
 # Returns the field's value, and the zone that the text names.
@@ -62,6 +60,13 @@ def nest_retry(fields: Record) -> None:
 
 def parse_max_attempts(text: str, parse_count: Callable[[str], int]) -> int:
     return -1 if text.lower() in ("unlimited", "-1") else parse_count(text)
+
+
+def payload_limit() -> tuple[int, str]:
+    """The most bytes that a payload may have, and the words for an error."""
+    from timerd.common.limits import PAYLOAD_BYTES  # slow to import, and seldom needed
+
+    return PAYLOAD_BYTES, f"a payload has up to {PAYLOAD_BYTES // KIB} KiB"
 
 
 def cron_zone(cron: str) -> tzinfo | None:

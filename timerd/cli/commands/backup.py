@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from itertools import islice
-from pathlib import Path
 from typing import IO, Any
 
 import click
@@ -54,7 +53,7 @@ def export(daemon: Connection, file: str | None) -> None:
             raise click.ClickException(message)
         namespaces = [daemon.namespace]
 
-    path = None if file in (None, "-") else Path(str(file))
+    path = None if file in (None, "-") else file or os.curdir
     try:
         with _private_file(path) if path else _standard_output() as out:
             count = _write(daemon, namespaces, out)
@@ -90,24 +89,25 @@ def _write(daemon: Connection, namespaces: list[str], out: IO[bytes]) -> int:
 
 
 @contextmanager
-def _private_file(path: Path) -> Iterator[IO[bytes]]:
+def _private_file(path: str) -> Iterator[IO[bytes]]:
     """A file that replaces `path` once it is complete and synced, so an older export is safe."""
-    if path.exists() and not path.is_file():  # a pipe or a device, which must stay what it is
-        with path.open("wb") as device:
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay one
+        with open(path, "wb") as device:
             yield device
         return
-    path = path.resolve()
-    descriptor, partial = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)
+    parent, name = os.path.split(path := os.path.realpath(path))
+    descriptor, partial = tempfile.mkstemp(".partial", f".{name}.", parent)
     try:
         with open(descriptor, "wb") as file:
             yield file
             os.fsync(descriptor)
         os.replace(partial, path)
     finally:
-        Path(partial).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(partial)
     if sys.platform == "win32":  # it cannot open a folder
         return
-    folder = os.open(path.parent, os.O_RDONLY)
+    folder = os.open(parent, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:

@@ -13,7 +13,7 @@ import msgspec
 from timerd.cli.connection import Connection, background_thread
 from timerd.cli.importing.export_format import ItemOrError
 from timerd.cli.importing.problems import BadFile, Problems
-from timerd.cli.schedule_request import PAYLOAD_LIMIT
+from timerd.cli.schedule_request import payload_limit
 from timerd.common.units import MIB
 from timerd_client import TimerdError
 from timerd_client.v1 import timers_pb2 as pb
@@ -124,7 +124,7 @@ def _batches(
             namespace, item = parsed
             size = item.ByteSize()
             if size > _ITEM_BYTES:
-                problems.add(line, f"it is too large: {PAYLOAD_LIMIT}")
+                problems.add(line, f"it is too large: {payload_limit()[1]}")
                 continue
             batch = filling.get(namespace) or filling.setdefault(namespace, _Batch(namespace))
             batch.lines.append(line)

@@ -46,7 +46,6 @@ _IN_WORDS = {
     **{rf"\b{word} ": f"{count} " for count, word in enumerate(_COUNTS.split(), 1)},
     r"^([0-9]+) (?:and 1 half (\w+)|(\w+) and 1 half)$": r"\1.5 \2\3",
 }
-_SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(i?))?(b?)")
 
 
 def parse_duration(text: str) -> timedelta:
@@ -102,7 +101,7 @@ def _parts_us(body: str, text: str) -> Decimal:
 
 def parse_size(text: str) -> int:
     """Bytes. "2G" and "2GiB" count in 1,024s, as Docker does; "2GB" counts in 1,000s."""
-    size = _SIZE.fullmatch(text.strip().lower())
+    size = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(i?))?(b?)", text.strip().lower())
     if size is None:
         raise ValueError(f"{quoted(text)} is not a size such as 512MiB or 2G")
     number, prefix, binary, byte = size.groups()
