@@ -150,9 +150,10 @@ async def test_the_place_can_be_given_in_every_way(postgres, monkeypatch, tmp_pa
 
 def test_hosts_take_their_own_ports_or_the_usual_one():
     assert (
-        parse("postgres://u@[::1]:1,[::1],db:2,db/x").place == "[::1]:1,[::1]:5432,db:2,db:5432/x"
+        parse("postgres://u@[::1]:1,[::1],db:2,db/x").location
+        == "[::1]:1,[::1]:5432,db:2,db:5432/x"
     )
-    assert parse("postgres:///x?host=::1,db&port=1,2").place == "[::1]:1,db:2/x"
+    assert parse("postgres:///x?host=::1,db&port=1,2").location == "[::1]:1,db:2/x"
 
 
 async def test_settings_reach_the_server(url):

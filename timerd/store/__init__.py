@@ -1,1 +1,1 @@
-"""The journal: where records are kept, and how they get there."""
+"""Durability: the stores that hold journals, and the code that commits, loads and compacts them."""

@@ -1,4 +1,4 @@
-"""Makes a sound SQLite store from the rows of a damaged one that can still be read."""
+"""--salvage: rebuilds a damaged SQLite store from the journal entries that are still readable."""
 
 import os
 import shutil
@@ -17,37 +17,39 @@ from timerd.core.journal.records import decode_row
 from timerd.store import sqlite
 from timerd.store.base import Damaged, JournalEntry
 
-_ORDERS = ("rowid", "rowid DESC", "namespace, position", "namespace DESC, position DESC")
+_SCAN_ORDERS = ("rowid", "rowid DESC", "namespace, position", "namespace DESC, position DESC")
 
 
 class Salvaged(NamedTuple):
+    """The report of a salvage: entries kept and lost, and the folder with the damaged files."""
+
     kept: int
     lost: int
     original: Path
 
 
 def salvage(folder: Path) -> Salvaged:
-    """The files as they were go into a new folder beside the store, before anything opens them."""
+    """Replaces the store, after copying its files to a new folder before SQLite opens them."""
     lock = sqlite.lock(folder)
     path = folder / sqlite.FILE_NAME
     try:
         with suppress(Damaged):
-            sqlite.check_header(path)  # the rows of a newer format would all seem lost
-        aside = Path(tempfile.mkdtemp(prefix="damaged-", dir=folder))
+            sqlite.check_header(path)  # the entries of a newer format would all seem lost
+        backup = Path(tempfile.mkdtemp(prefix="damaged-", dir=folder))
         for file in folder.glob(f"{sqlite.FILE_NAME}*"):
-            sqlite.sync(Path(shutil.copy2(file, aside)))
-        sqlite.sync(aside)
+            sqlite.fsync(Path(shutil.copy2(file, backup)))
+        sqlite.fsync(backup)
         positions: Counter[str] = Counter()
         lost = 0
-        with sqlite.building(path) as new, closing(sqlite3.connect(path)) as old:
+        with sqlite.create_atomically(path) as new, closing(sqlite3.connect(path)) as old:
             # Without this, SQLite reads nothing from a file that has lost its end.
             old.execute("PRAGMA writable_schema = ON")
-            for row in _rows(old):
-                if row is None:
+            for entry in _entries(old):
+                if entry is None:
                     lost += 1
                 else:
-                    positions[row.namespace] += 1
-                    sqlite.insert(new, [row._replace(position=positions[row.namespace])])
+                    positions[entry.namespace] += 1
+                    sqlite.insert(new, [entry._replace(position=positions[entry.namespace])])
     except FileNotFoundError:
         raise StartupError(f"--salvage found no store at {path}: check --data") from None
     except (sqlite3.Error, UnicodeError, OSError) as error:
@@ -58,40 +60,40 @@ def salvage(folder: Path) -> Salvaged:
         raise StartupError(message) from None
     finally:
         os.close(lock)
-    return Salvaged(positions.total(), lost, aside)
+    return Salvaged(positions.total(), lost, backup)
 
 
-def _rows(connection: sqlite3.Connection) -> Iterator[JournalEntry | None]:
-    """Each row in the order written, or None for one that is lost."""
+def _entries(connection: sqlite3.Connection) -> Iterator[JournalEntry | None]:
+    """Each entry in the order written, or None for one that is lost."""
     query = "SELECT namespace, position, checksum, data FROM journal WHERE rowid = ?"
-    rowids, whole = _rowids(connection)
+    rowids, complete = _rowids(connection)
     for rowid in rowids:
         try:
             ((namespace, position, expected, data),) = connection.execute(query, (rowid,))
-            row = JournalEntry(namespace, position, data)
+            entry = JournalEntry(namespace, position, data)
             decode_row(data)
-            yield row if sqlite.checksum(row) == expected else None
+            yield entry if sqlite.checksum(entry) == expected else None
         except (sqlite3.DatabaseError, msgspec.DecodeError, TypeError, ValueError):
             yield None
-    if not whole:
+    if not complete:
         yield None  # for those that cannot even be counted
 
 
 def _rowids(connection: sqlite3.Connection) -> tuple[list[int], bool]:
-    """From both ends of both the table and its index, as a scan stops at the first damage.
+    """The row ids that can be found, and whether any scan reached its end.
 
-    Also says whether any scan reached its end.
+    A scan stops at the first damage, so both the table and its index are read from both ends.
     """
     rowids: set[int] = set()
     errors = []
-    for order in _ORDERS:
+    for order in _SCAN_ORDERS:
         try:
             for (rowid,) in connection.execute(f"SELECT rowid FROM journal ORDER BY {order}"):
                 if isinstance(rowid, int):
                     rowids.add(rowid)
         except sqlite3.DatabaseError as error:
             errors.append(error)
-    whole = len(errors) < len(_ORDERS)
-    if not (rowids or whole):
+    complete = len(errors) < len(_SCAN_ORDERS)
+    if not (rowids or complete):
         raise errors[0]
-    return sorted(rowids), whole
+    return sorted(rowids), complete

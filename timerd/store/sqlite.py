@@ -15,14 +15,18 @@ from typing import TypeVar
 from timerd.common.errors import StartupError
 from timerd.common.units import MIB
 from timerd.core.journal.records import FORMAT
-from timerd.store.base import Damaged, JournalEntry, StoreError
+from timerd.store.base import (
+    BATCH_BYTES,
+    BATCH_ENTRIES,
+    Damaged,
+    JournalEntry,
+    StoreError,
+    check_format,
+)
 from timerd.store.worker import Worker
 
 FILE_NAME = "timerd.db"
 _APPLICATION_ID = int.from_bytes(b"tmrd")
-# Reading and trimming go in steps of this size, so that commits get their turn in between.
-_STEP_BYTES = 2 * MIB
-_STEP_ROWS = 2_000
 # The statements are fixed, so a plain ERROR means that the schema is not as it was written.
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -48,14 +52,14 @@ _INSERT = "INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?)"
 T = TypeVar("T")
 
 
-def checksum(row: JournalEntry) -> int:
-    """SQLite itself does not notice a changed byte inside a value."""
-    return zlib.crc32(row.data, zlib.crc32(f"{row.namespace} {row.position}".encode()))
+def checksum(entry: JournalEntry) -> int:
+    """Detects a changed byte inside a value, which SQLite itself does not notice."""
+    return zlib.crc32(entry.data, zlib.crc32(f"{entry.namespace} {entry.position}".encode()))
 
 
-def insert(connection: sqlite3.Connection, rows: Sequence[JournalEntry]) -> None:
-    """All or none."""
-    values = [(row.namespace, row.position, checksum(row), row.data) for row in rows]
+def insert(connection: sqlite3.Connection, entries: Sequence[JournalEntry]) -> None:
+    """Stores the entries in one transaction."""
+    values = [(entry.namespace, entry.position, checksum(entry), entry.data) for entry in entries]
     if len(values) == 1:
         # Each statement gives up the GIL and waits to get it back, so the usual case is just one.
         connection.execute(_INSERT, values[0])
@@ -66,7 +70,7 @@ def insert(connection: sqlite3.Connection, rows: Sequence[JournalEntry]) -> None
 
 
 def lock(folder: Path) -> int:
-    """Makes the folder if need be, and holds it until the descriptor is closed."""
+    """Creates and locks the data folder. Closing the returned descriptor unlocks it."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(folder / "timerd.lock", os.O_RDWR | os.O_CREAT, 0o600)
@@ -82,29 +86,29 @@ def lock(folder: Path) -> int:
 
 
 @contextmanager
-def building(path: Path) -> Iterator[sqlite3.Connection]:
-    """Makes a store under another name, which takes the place of `path` only once it is whole.
+def create_atomically(path: Path) -> Iterator[sqlite3.Connection]:
+    """Builds a store in a temporary file, which replaces `path` only once it is complete.
 
     So no crash leaves an empty file there, and one that is found is damage.
     """
     draft = path.with_name("draft.db")
     for leftover in path.parent.glob(f"{draft.name}*"):
         leftover.unlink()
-    draft.touch(0o600)  # SQLite gives its log the same mode
+    draft.touch(0o600)  # SQLite gives its WAL the same mode
     with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
         connection.executescript(_SCHEMA)
         connection.execute("BEGIN")
         yield connection
         connection.execute("COMMIT")
-    # SQLite would apply the log of the old file to the new one.
+    # SQLite would apply the WAL of the old file to the new one.
     path.with_name(f"{path.name}-wal").unlink(missing_ok=True)
     draft.replace(path)
-    sync(path.parent)
+    fsync(path.parent)
     with suppress(PermissionError):  # then timerd did not make the folder
-        sync(path.parent.parent)
+        fsync(path.parent.parent)
 
 
-def sync(path: Path) -> None:
+def fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -113,9 +117,10 @@ def sync(path: Path) -> None:
 
 
 def check_header(path: Path) -> None:
-    """Reads it without SQLite, which would fold the log into a file that it only looked at.
+    """Refuses a file that is not a timerd store of a known format.
 
-    A change of format must therefore be checkpointed before any row is written in it.
+    It avoids SQLite, which would checkpoint the WAL into a file that it only opened. A change of
+    format must therefore be checkpointed before any entry is written in it.
     """
     with path.open("rb") as file:
         header = file.read(_HEADER.size)
@@ -124,17 +129,13 @@ def check_header(path: Path) -> None:
     version, application = _HEADER.unpack(header)
     if application != _APPLICATION_ID:
         raise StartupError(f"{path} is not a timerd store: give --data another folder")
-    if version > FORMAT:
-        raise StartupError(
-            f"{path} has format {version}, from a newer timerd; this one reads up to format "
-            f"{FORMAT}. Nothing was changed: upgrade timerd"
-        )
+    check_format(str(path), version)
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    """Opens the file, or makes it. Changes nothing in one that is not this format."""
+    """Opens or creates the store's file. One of another format is left untouched."""
     if not path.exists():
-        with building(path):
+        with create_atomically(path):
             pass
     check_header(path)
     os.close(os.open(path, os.O_RDWR))  # SQLite would fall back to reading only
@@ -156,6 +157,8 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 class SqliteStore:
+    """The `Store` of --data. SQLite runs on a worker thread, so the event loop never waits."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = lock(folder)
@@ -178,8 +181,8 @@ class SqliteStore:
     async def read(self, namespace: str, after: int) -> list[JournalEntry]:
         return await self._run(partial(self._read, namespace, after))
 
-    async def append(self, rows: Sequence[JournalEntry]) -> Collection[str]:
-        await self._run(partial(insert, self._connection, rows))
+    async def append(self, entries: Sequence[JournalEntry]) -> Collection[str]:
+        await self._run(partial(insert, self._connection, entries))
         return ()
 
     async def trim(self, namespace: str, through: int) -> bool:
@@ -217,8 +220,8 @@ class SqliteStore:
         if self._connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
             raise Damaged("its pages fail SQLite's integrity check")
         names = [""]
-        following = "SELECT min(namespace) FROM journal WHERE namespace > ?"
-        while name := self._connection.execute(following, names[-1:]).fetchall()[0][0]:
+        next_name = "SELECT min(namespace) FROM journal WHERE namespace > ?"
+        while name := self._connection.execute(next_name, names[-1:]).fetchall()[0][0]:
             names.append(name)
         return names[1:]
 
@@ -227,21 +230,21 @@ class SqliteStore:
             SELECT position, checksum, CAST(data AS BLOB) FROM journal
             WHERE namespace = ? AND position > ? ORDER BY position LIMIT ?
         """
-        rows: list[JournalEntry] = []
+        entries: list[JournalEntry] = []
         size = 0
         # Closed at once, because a half-read cursor blocks checkpoints.
-        with closing(self._connection.execute(query, (namespace, after, _STEP_ROWS))) as cursor:
+        with closing(self._connection.execute(query, (namespace, after, BATCH_ENTRIES))) as cursor:
             for position, expected, data in cursor:
-                rows.append(JournalEntry(namespace, position, data or b""))
-                if checksum(rows[-1]) != expected:
+                entries.append(JournalEntry(namespace, position, data or b""))
+                if checksum(entries[-1]) != expected:
                     raise Damaged(f"row {position} does not match its checksum")
                 size += len(data)
-                if size > _STEP_BYTES:
+                if size > BATCH_BYTES:
                     break
-        return rows
+        return entries
 
     def _trim(self, namespace: str, through: int) -> bool:
-        step = """
+        batch_end = """
             SELECT max(position) FROM (
                 SELECT position, sum(size) OVER (ORDER BY position) - size AS before
                 FROM (
@@ -251,7 +254,7 @@ class SqliteStore:
             ) WHERE before < ?
         """
         ((last,),) = self._connection.execute(
-            step, (namespace, through, _STEP_ROWS, _STEP_BYTES)
+            batch_end, (namespace, through, BATCH_ENTRIES, BATCH_BYTES)
         ).fetchall()
         if last is None:
             return False

@@ -1,4 +1,4 @@
-"""A thread that makes blocking calls in turn, with fewer hand-offs than an executor."""
+"""Keeps a store's blocking calls off the event loop."""
 
 import asyncio
 import threading
@@ -7,14 +7,15 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_Job = tuple[Callable[[], Any], asyncio.Future[Any]]
 
 
 class Worker:
+    """A thread that runs calls in order, with fewer thread switches than an executor."""
+
     def __init__(self, name: str) -> None:
         self._loop = asyncio.get_running_loop()
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = (
-            SimpleQueue()
-        )
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         # A daemon thread, so that a disk that hangs cannot keep the process from exiting.
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
@@ -33,10 +34,10 @@ class Worker:
                 outcome = future.set_result, job()
             except Exception as error:
                 outcome = future.set_exception, error
-            self._loop.call_soon_threadsafe(_finish, future, *outcome)
+            self._loop.call_soon_threadsafe(_resolve, future, *outcome)
             del item, job, future, outcome  # they can hold megabytes while the thread waits
 
 
-def _finish(future: asyncio.Future[Any], settle: Callable[[Any], None], value: Any) -> None:
+def _resolve(future: asyncio.Future[Any], setter: Callable[[Any], None], value: Any) -> None:
     if not future.cancelled():
-        settle(value)
+        setter(value)

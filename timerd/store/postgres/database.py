@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL that mend themselves, and keep no state that a pooler would lose."""
+"""Runs SQL on connections that reconnect by themselves, and keep no state for a pooler to lose."""
 
 import asyncio
 import secrets
@@ -12,8 +12,8 @@ from timerd.store.base import StoreError
 from timerd.store.postgres.hosts import FAULTS, Hosts, explain
 
 TIMEOUT_S = 5.0
-_GOODBYE_S = 0.25
-_CANCEL_S = 1.0
+_CLOSE_TIMEOUT_S = 0.25
+_CANCEL_TIMEOUT_S = 1.0
 
 # Arrays go as text[], the one kind that asyncpg knows without asking the server. Behind PgBouncer
 # that question is compiled by the JIT, which stalls a connection's first use for seconds.
@@ -47,11 +47,13 @@ log = structlog.get_logger()
 
 
 def numbers(values: Iterable[int]) -> list[str]:
-    """For a parameter that is cast to `NUMBERS`."""
+    """Encodes integers for a parameter that is cast to `NUMBERS`."""
     return list(map(str, values))
 
 
 class Database:
+    """Hands out a node's SQL clients, counts their statements and closes them together."""
+
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
         self._clients: list[SqlClient] = []
@@ -69,10 +71,10 @@ class Database:
 
 
 class SqlClient:
-    """Runs statements in turn, each a transaction of its own. Each must be harmless to repeat.
+    """One connection that runs statements in order, each as a transaction of its own.
 
-    It logs every error, so that a caller who will try again need not. With `quiet` it leaves those
-    that it raises to the caller.
+    A statement may be retried, so it must be idempotent. Errors are logged here, so that a caller
+    who retries need not. With `quiet`, those that are raised are left to the caller.
     """
 
     def __init__(self, hosts: Hosts, *, quiet: bool = False) -> None:
@@ -80,36 +82,36 @@ class SqlClient:
         self._hosts = hosts
         self._quiet = quiet
         self._connection: asyncpg.Connection | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._failures = 0
-        self._failure = ""
+        self._last_error = ""
         self._tag = f"/* timerd {secrets.token_hex(8)} */"  # finds its statements on the server
         self._cancelling: set[asyncio.Task[None]] = set()
-        self._abandoned = False  # a statement that it gave up may still be running
+        self._abandoned = False  # a statement of a dropped connection may still be running
         self._unreplicated: asyncpg.Connection | None = None  # where a commit's wait was cancelled
 
     async def fetch(
         self, query: str, *values: Any, timeout_s: float = TIMEOUT_S
     ) -> list[asyncpg.Record]:
         failures = self._failures
-        async with self._turn:
+        async with self._lock:
             if self._failures == failures:  # or each in the queue would wait out its own timeout
                 try:
                     async with asyncio.timeout(timeout_s):
                         return await self._fetch(self._tag + query, values)
                 except FAULTS as error:
                     self._failures += 1
-                    self._failure = explain(error, timeout_s)
+                    self._last_error = explain(error, timeout_s)
                     if not self._quiet:
-                        log.error("database_error", error=self._failure)
-            raise StoreError(self._failure)
+                        log.error("database_error", error=self._last_error)
+            raise StoreError(self._last_error)
 
     async def close(self) -> None:
         if connection := self._connection:
             try:
-                await connection.close(timeout=_GOODBYE_S)
+                await connection.close(timeout=_CLOSE_TIMEOUT_S)
             except FAULTS as error:
-                log.warning("database_error", error=explain(error, _GOODBYE_S))
+                log.warning("database_error", error=explain(error, _CLOSE_TIMEOUT_S))
         await asyncio.gather(*self._cancelling)
 
     async def _fetch(self, query: str, values: tuple[Any, ...]) -> list[asyncpg.Record]:
@@ -121,7 +123,7 @@ class SqlClient:
                 if not self._quiet:
                     log.warning("database_reconnecting", error=explain(error, TIMEOUT_S))
         self._connection = await self._hosts.connect()
-        self._connection.add_log_listener(self._take_notice)
+        self._connection.add_log_listener(self._on_notice)
         return await self._run(self._connection, query, values)
 
     async def _run(
@@ -137,36 +139,36 @@ class SqlClient:
             return rows
         except BaseException:
             self._connection = None
-            task = asyncio.create_task(self._give_up(connection))
+            task = asyncio.create_task(self._abandon(connection))
             self._cancelling.add(task)
             task.add_done_callback(self._cancelling.discard)
             raise
 
-    def _take_notice(self, connection: Any, notice: Any) -> None:
+    def _on_notice(self, connection: Any, notice: Any) -> None:
         """The server reports a commit whose wait was cancelled as a success, with a warning."""
         if notice.severity_en == "WARNING":
             log.warning("database_warning", message=notice.message.partition("\n")[0])
-            is_current = connection is self._connection  # and not one that is being given up
+            is_current = connection is self._connection  # and not one that is being abandoned
             # The text depends on the server's language.
             if notice.server_source_function == "SyncRepWaitForLSN" and is_current:
                 self._unreplicated = connection
 
-    async def _give_up(self, connection: asyncpg.Connection) -> None:
-        """Ends a connection's statement too: a server that waits never notices a closed socket."""
+    async def _abandon(self, connection: asyncpg.Connection) -> None:
+        """Cancels its statement and closes it: a waiting server never notices a closed socket."""
         broken = connection.is_closed()  # which has been logged
         try:
-            async with asyncio.timeout(_CANCEL_S):
+            async with asyncio.timeout(_CANCEL_TIMEOUT_S):
                 # asyncpg is sending a cancel request, and runs this once that has taken effect.
                 await connection.execute("SELECT")
         except FAULTS as error:
             self._abandoned = True
             if not (broken or self._quiet):
-                log.warning("database_cancel_failed", error=explain(error, _CANCEL_S))
+                log.warning("database_cancel_failed", error=explain(error, _CANCEL_TIMEOUT_S))
         finally:
             connection.terminate()
 
     async def _end_abandoned(self, connection: asyncpg.Connection) -> None:
-        """For when a connection broke, or a cancel request did not get through."""
+        """Ends statements left running when a connection broke or a cancel request was lost."""
         try:
             if ended := await connection.fetch(_END_ABANDONED, self._tag):
                 log.warning("database_statements_ended", count=len(ended))

@@ -19,7 +19,7 @@ FAULTS = (
     asyncpg.InternalClientError,
 )
 _CONNECT_TIMEOUT_S = 5
-# A host that has not answered by then is still waited for, while the next is tried too.
+# A host that has not replied by then is still waited for, while the next is tried too.
 _HEAD_START_S = 0.25
 # Asked, because what a pooler reports at login can date from before a promotion.
 _READ_ONLY = "SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean"
@@ -30,24 +30,24 @@ log = structlog.get_logger()
 
 
 def explain(error: Exception, timeout_s: float) -> str:
-    """Only the server's first line: the details that follow can quote a row."""
+    """An error as text to log. Only the server's first line: the details can quote user data."""
     if isinstance(error, TimeoutError):
         return f"no answer within {round(timeout_s, 2):g} s"
     return str(error).partition("\n")[0] or type(error).__name__
 
 
 class Hosts:
-    """Shared by a node's connections, so that what one learns spares the others a wait."""
+    """Connects to the primary. A node's clients share it, so that all learn which hosts work."""
 
     def __init__(self, url: Url) -> None:
         self.timeout_s = url.connect_timeout_s or _CONNECT_TIMEOUT_S
         self._url = url
-        # The last to work goes first, and the last to be tried in vain goes last.
+        # Lowest first: the host that last worked leads, and the one that last failed trails.
         self._ranks: dict[Host, int] = {}
         self._tries = itertools.count(1)
 
     async def connect(self) -> asyncpg.Connection:
-        """To the first address that answers and can be written. Raises `StoreError`."""
+        """A connection to the first address that accepts and is writable. Raises `StoreError`."""
         untried = self._ranked(self._url.hosts)
         attempts: dict[_Attempt, Host] = {}
         failures: dict[Host, str] = {}
@@ -109,7 +109,7 @@ class Hosts:
                 self._url.dsn,
                 host=host.name or None,
                 port=host.port,
-                loop=cast(asyncio.AbstractEventLoop, _Dialer(host, self._url)),
+                loop=cast(asyncio.AbstractEventLoop, _PinnedLoop(host, self._url)),
                 server_settings=settings,
                 timeout=self.timeout_s,
                 statement_cache_size=0,  # PgBouncer in transaction mode cannot keep statements
@@ -121,8 +121,8 @@ class Hosts:
             raise
 
 
-class _Dialer:
-    """The event loop as asyncpg sees it, which is its only hook for making the socket.
+class _PinnedLoop:
+    """Stands in for the event loop, which is asyncpg's only hook for making the socket.
 
     asyncpg keeps the host's name, for TLS, while its connections go to one address of it.
     """

@@ -1,10 +1,10 @@
-"""A cluster's tables, and the first contact with its database, which makes or migrates them."""
+"""A cluster's tables, and the start-up checks and migrations that create them."""
 
 import structlog
 
 from timerd.common.errors import StartupError
 from timerd.core.journal.records import FORMAT
-from timerd.store.base import StoreError
+from timerd.store.base import StoreError, check_format
 from timerd.store.postgres.database import TIMEOUT_S, Database, SqlClient
 from timerd.store.postgres.hosts import Hosts
 from timerd.store.postgres.url import parse
@@ -95,7 +95,7 @@ _MIGRATIONS = [
 assert len(_MIGRATIONS) == FORMAT
 
 # Of nodes that start together, one makes the table. The others wait for it, and then fail to.
-_BEGIN = """
+_CREATE_CLUSTER_TABLE = """
     DO $$ BEGIN
         IF to_regclass('timerd_cluster') IS NULL THEN
             CREATE TABLE timerd_cluster AS SELECT 0 AS format, 0::bigint AS revision;
@@ -111,14 +111,14 @@ _MIGRATE = """
     END $$
 """
 # Once a publication covers a table, PostgreSQL deletes from it only if it has a replica identity.
-# A key would not do here, as a receipt can be left twice. Every node of format 1 works with or
+# A key would not do here, as a receipt can be added twice. Every node of format 1 works with or
 # without this, so it is no migration. The lock is not waited for long: others queue behind it.
-_IDENTIFY_RECEIPTS = "ALTER TABLE timerd_receipts REPLICA IDENTITY FULL"
-_IDENTIFY = f"""
+_SET_REPLICA_IDENTITY = "ALTER TABLE timerd_receipts REPLICA IDENTITY FULL"
+_ENSURE_REPLICA_IDENTITY = f"""
     DO $$ BEGIN
         IF (SELECT relreplident FROM pg_class WHERE oid = 'timerd_receipts'::regclass) = 'd' THEN
             SET LOCAL lock_timeout = '500ms';
-            {_IDENTIFY_RECEIPTS};
+            {_SET_REPLICA_IDENTITY};
         END IF;
     END $$
 """
@@ -127,7 +127,7 @@ log = structlog.get_logger()
 
 
 async def open_database(text: str) -> Database:
-    """Takes the URL. Raises `StartupError`, whose text never holds the password."""
+    """Connects to the URL and migrates. Raises `StartupError`, which never holds the password."""
     url = parse(text)
     hosts = Hosts(url)
     client = SqlClient(hosts, quiet=True)
@@ -135,35 +135,31 @@ async def open_database(text: str) -> Database:
         ((fsync,),) = await client.fetch("SHOW fsync", timeout_s=hosts.timeout_s + TIMEOUT_S)
         if fsync == "off":
             log.warning("database_not_durable", setting="fsync = off")
-        await _migrate(client, url.place)
-        await _identify(client)
+        await _migrate(client, url.location)
+        await _set_replica_identity(client)
     except StoreError as error:
         raise StartupError(
-            f"cannot use the database of --store at {url.place}: {error}. Check the URL, and that "
-            "the server runs and lets this user make tables"
+            f"cannot use the database of --store at {url.location}: {error}. Check the URL, and "
+            "that the server runs and lets this user make tables"
         ) from None
     finally:
         await client.close()
     return Database(hosts)
 
 
-async def _identify(client: SqlClient) -> None:
-    """A node that does not own the table, or meets a backup's lock, can run all the same."""
+async def _set_replica_identity(client: SqlClient) -> None:
+    """Only warns on failure: the node may not own the table, or may meet a backup's lock."""
     try:
-        await client.fetch(_IDENTIFY)
+        await client.fetch(_ENSURE_REPLICA_IDENTITY)
     except StoreError as error:
-        remedy = f"as the table's owner, run {_IDENTIFY_RECEIPTS}"
+        remedy = f"as the table's owner, run {_SET_REPLICA_IDENTITY}"
         log.warning("replica_identity_missing", error=str(error), remedy=remedy)
 
 
-async def _migrate(client: SqlClient, place: str) -> None:
-    await client.fetch(_BEGIN)
+async def _migrate(client: SqlClient, location: str) -> None:
+    await client.fetch(_CREATE_CLUSTER_TABLE)
     ((found,),) = await client.fetch("SELECT format FROM timerd_cluster")
-    if found > FORMAT:
-        raise StartupError(
-            f"the database at {place} has format {found}, from a newer timerd; this one reads up "
-            f"to format {FORMAT}. Nothing was changed: upgrade timerd"
-        )
+    check_format(f"the database at {location}", found)
     for number, script in enumerate(_MIGRATIONS[found:], found + 1):
         migration = _MIGRATE.format(format=number, script=script)
         await client.fetch(migration, timeout_s=_MIGRATION_TIMEOUT_S)

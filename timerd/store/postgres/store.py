@@ -1,10 +1,10 @@
-"""The journals of a cluster, in PostgreSQL. Only the holder of a lease's epoch can change one."""
+"""Reads, appends and trims a cluster's journals in PostgreSQL."""
 
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 
 from timerd.common.units import MIB
-from timerd.store.base import Damaged, JournalEntry
+from timerd.store.base import BATCH_BYTES, BATCH_ENTRIES, Damaged, JournalEntry
 from timerd.store.postgres.database import (
     DURABLE,
     NUMBERS,
@@ -14,32 +14,30 @@ from timerd.store.postgres.database import (
     numbers,
 )
 
-_STEP_BYTES = 2 * MIB
-_STEP_ROWS = 2_000
 _SLOWEST_BYTES_PER_S = MIB
 
-# The first rows of a range of positions, up to about a step's size.
-_STEP = f"""
+# The first batch of entries in a range of positions.
+_BATCH = f"""
     SELECT position, checksum, data FROM (
         SELECT *, sum(length(data)) OVER (ORDER BY position) - length(data) AS before
         FROM (
             SELECT position, checksum, data FROM timerd_journal
-            WHERE namespace = $1 AND position {{}} $2 ORDER BY position LIMIT {_STEP_ROWS}
+            WHERE namespace = $1 AND position {{}} $2 ORDER BY position LIMIT {BATCH_ENTRIES}
         ) AS first_rows
-    ) AS sized WHERE before < {_STEP_BYTES} ORDER BY position
+    ) AS sized WHERE before < {BATCH_BYTES} ORDER BY position
 """
-_READ = f"SELECT *, {REPLICATED} FROM ({_STEP.format('>')}) AS step ORDER BY position"
+_READ = f"SELECT *, {REPLICATED} FROM ({_BATCH.format('>')}) AS step ORDER BY position"
 _TRIM = f"""
     WITH deleted AS (
         DELETE FROM timerd_journal
         WHERE {DURABLE} AND namespace = $1
-          AND position <= (SELECT max(position) FROM ({_STEP.format("<=")}) AS step)
+          AND position <= (SELECT max(position) FROM ({_BATCH.format("<=")}) AS step)
           AND EXISTS (SELECT FROM timerd_leases WHERE namespace = $1 AND epoch = $3)
         RETURNING position
     )
     SELECT max(position) FROM deleted
 """
-# A retry that finds its rows writes the lease again, and so waits for the standby again.
+# A retry that finds its entries writes the lease again, and so waits for the standby again.
 _APPEND = f"""
     SELECT timerd_append($1, $2::{NUMBERS}, $3::{NUMBERS}, $4::{NUMBERS}, $5::{NUMBERS}, $6)
     WHERE {DURABLE}
@@ -52,10 +50,12 @@ _GROWN = f"""
 
 
 class PostgresStore:
+    """The `Store` of --store. Writes are fenced: they need the current epoch of the lease."""
+
     def __init__(self, database: Database) -> None:
         self.epochs: dict[str, int] = {}  # of the leases that this node holds
         self.database = database
-        # Apart, so that no commit waits behind a long read.
+        # Separate connections, so that no commit waits behind a long read.
         self._writer, self._reader = database.client(), database.client()
         self._unconfirmed: tuple[Sequence[JournalEntry], list[int]] | None = None
 
@@ -70,23 +70,23 @@ class PostgresStore:
         return [name for (name,) in await self._reader.fetch(query)]
 
     async def read(self, namespace: str, after: int) -> list[JournalEntry]:
-        rows = []
+        entries = []
         for position, checksum, data, _ in await self._reader.fetch(_READ, namespace, after):
             if zlib.crc32(data) != checksum:
                 raise Damaged(f"row {position} does not match its checksum")
-            rows.append(JournalEntry(namespace, position, data))
-        return rows
+            entries.append(JournalEntry(namespace, position, data))
+        return entries
 
     async def grown(self, positions: Mapping[str, int]) -> dict[str, int]:
         """The last position of each of these journals that has gone past the one given."""
-        rows = await self._reader.fetch(_GROWN, list(positions), numbers(positions.values()))
-        return {row["namespace"]: row["position"] for row in rows}
+        found = await self._reader.fetch(_GROWN, list(positions), numbers(positions.values()))
+        return {row["namespace"]: row["position"] for row in found}
 
-    async def append(self, rows: Sequence[JournalEntry]) -> Collection[str]:
-        names, positions, datas = zip(*rows, strict=True)
-        # Rows that are tried again keep their epochs, even if a lease was lost and won meanwhile.
-        if self._unconfirmed is None or self._unconfirmed[0] != rows:
-            self._unconfirmed = rows, [self.epochs.get(row.namespace, 0) for row in rows]
+    async def append(self, entries: Sequence[JournalEntry]) -> Collection[str]:
+        names, positions, datas = zip(*entries, strict=True)
+        # Retried entries keep their epochs, even if a lease was lost and won meanwhile.
+        if self._unconfirmed is None or self._unconfirmed[0] != entries:
+            self._unconfirmed = entries, [self.epochs.get(name, 0) for name in names]
         columns = self._unconfirmed[1], positions, map(zlib.crc32, datas), map(len, datas)
         data = b"".join(datas)
         timeout_s = TIMEOUT_S + len(data) / _SLOWEST_BYTES_PER_S

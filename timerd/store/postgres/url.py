@@ -105,12 +105,14 @@ _TCP_OPTIONS = {
     "tcp_user_timeout": "TCP_USER_TIMEOUT",
 }
 # timerd always speaks UTF-8 and suits a pooler, which Supabase's URLs use the last two to ask for.
-_NEEDLESS = {"client_encoding", "pgbouncer", "supa"}
-_KNOWN = {*_VARIABLES, *_CHOICES, *_FOR_ASYNCPG, *_TCP_OPTIONS, *_NEEDLESS}
+_IGNORED = {"client_encoding", "pgbouncer", "supa"}
+_KNOWN = {*_VARIABLES, *_CHOICES, *_FOR_ASYNCPG, *_TCP_OPTIONS, *_IGNORED}
 _KNOWN |= {"keepalives", "fallback_application_name", "service", "servicefile"}
 
 
 class Host(NamedTuple):
+    """One server to try, from the URL's list of hosts."""
+
     name: str  # or a socket's folder; empty for the usual sockets and then localhost
     port: int
     address: str = ""  # one of the name's IP addresses
@@ -123,8 +125,10 @@ class Host(NamedTuple):
 
 @dataclass(frozen=True)
 class Url:
+    """A parsed --store, split by who acts on each part: timerd, asyncpg, the server, the socket."""
+
     hosts: list[Host]
-    place: str  # for messages
+    location: str  # for messages
     dsn: str = field(repr=False)  # what asyncpg acts on, with no host
     server_settings: dict[str, str] = field(repr=False)
     socket_options: list[tuple[int, int, int]]
@@ -132,7 +136,7 @@ class Url:
 
 
 def parse(text: str) -> Url:
-    """Raises `StartupError`."""
+    """Merges the URL with its service file and the PG variables. Raises `StartupError`."""
     options = _split(text)
     options = _service(options) | options
     variables = {
@@ -143,7 +147,7 @@ def parse(text: str) -> Url:
     options |= {name: os.environ[variable] for name, variable in variables.items()}
     for name, value in options.items():
         _check(name, value, variables.get(name))
-    _settle_tls(options)
+    _resolve_tls(options)
     hosts = _hosts(options)
     settings = {name: value for name, value in options.items() if name not in _KNOWN}
     settings["application_name"] = options.get(
@@ -161,7 +165,7 @@ def parse(text: str) -> Url:
     )
 
 
-def _refusal(name: str, problem: str) -> StartupError:
+def _bad_option(name: str, problem: str) -> StartupError:
     return StartupError(f"the option {name} of --store {problem}")
 
 
@@ -180,16 +184,16 @@ def _split(text: str) -> dict[str, str]:
     for name, value in pairs:
         hidden = re.search(r"[?;](\w+)=", value)
         if hidden and hidden[1] in _KNOWN and "password" not in name:
-            raise _refusal(hidden[1], "must have & before it")
+            raise _bad_option(hidden[1], "must have & before it")
     for name, value in dict(pairs).items():
         name = "dbname" if name == "database" else name
         if (value or _CHOICES.get(name)) and options.setdefault(name, value) != value:
-            raise _refusal(name, "differs from what the URL has before the ?: give only one")
+            raise _bad_option(name, "differs from what the URL has before the ?: give only one")
     return options
 
 
 def _split_host(entry: str) -> tuple[str, str]:
-    """Its name, and its port or else nothing."""
+    """A host's name and port. The port is empty if none is given."""
     if not (match := _HOST.fullmatch(entry)):
         raise StartupError(_NOT_A_URL)
     return match[1] or match[2], match[3] or ""
@@ -205,7 +209,7 @@ def _service(options: dict[str, str]) -> dict[str, str]:
         return dict(services[service])
     except (KeyError, UnicodeError, configparser.Error):
         problem = f"(or PGSERVICE) names no section that can be read from {path}"
-        raise _refusal("service", problem) from None
+        raise _bad_option("service", problem) from None
 
 
 def _check(name: str, value: str, variable: str | None) -> None:
@@ -213,40 +217,40 @@ def _check(name: str, value: str, variable: str | None) -> None:
         choices = " or ".join(_CHOICES[name])
         problem = f"is supported only as {choices}" if choices else "is not supported"
         source = f"(from {variable}) " if variable else ""
-        raise _refusal(name, source + problem + _ADVICE.get(name, ""))
+        raise _bad_option(name, source + problem + _ADVICE.get(name, ""))
     if name not in _KNOWN:
         if not re.fullmatch(r"[\w.-]+", name):
             raise StartupError(_NOT_A_URL)
         # The server would refuse it only after the login, and a pooler perhaps not at all.
         if name.lower() in _KNOWN or name.lower().startswith(("ssl", "gss", "tls", "require")):
-            raise _refusal(name, "is unknown: check its spelling")
+            raise _bad_option(name, "is unknown: check its spelling")
 
 
-def _settle_tls(options: dict[str, str]) -> None:
+def _resolve_tls(options: dict[str, str]) -> None:
     """Turns the other ways to ask for TLS into `sslmode`, and checks the files."""
     if options.get("sslrootcert") == "system":
         if options.setdefault("sslmode", "verify-full") != "verify-full":
-            raise _refusal("sslrootcert", "can be system only with sslmode=verify-full")
+            raise _bad_option("sslrootcert", "can be system only with sslmode=verify-full")
         if not (bundle := ssl.get_default_verify_paths().cafile):
-            raise _refusal("sslrootcert", "finds no authorities on this system: give their file")
+            raise _bad_option("sslrootcert", "finds no authorities on this system: give their file")
         options["sslrootcert"] = bundle
     for name, value in (("ssl", "true"), ("requiressl", "1"), ("sslnegotiation", "direct")):
         if (
             options.get(name) == value
             and options.setdefault("sslmode", "require") not in _TLS_MODES
         ):
-            raise _refusal(name, "asks for TLS, which this sslmode does not require")
+            raise _bad_option(name, "asks for TLS, which this sslmode does not require")
     mode = options.get("sslmode", "prefer")
     has_root = "sslrootcert" in options or os.path.exists(os.path.expanduser(_DEFAULT_ROOT))
     if mode.startswith("verify") and not has_root:
-        raise _refusal("sslrootcert", f"is missing. {_VERIFY}")
+        raise _bad_option("sslrootcert", f"is missing. {_VERIFY}")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     for name in ("sslrootcert", "sslcrl"):
         if name in options and mode in _TLS_MODES:
             try:
                 context.load_verify_locations(options[name])
             except OSError as error:
-                raise _refusal(name, f"names no usable PEM file: {error.strerror}") from None
+                raise _bad_option(name, f"names no usable PEM file: {error.strerror}") from None
     if "sslcert" in options and mode != "disable":
         key = options.get("sslkey", os.path.expanduser(_DEFAULT_KEY))
         key_file = key if "sslkey" in options or os.path.exists(key) else None
@@ -254,23 +258,23 @@ def _settle_tls(options: dict[str, str]) -> None:
             context.load_cert_chain(options["sslcert"], key_file, options.get("sslpassword", ""))
         except OSError as error:
             problem = f"cannot be loaded with sslkey and sslpassword: {error.strerror}"
-            raise _refusal("sslcert", problem) from None
+            raise _bad_option("sslcert", problem) from None
 
 
 def _hosts(options: dict[str, str]) -> list[Host]:
     entries = options.get("host", options.get("hostaddr", "")).split(",")
     addresses = options.get("hostaddr", "," * (len(entries) - 1)).split(",")
     if len(addresses) != len(entries):
-        raise _refusal("hostaddr", "must have one address for each host")
+        raise _bad_option("hostaddr", "must have one address for each host")
     ports = options.get("port", "").split(",")
     if len(ports) not in (1, len(entries)):
-        raise _refusal("port", "must have one port, or one for each host")
+        raise _bad_option("port", "must have one port, or one for each host")
     hosts = []
     for entry, address, default in zip(entries, addresses, ports * len(entries), strict=False):
         name, port = _split_host(entry)
         port = port or default or "5432"
         if not (port.isdecimal() and 0 < int(port) < 65536):
-            raise _refusal("port", "must be a number from 1 to 65535")
+            raise _bad_option("port", "must be a number from 1 to 65535")
         hosts.append(Host(name or address, int(port), address))
     return hosts
 
@@ -286,11 +290,11 @@ def _socket_options(options: dict[str, str]) -> list[tuple[int, int, int]]:
                 try:
                     trial.setsockopt(*found[-1])
                 except OSError:
-                    raise _refusal(name, "is more than this system allows") from None
+                    raise _bad_option(name, "is more than this system allows") from None
     return found
 
 
 def _number(options: dict[str, str], name: str, default: int = 0) -> int:
     if not re.fullmatch(r"-?[0-9]{1,9}", value := options.get(name, str(default)).strip()):
-        raise _refusal(name, "must be a whole number")
+        raise _bad_option(name, "must be a whole number")
     return max(int(value), 0)
