@@ -1,4 +1,4 @@
-"""Where webhooks may go: public addresses, and what --webhook-allow opens."""
+"""Validates webhook URLs, and guards against server-side request forgery (SSRF)."""
 
 import re
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ _NOT_PUBLIC = (
 
 @dataclass(frozen=True)
 class Reach:
-    """What is open besides public addresses. Requests with equal reach may share connections."""
+    """The non-public addresses that a request may use. Only equal ones share a connection."""
 
     networks: tuple[Network, ...] = ()
     anywhere: bool = False
@@ -52,6 +52,8 @@ class Reach:
 
 
 class AddressPolicy:
+    """Decides where webhooks may go: to public addresses, and to what --webhook-allow opens."""
+
     def __init__(self, allow: Sequence[str]) -> None:
         # By namespace. None stands for all of them.
         self._networks: dict[str | None, list[Network]] = {}
@@ -63,7 +65,7 @@ class AddressPolicy:
             self._allow(entry.strip())
 
     def forbid_own(self, host: str, port: int) -> None:
-        """Closes an address that the daemon listens on, whatever else is allowed."""
+        """Blocks an address that the daemon listens on, whatever else is allowed."""
         try:
             address = _address(host.strip("[]"))
         except ValueError:
@@ -73,7 +75,7 @@ class AddressPolicy:
         self._checked_origin.cache_clear()
 
     def check(self, namespace: str, url: str) -> str:
-        """The origin of a URL that may be stored. Names are judged later, on connecting."""
+        """Validates a URL, and returns its origin. DNS names are checked later, on connecting."""
         if not url.isprintable() or " " in url:
             raise InvalidArgument(
                 "webhook.url must have no control characters or spaces (write %20)"
@@ -92,7 +94,7 @@ class AddressPolicy:
         return Reach((*self._networks.get(None, ()), *self._networks.get(namespace, ())))
 
     def objection(self, reach: Reach, ip: str, port: int) -> str | None:
-        """Why this address may not be connected to, to follow an origin in a message."""
+        """Why this address is blocked, worded to follow an origin. None if it is allowed."""
         address = _address(ip)
         if self._is_own(address, port):
             return "is timerd's own port, which no --webhook-allow opens"
@@ -101,18 +103,18 @@ class AddressPolicy:
         return None
 
     def _allow(self, entry: str) -> None:
-        namespace, scoped, place = (part.strip() for part in entry.rpartition("="))
+        namespace, scoped, target = (part.strip() for part in entry.rpartition("="))
         try:
             if scoped:
                 check_namespace(namespace)
             scope = namespace or None
-            if place.lower() == "localhost":
+            if target.lower() == "localhost":
                 self._networks.setdefault(scope, []).extend(map(ip_network, _LOCALHOST))
-            elif "/" in place or ":" in place or _ENDS_IN_A_NUMBER.search(place):
-                self._networks.setdefault(scope, []).append(ip_network(place.strip("[]")))
+            elif "/" in target or ":" in target or _ENDS_IN_A_NUMBER.search(target):
+                self._networks.setdefault(scope, []).append(ip_network(target.strip("[]")))
             else:
-                wildcard = "*." if place.startswith("*.") else ""
-                name = _host_name(place.removeprefix(wildcard)).removesuffix(".")
+                wildcard = "*." if target.startswith("*.") else ""
+                name = _host_name(target.removeprefix(wildcard)).removesuffix(".")
                 self._names.setdefault(scope, []).append(wildcard + name)
         except ValueError:
             raise StartupError(

@@ -23,7 +23,7 @@ _OUT_OF_RESOURCES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 
 
 class NotAllowed(Exception):
-    """The policy's objection to all the addresses of a host."""
+    """The address policy blocks every address of a host. The text says why."""
 
 
 class OutOfResources(OSError):
@@ -32,7 +32,7 @@ class OutOfResources(OSError):
 
 @dataclass(frozen=True)
 class Route:
-    """Requests share a connection only if all of this is equal, as it is not checked again."""
+    """The key of pooled connections. It holds all that was checked, as reuse checks nothing."""
 
     host: str
     port: int
@@ -44,6 +44,8 @@ class Route:
 
 
 class Connection(asyncio.Protocol):
+    """A socket to a webhook receiver, which feeds what it reads to its current `Exchange`."""
+
     transport: asyncio.Transport
 
     def __init__(self, route: Route, exchange: Exchange) -> None:
@@ -51,12 +53,12 @@ class Connection(asyncio.Protocol):
         self.exchange: Exchange | None = exchange
         self._closed = asyncio.Event()
 
-    def can_be_reused(self, ending: EndReason | None) -> bool:
-        # A server can answer before it has read the whole request.
-        return ending is EndReason.REUSABLE and not self.transport.get_write_buffer_size()
+    def can_be_reused(self, reason: EndReason | None) -> bool:
+        # A server can reply before it has read the whole request.
+        return reason is EndReason.REUSABLE and not self.transport.get_write_buffer_size()
 
-    async def send_the_rest(self, until: float) -> None:
-        """Closes the connection once the whole request has left."""
+    async def flush_and_close(self, until: float) -> None:
+        """Closes the connection once the whole request has been written, or at `until`."""
         self.transport.close()
         with suppress(TimeoutError):
             async with asyncio.timeout_at(until):
@@ -69,7 +71,7 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self.exchange is None or self.exchange.ended.done():
-            self.transport.abort()  # these bytes answer no request
+            self.transport.abort()  # these bytes belong to no request
         else:
             self.exchange.feed(data)
 
@@ -80,9 +82,10 @@ class Connection(asyncio.Protocol):
 
 
 class Pool:
-    """Keeps its sockets and name look-ups within `descriptors`. Idle connections give way.
+    """A keep-alive pool whose sockets and DNS look-ups stay within `descriptors`.
 
-    The core limits requests to fewer, so only what outlives its request can fill the pool.
+    Idle connections are evicted first. The core allows fewer requests than that, so only what
+    outlives its request can fill the pool.
     """
 
     def __init__(self, policy: AddressPolicy, tls: ssl.SSLContext, descriptors: int) -> None:
@@ -95,7 +98,7 @@ class Pool:
         self._idle: dict[Route, list[Connection]] = {}
         self._idle_since: dict[Connection, float] = {}  # oldest first
         self._lookups: dict[str, asyncio.Future[list[Any]]] = {}
-        self._sweep()
+        self._evict_idle()
 
     def reuse(self, route: Route, exchange: Exchange) -> Connection | None:
         """Starts the exchange on an idle connection, if there is one."""
@@ -125,10 +128,10 @@ class Pool:
                 raise OutOfResources(error.errno, error.strerror) from None
             raise
 
-    def release(self, connection: Connection, ending: EndReason | None) -> None:
+    def release(self, connection: Connection, reason: EndReason | None) -> None:
         self._in_use -= 1
         connection.exchange = None
-        if not connection.can_be_reused(ending) or connection.transport.is_closing():
+        if not connection.can_be_reused(reason) or connection.transport.is_closing():
             connection.transport.abort()
             return
         self._idle.setdefault(connection.route, []).append(connection)
@@ -137,15 +140,15 @@ class Pool:
             self._discard(next(iter(self._idle_since)))
 
     def close(self) -> None:
-        self._sweeper.cancel()
+        self._eviction_timer.cancel()
         for connection in list(self._idle_since):
             self._discard(connection)
 
     async def _connect(self, route: Route, exchange: Exchange, addresses: list[Any]) -> Connection:
-        # A race takes a socket for each address. Without room for that, they are tried in turn.
-        room = min(self._descriptors // 8 - self._racing, self._descriptors - self._in_use - 1)
-        racing = len(addresses) - 1 if len(addresses) - 1 <= room else 0
-        self._take(1 + racing)
+        # Happy Eyeballs takes a socket for each address. With too few, they are tried in turn.
+        spare = min(self._descriptors // 8 - self._racing, self._descriptors - self._in_use - 1)
+        racing = len(addresses) - 1 if len(addresses) - 1 <= spare else 0
+        self._reserve(1 + racing)
         self._racing += racing
         try:
             opened = await start_connection(
@@ -165,28 +168,30 @@ class Pool:
             self._racing -= racing
         return connection
 
-    def _take(self, count: int) -> None:
+    def _reserve(self, count: int) -> None:
         if self._in_use + count > self._descriptors:
             raise OutOfResources(errno.EMFILE, "webhooks have no descriptor left")
         self._in_use += count
         while self._in_use + len(self._idle_since) > self._descriptors:
             self._discard(next(iter(self._idle_since)))
 
-    def _sweep(self) -> None:
+    def _evict_idle(self) -> None:
         too_old = self._loop.time() - IDLE_SECONDS
         for connection, since in list(self._idle_since.items()):
             if since <= too_old:
                 self._discard(connection)
         self._idle = {route: idle for route, idle in self._idle.items() if idle}
-        self._sweeper: asyncio.TimerHandle = self._loop.call_later(IDLE_SECONDS / 10, self._sweep)
+        self._eviction_timer: asyncio.TimerHandle = self._loop.call_later(
+            IDLE_SECONDS / 10, self._evict_idle
+        )
 
     def _discard(self, connection: Connection) -> None:
         del self._idle_since[connection]
         self._idle[connection.route].remove(connection)
-        connection.transport.abort()  # to close would keep the socket until TLS has its goodbye
+        connection.transport.abort()  # close() would hold the socket until TLS has shut down
 
     async def _allowed_addresses(self, route: Route) -> list[Any]:
-        """These very addresses are dialled, so a second DNS answer cannot slip another in."""
+        """Resolves and filters. Only these addresses are dialled, which defeats DNS rebinding."""
         allowed, objection = [], None
         for family, kind, protocol, name, (ip, _, *scope) in await self._resolve(route.host):
             objection = self._policy.objection(route.reach, ip, route.port)
@@ -206,7 +211,7 @@ class Pool:
                 keep = 0 if lookup.exception() else DNS_CACHE_SECONDS
                 self._loop.call_later(keep, self._lookups.pop, host)
 
-            self._take(1)  # for the resolver's socket, even after its request has timed out
+            self._reserve(1)  # for the resolver's socket, even after its request has timed out
             self._lookups[host] = _look_up(host)
             self._lookups[host].add_done_callback(expire)
         return await asyncio.shield(self._lookups[host])
@@ -214,17 +219,17 @@ class Pool:
 
 def _look_up(host: str) -> asyncio.Future[list[Any]]:
     """Asks DNS in a thread of its own. In the loop's small pool, a few slow names block all."""
-    answer: Future[list[Any]] = Future()
+    result: Future[list[Any]] = Future()
 
     def ask() -> None:
         try:
-            answer.set_result(socket.getaddrinfo(host, 0, 0, socket.SOCK_STREAM))
+            result.set_result(socket.getaddrinfo(host, 0, 0, socket.SOCK_STREAM))
         except Exception as error:
-            answer.set_exception(error)
+            result.set_exception(error)
 
     # As a daemon thread, a look-up that hangs does not hold up the exit.
     try:
         threading.Thread(target=ask, name="dns", daemon=True).start()
     except RuntimeError:
-        answer.set_exception(OutOfResources(errno.EAGAIN, "no thread can be started"))
-    return asyncio.wrap_future(answer)
+        result.set_exception(OutOfResources(errno.EAGAIN, "no thread can be started"))
+    return asyncio.wrap_future(result)

@@ -1,4 +1,4 @@
-"""The start of a failing reply, made safe to show to those who may not see the request."""
+"""Redacts the start of a webhook's error reply, for users who may not see the request."""
 
 import html
 import re
@@ -20,13 +20,13 @@ def excerpt(reply: bytes, sent: Iterable[str], payload: bytes) -> str:
     Servers echo a request escaped, reformatted or cut short, so looking for whole values would
     miss most echoes. Words survive all three.
     """
-    text = _plain(reply[: 8 * MAX_CHARACTERS].decode(errors="replace"))
+    text = _unescape(reply[: 8 * MAX_CHARACTERS].decode(errors="replace"))
     text = "".join(c if c.isprintable() else " " for c in " ".join(text.split())[:MAX_CHARACTERS])
     if not text:
         return ""
     values, body = " ".join(sent), payload.decode(errors="replace")
     # Only the start of a payload is unescaped and split, so that a large one costs little.
-    start = f"{values} {_plain(values)} {_plain(body[: 8 * MAX_CHARACTERS])}".lower()
+    start = f"{values} {_unescape(values)} {_unescape(body[: 8 * MAX_CHARACTERS])}".lower()
     words, whole = set(_WORD.findall(start)), f"{start} {body.lower()}"
 
     def masked(match: re.Match[str]) -> str:
@@ -37,7 +37,7 @@ def excerpt(reply: bytes, sent: Iterable[str], payload: bytes) -> str:
     return _WORD.sub(masked, text)
 
 
-def _plain(text: str) -> str:
+def _unescape(text: str) -> str:
     """Undoes the escapes of JSON, HTML and URLs."""
     text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else " ", text)
     return unquote(html.unescape(text))

@@ -2,7 +2,7 @@
 
 A webhook needs a status and little else. Reading just that, with llhttp, costs a fraction of
 what a general client spends on each request. llhttp is strict, and so can vouch that a connection
-is fit for reuse. Where it refuses a head, or the head never ends, the status line still decides.
+is fit for reuse. Where it refuses the headers, or they never end, the status line still decides.
 """
 
 import asyncio
@@ -25,6 +25,8 @@ _RETRY_AFTER = re.compile(rb"\nretry-after[ \t]*:(.*)\n", re.IGNORECASE)
 
 
 class EndReason(Enum):
+    """Why an exchange ended, which decides whether its connection can be reused."""
+
     REUSABLE = auto()  # the whole reply came, and the connection can take another request
     COMPLETE = auto()
     CLOSED = auto()
@@ -33,7 +35,10 @@ class EndReason(Enum):
 
 
 class Exchange:
-    """`status` is 0 until the final reply's status line has come. It counts whatever the ending."""
+    """Writes one request and parses its reply.
+
+    `status` is 0 until the final status line has come, and then counts however the exchange ends.
+    """
 
     status = 0
     retry_after = b""
@@ -47,10 +52,10 @@ class Exchange:
     _parser: HttpResponseParser | None = None
     _timer: asyncio.TimerHandle | None = None
 
-    def __init__(self, request: bytes, loop: asyncio.AbstractEventLoop, ends: float) -> None:
+    def __init__(self, request: bytes, loop: asyncio.AbstractEventLoop, deadline_s: float) -> None:
         self.ended: asyncio.Future[EndReason] = loop.create_future()
         self.request = request
-        self.ends = ends
+        self.deadline_s = deadline_s
         self._loop = loop
 
     @property
@@ -62,7 +67,7 @@ class Exchange:
         self._parser = HttpResponseParser(self)
         # Small servers get this wrong, and only a proxy could be misled by it.
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
-        self._timer = self._loop.call_at(self.ends, self.end, EndReason.TIMED_OUT)
+        self._timer = self._loop.call_at(self.deadline_s, self.end, EndReason.TIMED_OUT)
 
     def feed(self, data: bytes) -> None:
         if self._timer is None:
@@ -74,8 +79,8 @@ class Exchange:
                 self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade):
             self._parser = None
-        at_an_end = self._head_parsed or self._read_head(data)
-        if self._parser is None and at_an_end:
+        head_done = self._head_parsed or self._read_head(data)
+        if self._parser is None and head_done:
             self.end(EndReason.MALFORMED)
         elif self._complete:
             self.end(EndReason.REUSABLE if self._reusable else EndReason.COMPLETE)
@@ -83,18 +88,18 @@ class Exchange:
             self.end(EndReason.MALFORMED)
         elif self.status and not had_status:
             self._timer.cancel()
-            ends = min(self.ends, self._loop.time() + BODY_WAIT_SECONDS)
-            self._timer = self._loop.call_at(ends, self.end, EndReason.TIMED_OUT)
+            deadline_s = min(self.deadline_s, self._loop.time() + BODY_WAIT_SECONDS)
+            self._timer = self._loop.call_at(deadline_s, self.end, EndReason.TIMED_OUT)
 
-    def end(self, ending: EndReason) -> None:
+    def end(self, reason: EndReason) -> None:
         if self._timer is not None:
             self._timer.cancel()
         self._parser = self._timer = None  # both point back here, and would wait for the collector
         if not self.ended.done():
-            self.ended.set_result(ending)
+            self.ended.set_result(reason)
 
     def _read_head(self, data: bytes) -> bool:
-        """Reads a head that is unfinished or breaks the rules. Says whether to wait no longer."""
+        """Parses unfinished or invalid headers leniently. Returns whether to stop waiting."""
         text = self._head = (self._head + data).lstrip()
         while line := _STATUS_LINE.match(text):
             status, end = int(line[1]), _END_OF_HEAD.search(text)
@@ -109,7 +114,7 @@ class Exchange:
             text = self._head = text[end.end() :].lstrip()
         return b"\n" in text or not b"HTTP/".startswith(text[:5].upper())
 
-    # The parser calls the rest.
+    # The parser's callbacks.
 
     def on_message_begin(self) -> None:
         if self._complete:

@@ -1,4 +1,4 @@
-"""Secrets and signatures, as Standard Webhooks specifies them."""
+"""Makes and checks webhook secrets, and signs requests, as Standard Webhooks specifies."""
 
 import hmac
 from base64 import b64decode, b64encode
