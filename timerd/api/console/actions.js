@@ -1,4 +1,4 @@
-// The buttons that change something. Each says what came of it, then calls `done`.
+// The buttons that change something. Each reports its result in a toast, then calls `done`.
 
 import { change } from "./api.js";
 import { confirmed, notice, resetDialogs, toast } from "./dialogs.js";
@@ -17,11 +17,11 @@ const CANCEL_OUTCOMES = {
 
 const quoted = (text) => `“${visible(text)}”`;
 
-// By what they do and not by button, because a live table replaces its buttons.
+// Changes are keyed by request and not by button, because a live table replaces its buttons.
 const inFlight = new Set();
 
 /** Shows `text` if `work` takes long. */
-async function showingDelay(text, work) {
+async function withDelayNotice(text, work) {
   const user = session();
   let element = null;
   const timer = setTimeout(() => user.aborted || (element = notice("warn", text)), SLOW_MS);
@@ -31,7 +31,7 @@ async function showingDelay(text, work) {
   });
 }
 
-/** Makes the change, and says what came of it. `report` turns the reply into a sentence. */
+/** Sends the change, and reports its result. `report` turns the reply into a sentence. */
 async function perform({ label, rpc, request, report }, namespace) {
   const key = JSON.stringify([namespace, rpc, request]);
   if (inFlight.has(key)) return;
@@ -40,10 +40,10 @@ async function perform({ label, rpc, request, report }, namespace) {
   const where = () => (namespace === route().namespace ? "" : `In ${quoted(namespace)}: `);
   try {
     const waiting = `${label}: waiting for the daemon to confirm…`;
-    const reply = await showingDelay(waiting, change(rpc, request, namespace));
+    const reply = await withDelayNotice(waiting, change(rpc, request, namespace));
     toast(where() + report(reply));
   } catch ({ code, message }) {
-    // Whoever signs in next is told no names.
+    // After a sign-out, names must not be shown to the next user.
     const name = request.id ?? request.callback;
     const what = user.aborted ? label : `${where()}${label}${name ? ` ${quoted(name)}` : ""}`;
     if (code === "UNKNOWN") warnOfUnknownOutcome(what);
@@ -66,7 +66,7 @@ function warnOfUnknownOutcome(what) {
 const actionButton = (label, risky, run) =>
   button(label, ({ detail }) => detail > 1 || run(), risky ? "button.risky" : "button");
 
-/** For one timer, callback or dead letter. With a `question`, it asks first. */
+/** A button for one timer, callback or dead letter. With a `question`, it asks first. */
 function action(plan, done) {
   const { namespace } = route();
   return actionButton(plan.label, plan.question, async () => {
@@ -77,7 +77,7 @@ function action(plan, done) {
 }
 
 /**
- * For all that a search matches. It applies what is typed in the form, so that the table, the
+ * A button for all of a search's matches. It applies what is typed in the form, so the table, the
  * question and the change have one filter. `planFor` gives null for one that it cannot express.
  */
 function bulkAction(label, planFor, search, done) {
@@ -97,7 +97,7 @@ async function confirmedCount({ label, rpc, request, total, question }, namespac
   const countMatches = async () => {
     const reply = change(rpc, { ...request, dryRun: true }, namespace);
     return total(
-      await showingDelay(
+      await withDelayNotice(
         "Counting…",
         Promise.all([reply, applied]).then(() => reply),
       ),

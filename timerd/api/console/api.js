@@ -12,7 +12,7 @@ const FINAL = ["INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION"];
 
 const failure = (code, message) => Object.assign(new Error(message), { code });
 
-const noAnswer = () => failure("UNAVAILABLE", "The daemon does not answer.");
+const noReply = () => failure("UNAVAILABLE", "The daemon does not answer.");
 
 /** One request. Once `signal` aborts or the session ends, its reply is never returned. */
 export async function call(rpc, request, signal, namespace = route().namespace) {
@@ -24,13 +24,13 @@ export async function call(rpc, request, signal, namespace = route().namespace) 
   const options = { method: "POST", headers, body: JSON.stringify(request), signal: wanted };
   const response = await fetch(`v1/${rpc}`, options).catch(() => null);
   const body = await response?.json().catch(() => null);
-  if (wanted.aborted || !response) throw noAnswer();
+  if (wanted.aborted || !response) throw noReply();
   checkAccess(`${rpc} ${namespace}`, response.status);
   if (response.ok && body) return body;
   // A reply that was cut short, or a gateway's error, says nothing of what the daemon did.
   const known =
     response.status < 500 ? body?.code : ["UNAVAILABLE", "INTERNAL"].includes(body?.code);
-  throw known && response.status !== 408 ? failure(body.code, body.message) : noAnswer();
+  throw known && response.status !== 408 ? failure(body.code, body.message) : noReply();
 }
 
 /** Like `call`, with a time limit in place of a signal. */
@@ -41,14 +41,14 @@ export async function callWithin(ms, rpc, request, namespace) {
 }
 
 /**
- * Sends a change until it is answered, always with the same request id and token. The code of the
- * error is UNKNOWN if the change may have taken effect.
+ * Resends a change until it gets a reply, always with the same request id and token. The code of
+ * the error is UNKNOWN if the change may have taken effect.
  */
 export async function change(rpc, request, namespace) {
   const user = session();
   // `randomUUID` is missing on plain HTTP, except at localhost.
   const requestId = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  // The monotonic clock can stop while the computer sleeps, and the other can be set back.
+  // The monotonic clock can stop while the computer sleeps, and the wall clock can be set back.
   const [wall, monotonic] = [Date.now(), performance.now()];
   const elapsed = () => Math.max(Date.now() - wall, performance.now() - monotonic);
   for (let resent = false; ; resent = true) {

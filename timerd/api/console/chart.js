@@ -1,7 +1,7 @@
 // A live line chart of the points in stats.js, drawn by uPlot.
 
 import { fill, h } from "./dom.js";
-import { card } from "./parts.js";
+import { card } from "./components.js";
 import { stats } from "./stats.js";
 
 const HEIGHT = 190;
@@ -68,7 +68,7 @@ export function chart({ title, lines, format, logarithmic, quiet, signal }) {
           stroke: colour(key),
           fill: logarithmic ? null : () => colour(key)().replace(")", ", 0.07)"),
           width: 1.75,
-          points: { show: false, filter: lonePoints, size: 4, fill: colour(key) },
+          points: { show: false, filter: isolatedPoints, size: 4, fill: colour(key) },
         })),
       ],
       hooks: { setCursor: [showValues] },
@@ -115,8 +115,8 @@ function powersOfTen(_, axis, least, most) {
   );
 }
 
-/** The points that no line reaches, as when an event fires only now and then. */
-function lonePoints({ data }, series) {
+/** The points without neighbours, which no line shows, as when an event fires only now and then. */
+function isolatedPoints({ data }, series) {
   const values = data[series];
   return [...values.keys()].filter(
     (i) => values[i] != null && (values[i - 1] ?? values[i + 1]) == null,

@@ -1,4 +1,4 @@
-// Whatever comes in front of the page: questions, the token prompt and toasts.
+// Overlays: confirmation dialogs, the token prompt and toasts.
 
 import { button, byId, h } from "./dom.js";
 
@@ -48,7 +48,7 @@ function open(title, body, controls, { required = false, signal } = {}) {
 export const showDetails = (title, body, signal) =>
   open(title, body, () => h("button", { autofocus: true }, "Close"), { signal });
 
-/** The focus starts on the harmless answer. */
+/** Asks the user to confirm. The focus starts on the harmless choice. */
 export function confirmed([title, explanation, verb], signal) {
   const controls = (close) => [button("Go back", close), h("button.danger", {}, verb)];
   return open(title, [h("p", {}, explanation)], controls, { signal });
@@ -76,7 +76,7 @@ export async function askForToken(refused) {
   return input.value.trim();
 }
 
-/** Stays until the element that it returns is removed. */
+/** A toast that stays until the element that it returns is removed. */
 export const notice = (tone, ...content) =>
   byId("toasts").appendChild(h(`p.toast.${tone}`, {}, ...content));
 

@@ -16,7 +16,7 @@ export const button = (label, onclick, selector = "button") =>
 
 const FOCUSABLE = "a, button, [tabindex]";
 
-/** Replaces the children only if they differ, which keeps selections. Focus keeps its place. */
+/** Replaces the children only if they differ, which keeps selections. Focus is restored. */
 export function fill(element, ...children) {
   const fresh = h("div", {}, ...children);
   const old = element.childNodes;

@@ -1,4 +1,4 @@
-// Turns the API's values into words. Its 64-bit numbers arrive as strings.
+// Formats the API's numbers, times and enums for display. Its 64-bit numbers arrive as strings.
 
 const twoFigures = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const shortened = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -17,7 +17,7 @@ export const compact = (number) => (number < 10 ? twoFigures : shortened).format
 export const plural = (number, noun) =>
   `${count(number)} ${noun}${Number(number) === 1 ? "" : "s"}`;
 
-/** The daemon's messages have no capital and no full stop. */
+/** Adds the capital and the full stop that the daemon's messages lack. */
 export const sentence = (text) =>
   text.replace(/^(?!timerd)./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 
@@ -27,7 +27,7 @@ export function bytes(number) {
   return `${value < 10 ? twoFigures.format(value) : Math.round(value)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-/** Rounded: "350 µs", "1.2 s", "5 min 3 s", "2 d 4 h". */
+/** A length of time, rounded: "350 µs", "1.2 s", "5 min 3 s", "2 d 4 h". */
 export function span(seconds) {
   if (seconds === 0) return "0 s";
   if (seconds < 0.000995) return `${twoFigures.format(seconds * 1e6)} µs`;

@@ -3,13 +3,13 @@
 import { call } from "./api.js";
 import { resetDialogs } from "./dialogs.js";
 import { button, fill, h } from "./dom.js";
-import { live } from "./parts.js";
+import { live } from "./components.js";
 import { remember, route } from "./route.js";
 import { table } from "./table.js";
 
 const PAGE_SIZE = 50;
 
-/** Shows the `field` of what `rpc` answers to `request(signal)`. `restart` begins a new search. */
+/** Shows the `field` of the reply of `rpc` to `request(signal)`. `restart` begins a new search. */
 export function listing({ rpc, request, field, signal, ...layout }) {
   const rows = table(layout);
   let tokens = [""];
@@ -31,7 +31,7 @@ export function listing({ rpc, request, field, signal, ...layout }) {
       const page = { pageSize: PAGE_SIZE, pageToken: tokens.at(-1) };
       reply = await call(rpc, { ...(await request(signal)), ...page }, signal);
     } catch (error) {
-      // A page token ends with the daemon that made it.
+      // A page token is valid only in the daemon process that made it.
       if (error.code === "ABORTED" && tokens.length > 1) return turn([""]);
       throw error;
     }
@@ -103,7 +103,7 @@ export function textFilter(label, name) {
   );
 }
 
-/** `choices` maps each value to its words. */
+/** `choices` maps each value to its label. */
 export function choiceFilter(label, name, choices) {
   const options = Object.entries(choices).map(([value, words]) =>
     h("option", { value, selected: value === route()[name] }, words),

@@ -1,10 +1,10 @@
-// The frame around the pages: navigation, the namespace, the daemon's status, theme and keys.
+// The console's entry point: routing, navigation, the namespace menu, theme and keyboard shortcuts.
 
 import { call } from "./api.js";
 import { clearToasts, resetDialogs } from "./dialogs.js";
 import { byId, fill, h } from "./dom.js";
 import { compact } from "./format.js";
-import { badge, refreshTimes } from "./parts.js";
+import { badge, refreshTimes } from "./components.js";
 import { Poll } from "./poll.js";
 import { href, remember, route } from "./route.js";
 import { eachSession, session, signOut, token } from "./session.js";
@@ -34,9 +34,9 @@ const nav = document.querySelector("nav");
 
 let namespaces = null;
 let clustered = false;
-let watched = null;
-let visit = new AbortController();
-let watch = new AbortController();
+let watchedNamespace = null;
+let pageAbort = new AbortController();
+let statsAbort = new AbortController();
 
 function currentPage() {
   const { page, id } = route();
@@ -52,11 +52,11 @@ function startSession() {
   setHeartbeat(new Poll(loadDaemon, { everyMs: 5000, background: true, signal: session() }));
 }
 
-/** Leaves nothing of what the last token could see. */
+/** Removes all that the previous token could see. */
 function clearPage() {
-  visit.abort();
-  watch.abort();
-  namespaces = watched = null;
+  pageAbort.abort();
+  statsAbort.abort();
+  namespaces = watchedNamespace = null;
   clustered = false;
   forgetStats();
   resetDialogs();
@@ -72,12 +72,12 @@ function openPage() {
   const fallback = namespaces.includes("default") ? "default" : (namespaces[0] ?? "default");
   remember({ namespace: route().namespace || fallback });
   const { namespace } = route();
-  if (namespace !== watched) watchNamespace(namespace);
+  if (namespace !== watchedNamespace) watchNamespace(namespace);
   const { title, open } = PAGES.get(currentPage());
-  visit.abort();
-  visit = new AbortController();
+  pageAbort.abort();
+  pageAbort = new AbortController();
   resetDialogs();
-  main.replaceChildren(...open(visit.signal));
+  main.replaceChildren(...open(pageAbort.signal));
   document.title = `${title} · ${namespace} · timerd`;
   if (document.activeElement === document.body) main.focus({ preventScroll: true });
   showNavigation();
@@ -85,9 +85,9 @@ function openPage() {
 }
 
 function watchNamespace(namespace) {
-  watch.abort();
-  watch = new AbortController();
-  watched = namespace;
+  statsAbort.abort();
+  statsAbort = new AbortController();
+  watchedNamespace = namespace;
   forgetStats();
   const load = async (signal) => {
     const reply = await call("Stats", {}, signal, namespace);
@@ -96,7 +96,7 @@ function watchNamespace(namespace) {
     showNavigation();
     fill(byId("version"), `timerd ${reply.version}`);
   };
-  setHeartbeat(new Poll(load, { everyMs: 1000, signal: watch.signal }));
+  setHeartbeat(new Poll(load, { everyMs: 1000, signal: statsAbort.signal }));
 }
 
 async function loadDaemon(signal) {
@@ -131,15 +131,15 @@ function showNavigation() {
 }
 
 function showNamespaces() {
-  const names = [...new Set([...namespaces, watched])].sort();
+  const names = [...new Set([...namespaces, watchedNamespace])].sort();
   fill(
     byId("namespace"),
     names.map((name) => h("option", { value: name }, name)),
   );
-  byId("namespace").value = watched;
+  byId("namespace").value = watchedNamespace;
 }
 
-function go(link) {
+function navigate(link) {
   history.pushState(null, "", link);
   openPage();
 }
@@ -149,7 +149,7 @@ function onKey(event) {
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/") {
     event.preventDefault();
-    if (route().page !== "timers") go(href("timers"));
+    if (route().page !== "timers") navigate(href("timers"));
     main.querySelector("input")?.select();
     main.querySelector("input")?.focus();
   } else if (/^[1-9]$/.test(event.key)) {
@@ -177,7 +177,8 @@ byId("sign-out").onclick = () => {
   history.replaceState(null, "", `#/${currentTab()}`);
   signOut();
 };
-byId("namespace").onchange = ({ target }) => go(href(currentTab(), { namespace: target.value }));
+byId("namespace").onchange = ({ target }) =>
+  navigate(href(currentTab(), { namespace: target.value }));
 addEventListener("keydown", onKey);
 addEventListener("hashchange", openPage);
 eachSession(startSession);

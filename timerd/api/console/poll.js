@@ -1,13 +1,13 @@
-// Repeats loads, one at a time and never in a hidden tab, and knows which of them are overdue.
+// Polls the daemon, one request at a time and never in a hidden tab, and tracks overdue polls.
 
 const OVERDUE_MS = 2500;
 const RETRY_MS = 2000;
 const TIMEOUT_MS = 4000;
 const LONGEST_TIMEOUT_MS = 60_000;
-// Loads that cost the daemon a second each are this many seconds apart.
+// The interval is at least this many times what a load costs the daemon.
 const COST_FACTOR = 20;
-// These leave nothing on the page that could be out of date.
-const REFUSALS = ["PERMISSION_DENIED", "INVALID_ARGUMENT"];
+// These errors leave nothing on the page that could be out of date.
+const CLIENT_ERRORS = ["PERMISSION_DENIED", "INVALID_ARGUMENT"];
 
 /** The polls that are running. `changes` has an event whenever a load of one of them ends. */
 export const polls = new Set();
@@ -18,7 +18,7 @@ document.addEventListener("visibilitychange", () => document.hidden || refreshAl
 
 /** Runs `load(signal)` until `signal` aborts. A `background` poll's age is not the page's. */
 export class Poll {
-  /** Of the last load, if it failed. */
+  /** The error of the last load, if it failed. */
   error = null;
   loadedAt = null;
   #dueAt = performance.now();
@@ -42,7 +42,7 @@ export class Poll {
 
   /** Whether what it shows should have been replaced by now. */
   get overdue() {
-    const failed = this.error && !REFUSALS.includes(this.error.code);
+    const failed = this.error && !CLIENT_ERRORS.includes(this.error.code);
     return failed || performance.now() > this.#dueAt + OVERDUE_MS;
   }
 

@@ -1,4 +1,4 @@
-// A session lasts while the token and its rights stay the same. All that is shown belongs to one.
+// Signing in and out. A session, and all that it shows, lasts until the token or its rights change.
 
 import { askForToken } from "./dialogs.js";
 

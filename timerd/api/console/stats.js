@@ -1,7 +1,7 @@
 // Follows the namespace's Stats, and turns its running totals into rates and lateness quantiles.
 
 const KEPT_POINTS = 600;
-// Across a longer silence, such as a hidden tab, the charts show a gap and not an average.
+// Between samples further apart, as in a hidden tab, the charts show a gap and not an average.
 const LONGEST_STEP_S = 10;
 
 export const stats = Object.assign(new EventTarget(), { latest: null, points: [] });
@@ -46,7 +46,7 @@ export function difference(before, after, seconds) {
   };
 }
 
-/** Estimated as Prometheus does, along a straight line within the bucket. Null with no counts. */
+/** Interpolates linearly within the bucket, as Prometheus does. Null with no counts. */
 export function quantile(share, bounds, counts) {
   let rank = share * counts.reduce((sum, count) => sum + Number(count), 0);
   if (!rank) return null;

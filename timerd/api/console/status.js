@@ -1,4 +1,4 @@
-// Says whether what is on the page is current, and reloads all of it after an outage.
+// The status badge and banner, which say whether the page is current. Reloads it after an outage.
 
 import { callWithin } from "./api.js";
 import { byId, fill } from "./dom.js";
@@ -12,7 +12,7 @@ const CURRENT_MS = 4500;
 const PROBE_TIMEOUT_MS = 2000;
 const OUT_OF_DATE = "What you see may be out of date.";
 
-/** The poll whose failure is the whole daemon's. Null while nobody is signed in. */
+/** The poll whose failure means that the daemon is down. Null while nobody is signed in. */
 let heartbeat = null;
 let interrupted = false;
 let probing = false;
@@ -53,7 +53,7 @@ function showStatus() {
   document.body.classList.toggle("stale", explanation.endsWith(OUT_OF_DATE));
 }
 
-/** Loads wait long, so that slow ones can finish. Short probes find the end of an outage sooner. */
+/** Finds the end of an outage sooner than the polls, whose timeouts are long to suit slow loads. */
 async function probe() {
   if (heartbeat?.overdue && route().namespace) interrupted = true;
   if (!interrupted || probing) return;

@@ -1,9 +1,9 @@
-// Callbacks and webhook origins, with their backlog and subscribers.
+// The page that lists callbacks and webhook origins, with their backlog and subscribers.
 
 import { pauseOrResume } from "../actions.js";
 import { h } from "../dom.js";
 import { listing } from "../listing.js";
-import { badge, clipped, faint, heading, number, relative, target } from "../parts.js";
+import { badge, clipped, faint, heading, number, relative, target } from "../components.js";
 import { href } from "../route.js";
 
 export const callbackKey = ({ name, webhookOrigin }) => name || webhookOrigin;

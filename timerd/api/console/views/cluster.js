@@ -1,9 +1,9 @@
-// The nodes of a cluster, and which of them owns each namespace.
+// The page that lists a cluster's nodes, and which of them owns each namespace.
 
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
-import { badge, card, clipped, faint, heading, live, number, relative } from "../parts.js";
+import { badge, card, clipped, faint, heading, live, number, relative } from "../components.js";
 import { href, route } from "../route.js";
 import { table } from "../table.js";
 

@@ -1,4 +1,4 @@
-// Events that ran out of attempts, to look at, retry or delete.
+// The page of events that ran out of attempts, to inspect, retry or delete.
 
 import { allDeadLettersActions, deadLetterActions } from "../actions.js";
 import { call } from "../api.js";
@@ -17,7 +17,7 @@ import {
   target,
   targetName,
   timerLink,
-} from "../parts.js";
+} from "../components.js";
 
 const filterOf = ({ prefix, callback }) => ({
   idPrefix: prefix,

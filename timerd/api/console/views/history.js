@@ -1,4 +1,4 @@
-// What lately became of events, newest first.
+// The page that lists recent delivery outcomes, newest first.
 
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
@@ -15,7 +15,7 @@ import {
   number,
   target,
   timerLink,
-} from "../parts.js";
+} from "../components.js";
 import { table } from "../table.js";
 
 const LIMIT = 100;

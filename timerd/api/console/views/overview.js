@@ -1,10 +1,10 @@
-// The first page: totals, lateness and rates, what falls due next, and who is behind.
+// The first page: totals, lateness and rates, the next timers due, and the busiest callbacks.
 
 import { call } from "../api.js";
 import { chart } from "../chart.js";
 import { fill, h } from "../dom.js";
 import { bytes, compact, count, plural, span } from "../format.js";
-import { card, faint, live, relative, target, timerLink } from "../parts.js";
+import { card, faint, live, relative, target, timerLink } from "../components.js";
 import { href } from "../route.js";
 import { daemonNow, quantile, stats } from "../stats.js";
 import { table } from "../table.js";
@@ -107,7 +107,7 @@ function dueNext(signal) {
     key: ({ id }) => id,
     empty: "No timer is waiting.",
   });
-  // More are fetched than shown, to take the place of those that fire before the next pass.
+  // More are fetched than shown, to take the place of those that fire before the next poll.
   const request = {
     state: "TIMER_STATE_WAITING",
     soonestFirst: true,

@@ -1,17 +1,17 @@
-// One timer id: the timer if it still exists, its dead letters and its history.
+// The page of one timer id: the timer if it still exists, its dead letters and its history.
 
 import { timerActions } from "../actions.js";
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, duration, recurrence, visible } from "../format.js";
-import { card, enumBadge, facts, heading, live, moment, payload, target } from "../parts.js";
+import { card, enumBadge, facts, heading, live, moment, payload, target } from "../components.js";
 import { route } from "../route.js";
 import { deadLetters } from "./dead-letters.js";
 import { history } from "./history.js";
 
 export function timerPage(signal) {
   const { id } = route();
-  // It has the id only once the daemon has let this token look.
+  // The id is shown only once the daemon has authorized this token.
   const title = h("span", {}, "Timer");
   const tools = h("div.aside");
   const details = h("div", {}, h("p.empty", {}, "Loading…"));

@@ -1,18 +1,18 @@
-// Searches the namespace's timers.
+// The page that searches the namespace's timers.
 
 import { canCancelMany, cancelMany, timerActions } from "../actions.js";
 import { call } from "../api.js";
 import { h } from "../dom.js";
 import { enumWords, recurrence } from "../format.js";
 import { choiceFilter, filters, listing, textFilter } from "../listing.js";
-import { clipped, enumBadge, heading, number, relative, target, timerLink } from "../parts.js";
+import { clipped, enumBadge, heading, number, relative, target, timerLink } from "../components.js";
 import { href } from "../route.js";
 import { stats } from "../stats.js";
 
 const STATES = ["WAITING", "DUE", "IN_FLIGHT", "RETRYING", "PAUSED"].map(
   (name) => `TIMER_STATE_${name}`,
 );
-// Up to here, the pass that ordering takes is too short to notice.
+// Up to this many timers, the scan that ordering needs is too short to notice.
 const ORDERED_UP_TO = 50_000;
 
 export function timersPage(signal) {

@@ -1,4 +1,4 @@
-// The small pieces that the pages share.
+// UI components that the pages share: cards, badges, links, times and payloads.
 
 import { fill, h } from "./dom.js";
 import { bytes, count, enumWords, localTime, span, visible } from "./format.js";
@@ -31,7 +31,7 @@ export const heading = (title, ...aside) =>
 
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, {}, text);
 
-/** For a TimerState or an Outcome. */
+/** A badge for a TimerState or an Outcome. */
 export const enumBadge = (name) => badge(enumWords(name), TONES[enumWords(name)]);
 
 export const faint = (text) => h("span.faint", {}, text);
@@ -56,7 +56,7 @@ export const relative = (timestamp) =>
   h(
     "time.relative",
     { dateTime: timestamp, title: `${localTime(timestamp)}\n${timestamp}` },
-    distance(timestamp),
+    fromNow(timestamp),
   );
 
 export const absolute = (timestamp) =>
@@ -67,16 +67,16 @@ export const moment = (timestamp) =>
 
 export function refreshTimes() {
   for (const time of document.querySelectorAll("time.relative"))
-    fill(time, distance(time.dateTime));
+    fill(time, fromNow(time.dateTime));
 }
 
-function distance(timestamp) {
+function fromNow(timestamp) {
   const seconds = Math.round((Date.parse(timestamp) - daemonNow()) / 1000);
   if (seconds === 0) return "now";
   return seconds > 0 ? `in ${span(seconds)}` : `${span(-seconds)} ago`;
 }
 
-/** A list of the facts that have a value. */
+/** A definition list of the entries that have a value. */
 export const facts = (entries) =>
   h(
     "dl",
@@ -86,7 +86,7 @@ export const facts = (entries) =>
       .flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
   );
 
-/** As it was stored if it is UTF-8, and otherwise in hexadecimal. */
+/** Shows a payload as text if it is UTF-8, and otherwise in hexadecimal. */
 export function payload(base64) {
   const data = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   if (!data.length) return h("p.empty", {}, "No payload.");
