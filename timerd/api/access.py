@@ -1,4 +1,4 @@
-"""Tokens, and what each may do."""
+"""Authentication by bearer token, and authorization by role and namespace."""
 
 import re
 from contextlib import suppress
@@ -17,7 +17,7 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
 class Role(IntEnum):
-    """Each role may do all that the ones before it may."""
+    """How much a token may do. Each role includes the ones before it."""
 
     METRICS = 1
     READ = 2
@@ -27,6 +27,8 @@ class Role(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Grant:
+    """The permissions of one token."""
+
     role: Role
     namespaces: frozenset[str] | None = None  # None is all of them
 
@@ -38,7 +40,7 @@ class Grant:
         return self.namespaces is None or namespace in self.namespaces
 
     def require(self, role: Role, namespace: str | None) -> None:
-        """Refuses unless this allows `role` in `namespace`. None is no particular namespace."""
+        """Raises unless this allows `role` in `namespace`. None checks only the role."""
         if self.role < role:
             raise ApiError(
                 Code.PERMISSION_DENIED,
@@ -49,15 +51,15 @@ class Grant:
             raise ApiError(Code.PERMISSION_DENIED, f"the token may not use namespace {namespace!r}")
 
 
-_EVERYTHING = Grant(Role.ADMIN)
+_FULL_ACCESS = Grant(Role.ADMIN)
 
 
 class Authenticator:
-    """Knows the tokens of --token and --tokens-file. With neither, everyone is admin."""
+    """Maps the tokens of --token and --tokens-file to grants. With neither, everyone is admin."""
 
     def __init__(self, token: str | None, tokens_file: Path | None) -> None:
         self.open = token is None and tokens_file is None
-        self._fixed = {} if token is None else {_digest(_checked_flag(token)): _EVERYTHING}
+        self._fixed = {} if token is None else {_digest(_checked_flag(token)): _FULL_ACCESS}
         self._file: WatchedFiles[dict[bytes, Grant]] | None = None
         if tokens_file is not None:
             self._file = WatchedFiles(
@@ -73,7 +75,7 @@ class Authenticator:
     def authenticate(self, authorization: str | None) -> Grant:
         """The grant behind an `authorization` header."""
         if self.open:
-            return _EVERYTHING
+            return _FULL_ACCESS
         scheme, _, token = (authorization or "").strip().partition(" ")
         if scheme.lower() != "bearer":
             raise ApiError(
@@ -113,7 +115,7 @@ def _parse(path: Path, content: bytes) -> dict[bytes, Grant]:
     for number, line in enumerate(lines, 1):
         if fields := _FIELD.findall(_COMMENT.sub("", line)):
             try:
-                digest, grant = _entry(fields)
+                digest, grant = _parse_line(fields)
                 if digest in grants:
                     raise ValueError("an earlier line has the same token")
             except ValueError as error:
@@ -123,7 +125,7 @@ def _parse(path: Path, content: bytes) -> dict[bytes, Grant]:
 
 
 def _still_listed(old: dict[bytes, Grant], content: bytes) -> dict[bytes, Grant]:
-    """What stays while the file has a bad line, which must not undo a revocation on another.
+    """The grants to keep while the file has a bad line, which must not undo a revocation.
 
     A file with none of the old tokens is taken for the wrong file, and changes nothing.
     """
@@ -134,13 +136,13 @@ def _still_listed(old: dict[bytes, Grant], content: bytes) -> dict[bytes, Grant]
             if digest in old:
                 kept.setdefault(digest, old[digest])
         with suppress(ValueError):
-            digest, grant = _entry(_FIELD.findall(line))
+            digest, grant = _parse_line(_FIELD.findall(line))
             if digest in old:
                 kept[digest] = grant
     return kept or old
 
 
-def _entry(fields: list[str]) -> tuple[bytes, Grant]:
+def _parse_line(fields: list[str]) -> tuple[bytes, Grant]:
     # No message repeats a field: with the columns mixed up, any of them could be the token.
     if len(fields) < 3:
         raise ValueError("write TOKEN ROLE NAMESPACE..., with * for all namespaces")

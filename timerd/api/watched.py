@@ -1,4 +1,4 @@
-"""Settings that live in files, and change while the daemon runs."""
+"""Reloads tokens and certificates when their files change, without a restart."""
 
 import os
 import time
@@ -19,50 +19,50 @@ log = structlog.get_logger()
 
 
 class WatchedFiles(Generic[T]):
-    """What `load` last made of some files, which are given by the flags that name them.
+    """Caches in `value` what `load` makes of some files, keyed by the flags that name them.
 
-    `load` gets their contents in order, and raises StartupError if they will not do. Contents are
-    compared, not times, so every way of replacing a file is noticed, a swapped symlink too.
-    `despite_error` gets the old value and a bad change's contents, and returns the value to use.
+    `load` gets their contents in order, and raises StartupError if they are invalid; `fallback`
+    then gets the old value and those contents, and returns the value to use. Contents are compared,
+    not times, so every way of replacing a file is noticed, a swapped symlink too.
     """
 
     def __init__(
         self,
         files: Mapping[str, Path],
         load: Callable[..., T],
-        despite_error: Callable[..., T] = lambda old, *_: old,
+        fallback: Callable[..., T] = lambda old, *_: old,
     ) -> None:
-        self._despite_error = despite_error
+        self._fallback = fallback
         self._files = files
         self._load = load
-        self._complaint = ""
+        self._logged_error = ""
         self._contents = self._read()
         self.value = load(*self._contents)
 
     def refresh(self) -> bool:
-        """Whether there is a new value. Blocks."""
+        """Rereads the files, and returns whether `value` changed. Blocks."""
         try:
             contents = self._read()
             if contents == self._contents:
-                self._complaint = ""
+                self._logged_error = ""
                 return False
-            fault = None
+            failure = None
             try:
                 value = self._load(*contents)
             except StartupError as error:
-                fault, value = error, self._despite_error(self.value, *contents)
+                failure, value = error, self._fallback(self.value, *contents)
             time.sleep(_SETTLE_SECONDS)
             if self._read() != contents:
                 return False
         except StartupError as error:
-            fault, value = error, self.value
-        if fault is None:
-            self.value, self._contents, self._complaint = value, contents, ""
+            failure, value = error, self.value
+        if failure is None:
+            self.value, self._contents, self._logged_error = value, contents, ""
             log.info("reloaded", flags=" ".join(self._files))
             return True
-        if str(fault) != self._complaint:
-            self._complaint = str(fault)
-            log.error("reload_failed", error=self._complaint, kept="the last good version")
+        if str(failure) != self._logged_error:
+            self._logged_error = str(failure)
+            log.error("reload_failed", error=self._logged_error, kept="the last good version")
         if value == self.value:
             return False
         self.value, self._contents = value, []  # so that undoing the change counts as one

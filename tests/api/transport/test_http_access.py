@@ -61,9 +61,9 @@ def test_localhost_and_ip_addresses_are_not_foreign(api, host):
 
 def test_beyond_loopback_a_service_name_may_scrape_and_no_more():
     guard = http._Guard(Authenticator(None, None), None, loopback_only=False)
-    assert not guard._could_be_rebound("timerd:8051", "/metrics")
-    assert guard._could_be_rebound("timerd:8051", "/v1/List")
-    assert guard._could_be_rebound("other.example:8051", "/metrics")
+    assert not guard._may_be_dns_rebinding("timerd:8051", "/metrics")
+    assert guard._may_be_dns_rebinding("timerd:8051", "/v1/List")
+    assert guard._may_be_dns_rebinding("other.example:8051", "/metrics")
 
 
 @pytest.mark.parametrize("path", ["/", "/console/main.js", "/metrics", "/missing"])

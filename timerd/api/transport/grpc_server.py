@@ -23,11 +23,12 @@ from timerd.store.committer import Waiter
 from timerd_client.v1 import timers_pb2 as pb
 
 _OPTIONS = {
-    "grpc.so_reuseport": 0,  # or a second daemon would share the port without a word
+    "grpc.so_reuseport": 0,  # or a second daemon would silently share the port
     # Above the limit, so that a request just over it is told which field is too large.
     "grpc.max_receive_message_length": 2 * limits.BATCH_BYTES,
     "grpc.http2.bdp_probe": 0,  # or each stream may buffer megabytes, which no limit counts
-    "grpc.http2.lookahead_bytes": 256 * KIB,  # a usual batch, with no round trip to ask for room
+    "grpc.http2.lookahead_bytes": 256
+    * KIB,  # a usual batch, with no round trip for a window update
     # It takes all of these to notice a frozen peer, and to let clients do the same.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 20_000,
@@ -43,16 +44,18 @@ _OPTIONS = {
 }
 # A Pipeline is not read further while this many of its messages wait for their commit.
 _PIPELINE_DEPTH = 32
-_LARGE_BYTES = 32 * KIB  # such a request counts as a slice of long work
+_LARGE_BYTES = 32 * KIB  # a larger request lets other work run first
 _DETAILS_CHARACTERS = 600  # more can overflow the trailers, which would hide the status
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 _ENDS_PIPELINE = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
-_Answer = tuple[bytes | ApiError, Waiter | None]
+_Reply = tuple[bytes | ApiError, Waiter | None]
 
 
 class GrpcServer:
+    """Decodes gRPC calls, passes them to `Service`, and writes its replies."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._server = grpc.aio.server(options=list(_OPTIONS.items()))
@@ -65,7 +68,7 @@ class GrpcServer:
         reflection.enable_server_reflection(names, self._server)
 
     def bind(self, address: str, tls: Tls | None) -> int:
-        """Returns the port. Raises RuntimeError if it cannot be had."""
+        """Returns the port. Raises RuntimeError if it cannot be bound."""
         if tls:
             return self._server.add_secure_port(address, tls.grpc_credentials())
         return self._server.add_insecure_port(address)
@@ -75,19 +78,19 @@ class GrpcServer:
         await self._server.start()
 
     async def show_readiness(self) -> None:
-        answers = health_pb2.HealthCheckResponse
+        """Copies the service's readiness to the gRPC health service."""
+        statuses = health_pb2.HealthCheckResponse
         for name in ("", SERVICE.full_name):
-            await self._health.set(
-                name, answers.SERVING if self._service.ready else answers.NOT_SERVING
-            )
+            status = statuses.SERVING if self._service.ready else statuses.NOT_SERVING
+            await self._health.set(name, status)
 
     async def stop(self, grace_s: float) -> None:
         await self._server.stop(grace_s)
 
     def _handler(self, rpc: Rpc) -> Any:
-        """All take and give bytes, so that a bad request is answered like any other bad input.
+        """A handler of raw bytes, so that an undecodable request gets an ordinary error.
 
-        All read their own requests, as gRPC would wait for one without limit.
+        Each is client-streaming and reads its own request, as gRPC would wait for it without limit.
         """
         if rpc.kind is Kind.PIPELINE:
             return grpc.stream_stream_rpc_method_handler(partial(self._pipeline, rpc))
@@ -97,7 +100,7 @@ class GrpcServer:
 
     async def _unary(self, rpc: Rpc, _: object, context: Context) -> bytes:
         try:
-            data = await _only_request(context)
+            data = await _read_request(context)
             if len(data) > _LARGE_BYTES:
                 await self._service.make_way()
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
@@ -107,7 +110,7 @@ class GrpcServer:
 
     async def _stream(self, rpc: Rpc, _: object, context: Context) -> None:
         try:
-            data = await _only_request(context)
+            data = await _read_request(context)
             if not await self._relay(rpc, data, context):
                 write = partial(_write, context)
                 await self._service.stream(rpc, _caller(context), _parse(rpc, data), write)
@@ -117,24 +120,24 @@ class GrpcServer:
     async def _relay(
         self, rpc: Rpc, requests: bytes | AsyncIterator[bytes], context: Context
     ) -> bool:
-        write, name_owner = partial(_write, context), partial(_name_owner, context)
-        return await self._service.relay(rpc, _caller(context), requests, write, name_owner)
+        write, send_owner = partial(_write, context), partial(_send_owner, context)
+        return await self._service.relay(rpc, _caller(context), requests, write, send_owner)
 
     async def _pipeline(self, rpc: Rpc, requests: AsyncIterator[bytes], context: Context) -> None:
         try:
             if not await self._relay(rpc, requests, context):
-                await self._answer_pipeline(rpc, context)
+                await self._serve_pipeline(rpc, context)
         except ApiError as refusal:
             _set_status(context, refusal)
 
-    async def _answer_pipeline(self, rpc: Rpc, context: Context) -> None:
-        """Reads on while earlier messages wait for their commit, so that they share it."""
-        answers: asyncio.Queue[_Answer | None] = asyncio.Queue(_PIPELINE_DEPTH)
-        reader = asyncio.create_task(self._read_pipeline(rpc, context, answers))
+    async def _serve_pipeline(self, rpc: Rpc, context: Context) -> None:
+        """Replies in order, and reads ahead so that several messages share one commit."""
+        replies: asyncio.Queue[_Reply | None] = asyncio.Queue(_PIPELINE_DEPTH)
+        reader = asyncio.create_task(self._read_pipeline(rpc, context, replies))
         try:
-            while answer := await answers.get():
-                outcome, stored = answer
-                if stored and (refusal := await stored):
+            while reply := await replies.get():
+                outcome, committed = reply
+                if committed and (refusal := await committed):
                     outcome = self._service.refuse(refusal)
                 if isinstance(outcome, ApiError):
                     if outcome.code in _ENDS_PIPELINE or isinstance(outcome, NotHere):
@@ -147,7 +150,7 @@ class GrpcServer:
             reader.cancel()
 
     async def _read_pipeline(
-        self, rpc: Rpc, context: Context, answers: "asyncio.Queue[_Answer | None]"
+        self, rpc: Rpc, context: Context, replies: asyncio.Queue[_Reply | None]
     ) -> None:
         caller = _caller(context)
         try:
@@ -156,20 +159,20 @@ class GrpcServer:
                 if len(data) > _LARGE_BYTES:
                     await self._service.make_way()
                 try:
-                    answer = await self._service.begin(rpc, caller, _parse(rpc, data))
+                    reply = await self._service.begin(rpc, caller, _parse(rpc, data))
                 except InvalidArgument as refusal:
-                    answer = refusal, None
-                await answers.put(answer)
-                if isinstance(answer[0], NotHere):
+                    reply = refusal, None
+                await replies.put(reply)
+                if isinstance(reply[0], NotHere):
                     break
         except ApiError as refusal:
-            await answers.put((refusal, None))
+            await replies.put((refusal, None))
         except grpc.aio.BaseError:
             pass  # the caller has gone
-        await answers.put(None)
+        await replies.put(None)
 
 
-async def _only_request(context: Context) -> bytes:
+async def _read_request(context: Context) -> bytes:
     try:
         async with asyncio.timeout(timeouts.BODY_S):
             data = await context.read()
@@ -182,7 +185,7 @@ async def _only_request(context: Context) -> bytes:
 
 def _caller(context: Context) -> Caller:
     metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
-    # A count in strokes, so that whatever a caller puts there is a number.
+    # The count is the value's length, so that whatever a caller puts there is a number.
     hops = len(metadata.get(HOPS_KEY, ""))
     return Caller(metadata.get(NAMESPACE_KEY, "default"), metadata.get("authorization"), hops)
 
@@ -204,7 +207,7 @@ async def _write(context: Context, message: bytes) -> None:
         raise asyncio.CancelledError from None  # the caller has gone, as gRPC would say next
 
 
-async def _name_owner(context: Context, address: str) -> None:
+async def _send_owner(context: Context, address: str) -> None:
     try:
         await context.send_initial_metadata([(OWNER_KEY, address)])
     except grpc.aio.BaseError:

@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import structlog
@@ -74,7 +75,7 @@ def make_app(
 ) -> web.Application:
     routes = _Routes(service, authenticator, metrics)
     guard = _Guard(authenticator, tls, loopback_only=address.is_loopback)
-    middlewares = [routes.answer_errors, guard.admit]
+    middlewares = [routes.render_errors, guard.admit]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.on_response_prepare.append(_add_headers)
     app.router.add_get("/healthz", routes.health)
@@ -88,16 +89,13 @@ def make_app(
     return app
 
 
+@dataclass
 class _Routes:
-    def __init__(
-        self,
-        service: Service,
-        authenticator: Authenticator,
-        metrics: Callable[[Grant], Awaitable[bytes]],
-    ) -> None:
-        self._service = service
-        self._authenticator = authenticator
-        self._metrics = metrics
+    """The request handlers, and the middleware that turns their errors into JSON."""
+
+    _service: Service
+    _authenticator: Authenticator
+    _metrics: Callable[[Grant], Awaitable[bytes]]
 
     async def health(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -122,7 +120,7 @@ class _Routes:
             return _error(404, "UNIMPLEMENTED", f"no such RPC; these are served as JSON: {names}")
         if not rpc.unary:
             return _error(404, "UNIMPLEMENTED", f"{rpc.name} is a stream: call it over gRPC")
-        # A page from elsewhere cannot send this type without asking first, and is never told yes.
+        # Another site's page needs a CORS preflight to send this type, and none is granted.
         if request.content_type != "application/json":
             return self._refuse(InvalidArgument("send Content-Type: application/json"), 415)
         if request.query_string:  # such as ?dry_run=true, which must not pass for a real run
@@ -156,7 +154,7 @@ class _Routes:
         return web.Response(body=await http_json.render(reply), content_type="application/json")
 
     @web.middleware
-    async def answer_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def render_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
         except ApiError as refusal:
@@ -174,28 +172,23 @@ class _Routes:
             return self._refuse(ApiError(Code.INTERNAL, "the daemon failed; its log says more"))
 
     def _refuse(self, refusal: ApiError, status: int | None = None) -> web.Response:
-        """Counts it too."""
+        """An error response, counted in the metrics."""
         return _refused(self._service.refuse(refusal), status)
 
 
+@dataclass
 class _Guard:
-    """Keeps out web pages from elsewhere and, under mutual TLS, callers with no certificate."""
+    """Blocks cross-site requests, DNS rebinding and, under mutual TLS, missing certificates."""
 
-    def __init__(
-        self, authenticator: Authenticator, tls: Tls | None, *, loopback_only: bool
-    ) -> None:
-        self._authenticator = authenticator
-        self._tls = tls
-        self._loopback_only = loopback_only
+    authenticator: Authenticator
+    tls: Tls | None
+    loopback_only: bool
 
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path not in _PROBES:
-            self._check(request)
-        return await handler(request)
-
-    def _check(self, request: web.Request) -> None:
-        if self._tls and self._tls.mutual and not request.get_extra_info("peercert"):
+        if request.path in _PROBES:
+            return await handler(request)
+        if self.tls and self.tls.mutual and not request.get_extra_info("peercert"):
             raise ApiError(Code.UNAUTHENTICATED, "this daemon asks for a client certificate")
         host = request.headers.get(hdrs.HOST, "localhost").lower()
         origin = request.headers.get(hdrs.ORIGIN)
@@ -205,22 +198,23 @@ class _Guard:
                 Code.PERMISSION_DENIED,
                 "the Origin header names another site; a proxy must pass the Host header on as is",
             )
-        if self._could_be_rebound(host, request.path):
+        if self._may_be_dns_rebinding(host, request.path):
             raise ApiError(
                 Code.PERMISSION_DENIED,
                 "a daemon without tokens answers only to localhost and IP addresses: use one of "
                 "those in the URL or the Host header, or start it with --token or --tokens-file",
             )
+        return await handler(request)
 
-    def _could_be_rebound(self, host: str, path: str) -> bool:
+    def _may_be_dns_rebinding(self, host: str, path: str) -> bool:
         """Whether this may be a page whose owner has pointed its DNS name at the daemon."""
-        if not self._authenticator.open or self._tls:
+        if not self.authenticator.open or self.tls:
             return False  # Such a page has no token, and the certificate lacks its name.
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if name == "localhost" or _address(name):
+        if name == "localhost" or _is_ip_address(name):
             return False
         # Prometheus scrapes containers by service name, and a name with no dot is no web site's.
-        return self._loopback_only or path != "/metrics" or "." in name
+        return self.loopback_only or path != "/metrics" or "." in name
 
 
 def _refused(refusal: ApiError, status: int | None = None) -> web.Response:
@@ -243,8 +237,8 @@ def _file(path: Path) -> Handler:
     return serve
 
 
-def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _is_ip_address(name: str) -> bool:
     try:
-        return ipaddress.ip_address(name)
+        return bool(ipaddress.ip_address(name))
     except ValueError:
-        return None
+        return False

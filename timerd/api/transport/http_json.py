@@ -1,7 +1,7 @@
-"""Protobuf's JSON mapping, in slices short enough to leave timers on time.
+"""Converts between JSON and protobuf messages, yielding often enough to keep timers on time.
 
-Messages are walked here, because json_format cannot pause, its errors quote the input, and it
-misreads bad values without a word.
+Messages are walked here, because json_format cannot yield, its errors quote the input, and it
+silently misreads bad values.
 """
 
 import codecs
@@ -22,9 +22,9 @@ from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.event_loop import yield_to_loop
 
 SLICE_S = 0.0005
-VALUES_AT_ONCE = 200
-BYTES_AT_ONCE = 1024
-# Decoding the text cannot pause, so it is bounded. A full batch with every field set has fewer.
+VALUES_PER_SLICE = 200
+BYTES_PER_SLICE = 1024
+# Decoding the text cannot yield, so it is bounded. A full batch with every field set has fewer.
 MAX_VALUES = 500_000
 
 # Any other key may be a misplaced URL or payload, so errors do not repeat it.
@@ -48,12 +48,12 @@ async def parse(body: bytes, message: Message) -> None:
 
 
 async def render(message: Message) -> bytes:
-    """The JSON of `message`, which is used up. Fields at their defaults are written too."""
-    return msgspec.json.encode(await _unpack(message, _Slicer())) + b"\n"
+    """The JSON of `message`, with fields at their defaults too. It may clear the message."""
+    return msgspec.json.encode(await _to_json(message, _Slicer())) + b"\n"
 
 
 def _may_repeat_a_key(body: bytes, document: object) -> bool:
-    """msgspec keeps a key's last value, and so drops a colon. Counting spares a slow decoding."""
+    """A quick test for duplicate keys: msgspec keeps only the last, and so drops a colon."""
     colons = body.count(b":") + body.count(rb"\u003a") + body.count(rb"\u003A")
     return colons != msgspec.json.encode(document).count(b":")
 
@@ -66,10 +66,12 @@ def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
 
 
 class _Slicer:
+    """Yields to the event loop each time that a conversion has run for `SLICE_S`."""
+
     def __init__(self) -> None:
         self._until = time.perf_counter() + SLICE_S
 
-    async def pause_if_due(self) -> None:
+    async def yield_if_due(self) -> None:
         if time.perf_counter() > self._until:
             await yield_to_loop()
             self._until = time.perf_counter() + SLICE_S
@@ -78,7 +80,7 @@ class _Slicer:
 async def _fill(message: Message, document: Any, path: str, slicer: _Slicer) -> None:
     if not isinstance(document, dict):
         raise InvalidArgument(f"{path or 'the body'} must be a JSON object")
-    await slicer.pause_if_due()
+    await slicer.yield_if_due()
     message.SetInParent()
     given: dict[object, str] = {}
     for key, value in document.items():
@@ -86,9 +88,9 @@ async def _fill(message: Message, document: Any, path: str, slicer: _Slicer) -> 
         where = f"{path}.{key}" if path else key
         if value is None:
             continue
-        rival = given.setdefault(field.containing_oneof or field, key)
-        if rival != key:
-            raise InvalidArgument(f"{where} cannot be given together with {rival}")
+        first_key = given.setdefault(field.containing_oneof or field, key)
+        if first_key != key:
+            raise InvalidArgument(f"{where} cannot be given together with {first_key}")
         await _fill_field(message, field, value, where, slicer)
 
 
@@ -98,12 +100,12 @@ async def _fill_field(
     target = getattr(message, field.name)
     if _is_map(field):
         if not isinstance(value, dict):
-            raise InvalidArgument(f"{path} must be {_form(field)}")
+            raise InvalidArgument(f"{path} must be {_expected(field)}")
         keys = list(value)
-        for start in range(0, len(keys), VALUES_AT_ONCE):
-            part = {key: value[key] for key in keys[start : start + VALUES_AT_ONCE]}
+        for start in range(0, len(keys), VALUES_PER_SLICE):
+            part = {key: value[key] for key in keys[start : start + VALUES_PER_SLICE]}
             _merge(message, field, part, path)
-            await slicer.pause_if_due()
+            await slicer.yield_if_due()
     elif isinstance(target, MutableSequence):
         if not isinstance(value, list):
             raise InvalidArgument(f"{path} must be a list")
@@ -111,9 +113,9 @@ async def _fill_field(
             for index, item in enumerate(value):
                 await _fill(getattr(message, field.name).add(), item, f"{path}[{index}]", slicer)
         else:
-            for start in range(0, len(value), VALUES_AT_ONCE):
-                _merge(message, field, value[start : start + VALUES_AT_ONCE], f"each of {path}")
-                await slicer.pause_if_due()
+            for start in range(0, len(value), VALUES_PER_SLICE):
+                _merge(message, field, value[start : start + VALUES_PER_SLICE], f"each of {path}")
+                await slicer.yield_if_due()
     elif _is_object(field):
         await _fill(target, value, path, slicer)
     else:
@@ -124,7 +126,7 @@ def _merge(message: Message, field: FieldDescriptor, value: Any, path: str) -> N
     try:
         target = getattr(message, field.name)
         if isinstance(target, Message):
-            json_values.TIMES[target.DESCRIPTOR.full_name].fill(target, value)
+            json_values.TIMES[target.DESCRIPTOR.full_name].read(target, value)
         elif _is_map(field):
             target.update(value)
         elif isinstance(target, MutableSequence):
@@ -132,7 +134,7 @@ def _merge(message: Message, field: FieldDescriptor, value: Any, path: str) -> N
         else:
             setattr(message, field.name, json_values.reader(field)(value))
     except (ValueError, TypeError, OverflowError):
-        raise InvalidArgument(f"{path} must be {_form(field)}") from None
+        raise InvalidArgument(f"{path} must be {_expected(field)}") from None
 
 
 def _field(message: Message, key: str, path: str) -> FieldDescriptor:
@@ -145,8 +147,8 @@ def _field(message: Message, key: str, path: str) -> FieldDescriptor:
     raise InvalidArgument(f"{path or descriptor.name} has {named}; it takes {known}")
 
 
-def _form(field: FieldDescriptor) -> str:
-    return "a JSON object of strings" if _is_map(field) else json_values.form(field)
+def _expected(field: FieldDescriptor) -> str:
+    return "a JSON object of strings" if _is_map(field) else json_values.expected(field)
 
 
 def _is_map(field: FieldDescriptor) -> bool:
@@ -157,24 +159,24 @@ def _is_object(field: FieldDescriptor) -> bool:
     return field.message_type is not None and field.message_type.full_name not in json_values.TIMES
 
 
-async def _unpack(message: Any, slicer: _Slicer) -> Any:
-    await slicer.pause_if_due()
+async def _to_json(message: Any, slicer: _Slicer) -> Any:
+    await slicer.yield_if_due()
     parts: dict[str, Any] = {}
-    if message.ByteSize() > BYTES_AT_ONCE:
+    if message.ByteSize() > BYTES_PER_SLICE:
         for field, value in message.ListFields():
             if field.message_type is not None:
-                parts[field.json_name] = await _unpack_field(field, value, slicer)
+                parts[field.json_name] = await _field_to_json(field, value, slicer)
                 message.ClearField(field.name)
     rest = json_format.MessageToDict(message, always_print_fields_with_no_presence=True)
     return rest | parts if parts else rest
 
 
-async def _unpack_field(field: Any, value: Any, slicer: _Slicer) -> Any:
+async def _field_to_json(field: Any, value: Any, slicer: _Slicer) -> Any:
     if isinstance(value, Message):
-        return await _unpack(value, slicer)
+        return await _to_json(value, slicer)
     if not _is_map(field):
-        return [await _unpack(item, slicer) for item in value]
+        return [await _to_json(item, slicer) for item in value]
     if field.message_type.fields_by_name["value"].message_type:
-        return {str(key): await _unpack(value[key], slicer) for key in value}
+        return {str(key): await _to_json(value[key], slicer) for key in value}
     # The other maps hold strings or 64-bit numbers, and JSON has both as strings.
     return {str(key): str(value[key]) for key in value}

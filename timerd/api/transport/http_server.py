@@ -1,4 +1,4 @@
-"""The connections of the HTTP port, none of which may keep the daemon waiting for long."""
+"""Runs the HTTP app on its sockets, and disconnects clients that are idle or too slow."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from timerd.api.transport import timeouts
 async def serving(
     app: web.Application, sockets: Sequence[socket.socket], tls: ssl.SSLContext | None
 ) -> AsyncIterator[None]:
-    app.middlewares.insert(0, _while_handling)
+    app.middlewares.insert(0, _suspend_timeout)
     runner = web.AppRunner(app, shutdown_timeout=0.1)
     await runner.setup()
     # aiohttp logs the text of a malformed request, which can hold a token.
@@ -40,7 +40,7 @@ async def serving(
 
 
 class _Connection(web.RequestHandler):
-    """Is cut when the client takes too long to read a reply and send the next request's headers.
+    """Aborts when the client takes too long to read a reply and send the next request's headers.
 
     aiohttp's keepalive_timeout does not cover a reply that is never read, nor, in some versions,
     the first request.
@@ -70,8 +70,8 @@ class _Connection(web.RequestHandler):
 
 
 @web.middleware
-async def _while_handling(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """The daemon's own work does not count against the client. A body has its own limit."""
+async def _suspend_timeout(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Stops the idle timeout while the daemon handles a request. A body has its own limit."""
     connection = cast(_Connection, request.protocol)
     connection.stop_timeout()
     try:

@@ -1,4 +1,4 @@
-"""Single JSON values as protobuf's fields take them. Each reader raises ValueError or TypeError.
+"""Strict readers of JSON values for protobuf fields. Each raises ValueError or TypeError.
 
 Protobuf's own readers take `true` for 1, "5.5e-05s" for five seconds and +99:99 for an offset.
 """
@@ -59,7 +59,7 @@ def _integer(value: Any) -> int:
     return int(number)
 
 
-def _only(kind: type, value: object) -> object:
+def _of_type(kind: type, value: object) -> object:
     if not isinstance(value, kind):
         raise TypeError
     return value
@@ -84,36 +84,33 @@ def _enum(enum: Any, value: Any) -> int:
     return int(known.number)
 
 
-class _Time(NamedTuple):
-    fill: Callable[[Any, Any], None]
-    form: str
+class _Type(NamedTuple):
+    """A field type's reader, which for a time fills a message, and its description for errors."""
 
-
-class _Scalar(NamedTuple):
-    read: Callable[[Any], object]
-    form: str
+    read: Callable[..., object]
+    expected: str
 
 
 TIMES = {
-    "google.protobuf.Duration": _Time(
+    "google.protobuf.Duration": _Type(
         _fill_duration, 'seconds as a string, such as "90s" or "0.25s"'
     ),
-    "google.protobuf.Timestamp": _Time(
+    "google.protobuf.Timestamp": _Type(
         _fill_timestamp,
         'an RFC 3339 time with a zone, such as "2030-01-31T09:00:00Z", '
         "on a day that exists and with any offset from -23:59 to +23:59",
     ),
 }
 _SCALARS = {
-    FieldDescriptor.TYPE_STRING: _Scalar(partial(_only, str), "a string"),
-    FieldDescriptor.TYPE_BYTES: _Scalar(_bytes, "a string in base64"),
-    FieldDescriptor.TYPE_BOOL: _Scalar(partial(_only, bool), "true or false"),
-    FieldDescriptor.TYPE_DOUBLE: _Scalar(_number, "a number"),
-    FieldDescriptor.TYPE_INT32: _Scalar(_integer, "a whole number that fits 32 bits"),
-    FieldDescriptor.TYPE_UINT32: _Scalar(_integer, "a whole number from 0 to 4,294,967,295"),
-    FieldDescriptor.TYPE_UINT64: _Scalar(_integer, "a whole number, 0 or more, that fits 64 bits"),
+    FieldDescriptor.TYPE_STRING: _Type(partial(_of_type, str), "a string"),
+    FieldDescriptor.TYPE_BYTES: _Type(_bytes, "a string in base64"),
+    FieldDescriptor.TYPE_BOOL: _Type(partial(_of_type, bool), "true or false"),
+    FieldDescriptor.TYPE_DOUBLE: _Type(_number, "a number"),
+    FieldDescriptor.TYPE_INT32: _Type(_integer, "a whole number that fits 32 bits"),
+    FieldDescriptor.TYPE_UINT32: _Type(_integer, "a whole number from 0 to 4,294,967,295"),
+    FieldDescriptor.TYPE_UINT64: _Type(_integer, "a whole number, 0 or more, that fits 64 bits"),
 }
-_INT64 = _Scalar(_integer, "a whole number that fits 64 bits")
+_INT64 = _Type(_integer, "a whole number that fits 64 bits")
 
 
 def reader(field: FieldDescriptor) -> Callable[[Any], object]:
@@ -122,10 +119,10 @@ def reader(field: FieldDescriptor) -> Callable[[Any], object]:
     return _SCALARS.get(field.type, _INT64).read
 
 
-def form(field: FieldDescriptor) -> str:
-    """What the field takes, in words."""
+def expected(field: FieldDescriptor) -> str:
+    """What the field takes, in words for an error message."""
     if field.message_type:
-        return TIMES[field.message_type.full_name].form
+        return TIMES[field.message_type.full_name].expected
     if field.enum_type:
         return "one of " + ", ".join(value.name for value in field.enum_type.values[1:])
-    return _SCALARS.get(field.type, _INT64).form
+    return _SCALARS.get(field.type, _INT64).expected

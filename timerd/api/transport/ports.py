@@ -1,4 +1,4 @@
-"""Listening sockets, on the addresses that gRPC takes a host to mean."""
+"""Opens the HTTP port's sockets, resolving a host to the same addresses as gRPC does."""
 
 import errno
 import ipaddress
@@ -16,9 +16,9 @@ def resolve(host: str) -> dict[tuple[Any, ...], socket.AddressFamily]:
     # As in gRPC and in browsers, localhost is both loopback addresses, whatever /etc/hosts says.
     names = ("127.0.0.1", "::1") if host.lower() == "localhost" else (host,)
     return {
-        place: family
+        sockaddr: family
         for name in names
-        for family, _, _, _, place in socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM)
+        for family, _, _, _, sockaddr in socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM)
     }
 
 
@@ -28,25 +28,25 @@ def listen(address: Address) -> list[socket.socket]:
     Raises OSError if it has none, or if the port is taken on any.
     """
     sockets: list[socket.socket] = []
-    with ExitStack() as unless_done:
+    with ExitStack() as on_failure:
         for (host, _, *scope), family in resolve(address.host).items():
             port = sockets[0].getsockname()[1] if sockets else address.port
             try:
                 if ipaddress.ip_address(host).is_unspecified:
-                    server = _everywhere(port)
+                    server = _listen_on_all(port)
                 else:
                     server = socket.create_server((host, port, *scope), family=family)
-                sockets.append(unless_done.enter_context(server))
+                sockets.append(on_failure.enter_context(server))
             except OSError as error:
                 if error.errno not in _NOT_ON_THIS_MACHINE:
                     raise
         if not sockets:
             raise OSError(errno.EADDRNOTAVAIL, "this machine has no such address")
-        unless_done.pop_all()
+        on_failure.pop_all()
     return sockets
 
 
-def _everywhere(port: int) -> socket.socket:
+def _listen_on_all(port: int) -> socket.socket:
     if socket.has_dualstack_ipv6():
         return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
     return socket.create_server(("0.0.0.0", port))

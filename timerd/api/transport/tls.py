@@ -1,4 +1,4 @@
-"""The certificate of both ports, which can be renewed while the daemon runs."""
+"""TLS for the gRPC and HTTP ports."""
 
 import ssl
 from pathlib import Path
@@ -11,11 +11,15 @@ from timerd.common.errors import StartupError
 
 
 class _Identity(NamedTuple):
+    """One loaded certificate and key, in the form that each server needs."""
+
     for_http: ssl.SSLContext
     for_grpc: grpc.ServerCertificateConfiguration
 
 
 class Tls:
+    """Gives each new connection the latest certificate, so that renewing needs no restart."""
+
     def __init__(self, cert: Path, key: Path, client_ca: Path | None) -> None:
         self.mutual = client_ca is not None
         self._cert, self._key, self._client_ca = cert, key, client_ca
@@ -25,7 +29,7 @@ class Tls:
         self._identity = WatchedFiles(files, self._load)
 
     def refresh(self) -> bool:
-        """Rereads the files, and says whether new connections get something new. Blocks."""
+        """Rereads the files, and returns whether they have changed. Blocks."""
         return self._identity.refresh()
 
     def grpc_credentials(self) -> grpc.ServerCredentials:
@@ -40,7 +44,7 @@ class Tls:
         return grpc.dynamic_ssl_server_credentials(served.for_grpc, renewed, self.mutual)  # type: ignore[arg-type]
 
     def ssl_context(self) -> ssl.SSLContext:
-        """For HTTP. A client certificate is checked but optional, since probes have none."""
+        """The HTTP port's context. A client certificate is optional, since probes have none."""
         return self._identity.value.for_http
 
     def _use_latest(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
