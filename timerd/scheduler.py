@@ -1,7 +1,7 @@
-"""Timers within one process: no server, no storage, and a monotonic clock.
+"""`JobScheduler`: timers within one process, with no server or storage, on a monotonic clock.
 
-There is no dispatcher thread. One idle worker watches the clock and runs what falls due itself,
-after waking another to take over the watch, so a job never waits for a hand-off.
+The workers follow the leader/followers pattern. One idle worker, the leader, waits for the next
+deadline. It wakes a follower to take its place and runs the job itself, which saves a hand-off.
 """
 
 import logging
@@ -23,7 +23,7 @@ Task = Callable[[], object]
 
 _log = logging.getLogger(__name__)
 _MAX_MS = MAX_INTERVAL_US // MILLISECOND
-_NOBODY = -NEVER
+_NO_LEADER = -NEVER
 _TIMER_SLACK_US = 50  # Linux lets each timed wait run over by this much
 
 
@@ -38,6 +38,8 @@ class Clock:
 
 
 class _Job(Entry, gc=False):
+    """A scheduled task, as an entry of the deadline queue."""
+
     id: int
     task: Task | None  # None once the job has ended
     rule: Recurrence | None
@@ -45,10 +47,18 @@ class _Job(Entry, gc=False):
 
 
 class JobScheduler:
-    """Runs tasks on a pool of threads, in deadline order and never early.
+    """Runs functions later or repeatedly, on a pool of threads, in deadline order and never early.
 
+    Jobs are not stored, and end with the process. Leaving a `with` block calls `shutdown`.
     Every method may be called from any thread, a task included. An exception in a task is logged
     to `timerd.scheduler`, and harms neither its own later runs nor any other job.
+
+    Args:
+        num_workers: How many threads to start, and so how many tasks can run at once.
+        clock: Replaces the monotonic clock, for tests.
+
+    Raises:
+        ValueError: `num_workers` is less than 1.
     """
 
     def __init__(self, num_workers: int = 4, *, clock: Clock | None = None) -> None:
@@ -57,29 +67,42 @@ class JobScheduler:
         self._clock = clock or Clock()
         self._pid = os.getpid()
         self._seed = os.urandom(8).hex()  # so that processes started together jitter apart
-        self._numbers = count(1)
+        self._counter = count(1)
         self._jobs: dict[int, _Job] = {}
         self._deadlines: DeadlineQueue[_Job] = DeadlineQueue()
         self._closed = False
 
         # Reentrant, so that a signal handler can call shutdown in the middle of another call.
         self._lock = threading.RLock()
-        self._watch = threading.Condition(self._lock)
-        self._watched_until_us = _NOBODY
-        self._idle = threading.Condition(self._lock)
+        self._leader = threading.Condition(self._lock)
+        self._leader_wakes_us = _NO_LEADER
+        self._followers = threading.Condition(self._lock)
         self._leaving = threading.Condition(self._lock)
 
         self._workers = [
             threading.Thread(target=self._work, name=f"JobScheduler-{number}", daemon=True)
             for number in range(num_workers)
         ]
-        self._working = set(self._workers)
+        self._live_workers = set(self._workers)
         self._shutting_down: set[threading.Thread] = set()  # workers whose task called shutdown
         for worker in self._workers:
             worker.start()
 
     def schedule(self, callback: Task, delay_ms: float) -> int:
-        """Calls `callback` once, after `delay_ms`. Returns the job's id."""
+        """Calls a function once, after a delay.
+
+        Args:
+            callback: Called with no arguments, on a worker thread.
+            delay_ms: Milliseconds from now. Zero or less means now.
+
+        Returns:
+            The job's id, for `cancel`.
+
+        Raises:
+            ValueError: The delay is NaN or over 100 years.
+            TypeError: The delay is not a number, or `callback` is async or not callable.
+            RuntimeError: The scheduler has been shut down, or was made before a fork.
+        """
         return self._start(callback, _to_us("delay_ms", delay_ms), None)
 
     def submit(
@@ -91,11 +114,23 @@ class JobScheduler:
         jitter_ms: float = 0,
         overlap: bool = False,
     ) -> int:
-        """Calls `task` every `interval_ms`, without drift. Returns the job's id.
+        """Calls a function at a fixed rate, without drift. Missed runs fold into one.
 
-        The first run comes after `delay_ms`, by default one interval. Each run is put off by a
-        random 0..`jitter_ms`. Unless `overlap` is set, a run waits for the one before to end.
-        Runs that were missed fold into one.
+        Args:
+            task: Called with no arguments, on a worker thread.
+            interval_ms: Milliseconds between the deadlines of runs, 10 or more.
+            delay_ms: Milliseconds until the first run. By default, one interval.
+            jitter_ms: Each run is delayed by a random time of up to this many milliseconds.
+            overlap: Whether a run may start before the previous one has ended.
+
+        Returns:
+            The job's id, for `cancel`.
+
+        Raises:
+            ValueError: The interval is under 10 ms, the jitter is negative, or a time is NaN or
+                over 100 years.
+            TypeError: A time is not a number, or `task` is async or not callable.
+            RuntimeError: The scheduler has been shut down, or was made before a fork.
         """
         every_us = _to_us("interval_ms", interval_ms)
         if every_us < MIN_INTERVAL_US:
@@ -113,7 +148,11 @@ class JobScheduler:
     def cancel(self, job_id: int) -> bool:
         """Ends a job. A run in progress finishes, and none follows.
 
-        False if there was no run left to prevent.
+        Args:
+            job_id: What `schedule` or `submit` returned. An unknown id is no error.
+
+        Returns:
+            False if there was no run left to prevent.
         """
         with self._lock:
             job = self._jobs.pop(job_id, None)
@@ -125,13 +164,15 @@ class JobScheduler:
             self._deadlines.remove(job)
             if not self._deadlines.maintain_us:
                 self._deadlines.maintain(self._clock.now_ns() // 1000)  # all workers may be busy
-                self._rouse_watch()
+                self._wake_leader()
         return task is not None
 
     def shutdown(self, wait: bool = True) -> None:
-        """Refuses new work, drops the jobs that wait, and waits for running tasks.
+        """Refuses new jobs and drops the pending ones. Safe to repeat, and in a signal handler.
 
-        Called from a task, it waits only for the tasks that have not called it too.
+        Args:
+            wait: Whether to wait for running tasks. A task that calls this waits only for the
+                tasks that have not called it too.
         """
         if os.getpid() != self._pid:
             return  # a forked child has no workers to wait for
@@ -140,18 +181,18 @@ class JobScheduler:
             self._closed = True
             jobs, self._jobs = self._jobs, {}
             deadlines, self._deadlines = self._deadlines, DeadlineQueue()
-            if in_task := caller in self._working:
+            if in_task := caller in self._live_workers:
                 self._shutting_down.add(caller)
-            for condition in self._watch, self._idle, self._leaving:
+            for condition in self._leader, self._followers, self._leaving:
                 condition.notify_all()
         jobs.clear()
         for _ in deadlines.clear():
             pass
         if not wait:
             return
-        excused = self._shutting_down if in_task else set()
+        exempt = self._shutting_down if in_task else set()
         with self._lock:
-            self._leaving.wait_for(lambda: self._working <= excused)
+            self._leaving.wait_for(lambda: self._live_workers <= exempt)
         if not in_task:
             for worker in self._workers:
                 worker.join()
@@ -171,7 +212,7 @@ class JobScheduler:
             if self._closed:
                 raise RuntimeError("this JobScheduler has been shut down")
             now_us = -(-self._clock.now_ns() // 1000)  # rounded up
-            job_id = next(self._numbers)
+            job_id = next(self._counter)
             job = self._jobs[job_id] = _Job(0, 0, None, job_id, task, rule, 0)
             self._enqueue(job, now_us + delay_us, now_us)
         return job_id
@@ -180,18 +221,18 @@ class JobScheduler:
         job.due_us = job.deadline_us = deadline_us
         if job.rule is not None:
             job.due_us += job.rule.jitter(f"{self._seed} {job.id}", deadline_us)
-        job.seq = next(self._numbers)
+        job.seq = next(self._counter)
         self._deadlines.add(job, now_us)
-        self._rouse_watch()
+        self._wake_leader()
 
     def _enqueue_next(self, job: _Job, rule: Recurrence, now_us: int) -> None:
         if (deadline_us := rule.after(job.deadline_us)) is not None:
             self._enqueue(job, deadline_us, now_us)
 
-    def _rouse_watch(self) -> None:
-        if self._watched_until_us > 0 and self._deadlines.wake_us < self._watched_until_us:
-            self._watched_until_us = 0
-            self._watch.notify()
+    def _wake_leader(self) -> None:
+        if self._leader_wakes_us > 0 and self._deadlines.wake_us < self._leader_wakes_us:
+            self._leader_wakes_us = 0
+            self._leader.notify()
 
     def _work(self) -> None:
         try:
@@ -199,11 +240,11 @@ class JobScheduler:
                 pass
         finally:
             with self._lock:
-                self._working.remove(threading.current_thread())
+                self._live_workers.remove(threading.current_thread())
                 self._leaving.notify_all()
 
     def _run_next(self) -> bool:
-        """A call of its own, so that an idle worker holds on to no task."""
+        """Runs one job, or returns False. A separate call, so that an idle worker holds no task."""
         # A thread that blocks on the lock gets it before it gets the GIL, which makes the next
         # one block too. That convoy would make a burst take three times as long.
         while not self._lock.acquire(blocking=False):
@@ -233,15 +274,15 @@ class JobScheduler:
                 deadlines.maintain(now_us)
             if due := deadlines.pop_due(now_us, 1):
                 self._begin_run(due[0], now_us)
-                if self._watched_until_us == _NOBODY:
-                    self._idle.notify()
+                if self._leader_wakes_us == _NO_LEADER:
+                    self._followers.notify()
                 return due[0]
-            if self._watched_until_us == _NOBODY:
-                self._watched_until_us = deadlines.wake_us
-                self._clock.wait(self._watch, self._watched_until_us)
-                self._watched_until_us = _NOBODY
+            if self._leader_wakes_us == _NO_LEADER:
+                self._leader_wakes_us = deadlines.wake_us
+                self._clock.wait(self._leader, self._leader_wakes_us)
+                self._leader_wakes_us = _NO_LEADER
             else:
-                self._idle.wait()
+                self._followers.wait()
         return None
 
     def _begin_run(self, job: _Job, now_us: int) -> None:
