@@ -2,7 +2,7 @@
 
 cronsim steps from match to match, which is too slow after a long outage and slips at some clock
 changes. Here a month's matches are numbered like the digits of a counter (day, hour, minute,
-second), so any span is counted by subtraction, a month and a stretch of the zone at a time.
+second), so any span is counted by subtraction, a month and a period of the zone at a time.
 """
 
 from bisect import bisect_left
@@ -10,7 +10,7 @@ from datetime import date
 from functools import lru_cache
 
 from timerd.recurrence.cron_syntax import Pattern, pattern
-from timerd.recurrence.cron_zones import stretches
+from timerd.recurrence.cron_zones import periods
 
 _DAY_S = 86_400
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -23,21 +23,24 @@ _HORIZON_S = 41 * 366 * _DAY_S
 @lru_cache(maxsize=4096)
 def after(cron: str, zone: str, after_s: int) -> int | None:
     """The first match later than `after_s`."""
-    match_s, count = _take(pattern(cron), zone, after_s, max(after_s, 0) + _HORIZON_S, 1)
+    match_s, count = _count_matches(pattern(cron), zone, after_s, max(after_s, 0) + _HORIZON_S, 1)
     return match_s if count else None
 
 
 @lru_cache(maxsize=1024)
 def latest(cron: str, zone: str, after_s: int, last_s: int, most: int) -> tuple[int, int]:
     """Of the first `most` matches after `after_s` and up to `last_s`: the last, and how many."""
-    return _take(pattern(cron), zone, after_s, last_s, most)
+    return _count_matches(pattern(cron), zone, after_s, last_s, most)
 
 
-def _take(rule: Pattern, zone: str, after_s: int, last_s: int, most: int) -> tuple[int, int]:
+def _count_matches(
+    rule: Pattern, zone: str, after_s: int, last_s: int, most: int
+) -> tuple[int, int]:
+    """`latest`, for a parsed expression."""
     from_s, to_s = max(after_s + 1, 0), min(last_s + 1, _END_S)
     match_s, total = after_s, 0
-    for start_s, end_s, offset_s, skipped_s in stretches(zone, from_s, to_s, rule.fixed_time):
-        wall_s, count = _take_on_wall(
+    for start_s, end_s, offset_s, skipped_s in periods(zone, from_s, to_s, rule.fixed_time):
+        wall_s, count = _count_wall_matches(
             rule,
             max(start_s, from_s) + offset_s - skipped_s,
             min(end_s, to_s) + offset_s,
@@ -51,8 +54,8 @@ def _take(rule: Pattern, zone: str, after_s: int, last_s: int, most: int) -> tup
     return match_s, total
 
 
-def _take_on_wall(rule: Pattern, from_s: int, to_s: int, most: int) -> tuple[int, int]:
-    """`_take` on a clock that never changes, from `from_s` up to but not including `to_s`."""
+def _count_wall_matches(rule: Pattern, from_s: int, to_s: int, most: int) -> tuple[int, int]:
+    """The same on a wall clock that never changes, from `from_s` until just before `to_s`."""
     dates, hours, minutes, seconds, _ = rule
     per_day = len(hours) * len(minutes) * len(seconds)
     total = 0

@@ -1,4 +1,4 @@
-"""Other schedulers' cron: translates what is certain, and says what to write for the rest."""
+"""Other schedulers' cron dialects: translates the unambiguous, and suggests a fix for the rest."""
 
 import re
 
@@ -51,7 +51,7 @@ def translate(words: list[str]) -> list[str]:
     for form, advice in _OTHER_KINDS.items():
         if len(words) < 5 and (other := re.fullmatch(form, typed, re.IGNORECASE)):
             raise InvalidArgument(
-                f"cron {typed[:64]!r} {advice.format(*map(_cited, other.groups()))}"
+                f"cron {typed[:64]!r} {advice.format(*map(_quoted, other.groups()))}"
             )
     if wrapped := re.fullmatch(r"cron ?\((.*)\)", typed, re.IGNORECASE):
         words = wrapped[1].split()
@@ -67,7 +67,7 @@ def translate(words: list[str]) -> list[str]:
     if year not in ("*", "?"):
         raise InvalidArgument(
             f"cron ends in {year[:64]!r}, where {'AWS' if from_aws else 'Quartz'} has a year, and "
-            f"timerd has no such field: write {_cited(' '.join(words))}, "
+            f"timerd has no such field: write {_quoted(' '.join(words))}, "
             "and limit it with a start and until"
         )
     if words[-3] == "*" and has_weekday_number(words[-1]):
@@ -149,12 +149,12 @@ def _named(weekday: str, sunday: int) -> str:
 
 def _refuse_command(words: list[str]) -> None:
     length = 1 if words and words[0].startswith("@") else 5
-    for place, word in enumerate(words[length:], length):
-        is_weekday = place == 5 and word[:3].upper() in WEEKDAYS
+    for index, word in enumerate(words[length:], length):
+        is_weekday = index == 5 and word[:3].upper() in WEEKDAYS
         if not is_weekday and re.match(r"#|[/.~$]*[a-z]{2}", word, re.IGNORECASE):
             raise InvalidArgument(
                 f"cron goes on with {word[:64]!r}, as a crontab line does with its command: "
-                f"write only the schedule, {_cited(' '.join(words[:place]))}"
+                f"write only the schedule, {_quoted(' '.join(words[:index]))}"
             )
 
 
@@ -169,9 +169,9 @@ def _refuse_hash(words: list[str]) -> None:
         lowest = ["0"] * (len(words) - 3) + ["1", "1", "SUN"]
         raise InvalidArgument(
             "cron has H, for which Jenkins picks a value: pick one yourself, as in "
-            f"{_cited(' '.join(map(fixed, words, lowest)))}, and set jitter to spread the load"
+            f"{_quoted(' '.join(map(fixed, words, lowest)))}, and set jitter to spread the load"
         )
 
 
-def _cited(text: str) -> str:
+def _quoted(text: str) -> str:
     return repr(text[:200])

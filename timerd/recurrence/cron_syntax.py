@@ -44,7 +44,7 @@ _ALL_SHAPES = range(2000, 2028)
 
 
 class Dates:
-    """The days that the day, month and weekday fields allow."""
+    """Finds and caches the days that a cron's day, month and weekday fields match."""
 
     __slots__ = ("_by_shape", "_months", "_rule", "ever")
 
@@ -54,7 +54,7 @@ class Dates:
         self.ever = any(self.days(year, m) for year in _ALL_SHAPES for m in self._months)
 
     def days(self, year: int, month: int) -> tuple[int, ...]:
-        """Counted from 0, in order."""
+        """A month's matching days, counted from 0, in order."""
         if month not in self._months:
             return ()
         shape = _shape(year, month)
@@ -78,7 +78,7 @@ class Pattern(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def normal_form(cron: str, timezone: str) -> tuple[str, str]:
-    """A valid expression and zone in their standard spelling."""
+    """Validates an expression and a zone, and returns both in their standard spelling."""
     if len(cron) > MAX_LENGTH:
         raise InvalidArgument(f"cron is longer than {MAX_LENGTH:,} characters")
     typed = re.sub(r"""^(["'`])(.*)\1$""", r"\2", cron.strip())
@@ -136,7 +136,7 @@ def fields(cron: str) -> list[str]:
             f"and has {len(words)}"
         )
     try:
-        return [_plain(field, word) for field, word in enumerate(["0", *words][-6:])]
+        return [_normalize_field(field, word) for field, word in enumerate(["0", *words][-6:])]
     except InvalidArgument as error:
         if len(words) == 5:
             raise
@@ -144,7 +144,7 @@ def fields(cron: str) -> list[str]:
 
 
 def explain(cron: str) -> str:
-    """A valid expression in English."""
+    """Describes a valid expression in English."""
     words = fields(cron)
     dates = _dates(words[_DAY], "*", words[_WEEKDAY])
     if all(len(dates.days(y, m)) == _shape(y, m)[1] for y in _ALL_SHAPES for m in range(1, 13)):
@@ -154,7 +154,7 @@ def explain(cron: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _plain(field: int, typed: str) -> str:
+def _normalize_field(field: int, typed: str) -> str:
     """Checks a field, and gives it with numbers for names and with rising ranges."""
     name, size, takes = _FIELDS[field]
     problem = f"cron has a bad {name} field, {typed[:64]!r}"
@@ -165,9 +165,9 @@ def _plain(field: int, typed: str) -> str:
         text = re.sub(rf"\b({'|'.join(numbers)})(?=L?\b)", lambda m: numbers[m[1]], text)
     if field == _WEEKDAY:
         text = re.sub(r"\b([1-7])-0\b", r"\1-7", text)  # FRI-SUN runs forwards
-    text = ",".join(_rising(field, term) for term in text.split(","))
+    text = ",".join(_split_wrapping(field, term) for term in text.split(","))
     try:
-        _alone(field, text)
+        _parse_field(field, text)
     except CronSimError:
         advice = cron_dialects.advice(name, typed)
         usual = f"it takes {takes}, in lists and ranges, and steps over * or a rising range"
@@ -180,7 +180,7 @@ def _plain(field: int, typed: str) -> str:
     return text
 
 
-def _rising(field: int, term: str) -> str:
+def _split_wrapping(field: int, term: str) -> str:
     """Splits a range that wraps round, such as the hours 22-2."""
     ends = re.fullmatch(r"([0-9]+)-([0-9]+)", term)
     if ends is None or int(ends[1]) <= int(ends[2]):
@@ -191,13 +191,13 @@ def _rising(field: int, term: str) -> str:
     return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in parts)
 
 
-def _alone(field: int, text: str) -> CronSim:
+def _parse_field(field: int, text: str) -> CronSim:
     return CronSim(" ".join(text if i == field else "*" for i in range(6)), _ANY_TIME)
 
 
 @lru_cache(maxsize=4096)
 def _values(field: int, text: str) -> tuple[int, ...]:
-    rule = _alone(field, text)
+    rule = _parse_field(field, text)
     values = {_SECOND: rule.seconds, _MINUTE: rule.minutes, _HOUR: rule.hours, _MONTH: rule.months}
     return tuple(sorted(values[field]))
 

@@ -1,4 +1,4 @@
-"""Time zones, cut into stretches in which the wall clock runs evenly.
+"""Looks up time zones, and splits them into periods with a constant offset from UTC.
 
 Times are whole seconds. Zones come from the tzdata package and never from the system, so that
 the nodes of a cluster agree whatever they run on.
@@ -18,19 +18,19 @@ from timerd.common.errors import InvalidArgument
 # zoneinfo does not list a zone's clock changes, so they are found by probing. Since 1970 no two
 # changes of one zone have been as close as this, about 6 days.
 PROBE_S = 1 << 19
-_ERA_S = 64 * PROBE_S
+_BLOCK_S = 64 * PROBE_S  # periods are found and cached a block at a time
 _SECOND = timedelta(seconds=1)
-_WIDEST = timedelta(hours=14)
+_MAX_OFFSET = timedelta(hours=14)
 _OFFSET = re.compile(r"(?:utc|gmt|ut)?([+-])([0-9]{1,2})(?::?([0-5][0-9]))?|z")
 
 
-class Stretch(NamedTuple):
-    """From `start_s` up to `end_s`, the wall clock shows UTC plus `offset_s`."""
+class Period(NamedTuple):
+    """A span without a clock change: from `start_s` up to `end_s`, it is UTC plus `offset_s`."""
 
     start_s: int
     end_s: int
     offset_s: int
-    skipped_s: int = 0  # if set, the stretch is the one second after a jump over this much
+    skipped_s: int = 0  # if set, the period is the one second after a jump over this much
 
 
 def canonical(name: str) -> str:
@@ -52,41 +52,41 @@ def _fixed(name: str) -> timezone | None:
     if found is None:
         return None
     offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
-    return timezone(-offset if found[1] == "-" else offset) if offset <= _WIDEST else None
+    return timezone(-offset if found[1] == "-" else offset) if offset <= _MAX_OFFSET else None
 
 
-def stretches(zone: str, start_s: int, end_s: int, fixed_time: bool) -> Iterator[Stretch]:
-    """The stretches that overlap `start_s` up to `end_s`, in order.
+def periods(zone: str, start_s: int, end_s: int, fixed_time: bool) -> Iterator[Period]:
+    """The periods that overlap `start_s` up to `end_s`, in order.
 
     For a `fixed_time` job they leave out the second pass through a repeated hour, and mark the
     second that follows a skipped one.
     """
-    for era in range(start_s // _ERA_S, (end_s - 1) // _ERA_S + 1):
-        for stretch in _era(zone, era, fixed_time):
-            if stretch.start_s < end_s and stretch.end_s > start_s:
-                yield stretch
+    for block in range(start_s // _BLOCK_S, (end_s - 1) // _BLOCK_S + 1):
+        for period in _block_periods(zone, block, fixed_time):
+            if period.start_s < end_s and period.end_s > start_s:
+                yield period
 
 
 @lru_cache(maxsize=16384)
-def _era(zone: str, era: int, fixed_time: bool) -> tuple[Stretch, ...]:
-    first_s, end_s = era * _ERA_S, (era + 1) * _ERA_S
-    # A repeated hour can reach over from the era before.
+def _block_periods(zone: str, block: int, fixed_time: bool) -> tuple[Period, ...]:
+    first_s, end_s = block * _BLOCK_S, (block + 1) * _BLOCK_S
+    # A repeated hour can reach over from the block before.
     start_s = first_s - PROBE_S
     info = load(zone)
     offset_s = _offset(info, start_s) // _SECOND
     found = []
     for change_s in _changes(info, start_s, end_s):
-        found.append(Stretch(start_s, change_s, offset_s))
+        found.append(Period(start_s, change_s, offset_s))
         jump_s = _offset(info, change_s) // _SECOND - offset_s
         start_s, offset_s = change_s, offset_s + jump_s
         if fixed_time and jump_s > 0:
-            found.append(Stretch(start_s, start_s + 1, offset_s, jump_s))
+            found.append(Period(start_s, start_s + 1, offset_s, jump_s))
             start_s += 1
         elif fixed_time:
             start_s -= jump_s
-    found.append(Stretch(start_s, end_s, offset_s))
+    found.append(Period(start_s, end_s, offset_s))
     cut = (s._replace(start_s=max(s.start_s, first_s), end_s=min(s.end_s, end_s)) for s in found)
-    return tuple(stretch for stretch in cut if stretch.start_s < stretch.end_s)
+    return tuple(period for period in cut if period.start_s < period.end_s)
 
 
 def _changes(info: tzinfo, start_s: int, end_s: int) -> Iterator[int]:
@@ -108,7 +108,7 @@ def _offset(info: tzinfo, at_s: int) -> timedelta:
 
 @cache
 def load(zone: str) -> tzinfo:
-    """The rules of a zone. As a string, it is the name that it was loaded by."""
+    """The rules of a zone. Its `str` is the name that it was loaded by."""
     if fixed := _fixed(zone):
         return fixed
     with files("tzdata.zoneinfo").joinpath(canonical(zone)).open("rb") as file:

@@ -1,4 +1,4 @@
-"""The rule of a series: when its runs are due. Where a series has got to is kept elsewhere."""
+"""Computes the deadlines of a recurring timer. A series keeps its own progress elsewhere."""
 
 from hashlib import blake2b
 
@@ -18,8 +18,9 @@ _ZONE_MARGIN_US = 3 * 366 * DAY  # a zone cannot be looked up this near to the y
 
 
 class Recurrence(Struct, frozen=True, array_like=True, gc=False):
-    """Stored in the journal, so making one checks nothing. The methods need a `checked` one.
+    """The schedule of a series: a fixed rate (`every`), a fixed delay (`gap`) or cron.
 
+    It is stored in the journal, so making one checks nothing. The methods need a `checked` one.
     An `anchor_us` is an instant that the runs of `every` are counted from. It preserves the local
     time of day past a run that a change of the clocks has moved.
     """
@@ -35,7 +36,7 @@ class Recurrence(Struct, frozen=True, array_like=True, gc=False):
     catch_up: bool = False
 
     def checked(self) -> "Recurrence":
-        """This in its standard spelling. Raises `InvalidArgument`."""
+        """A validated copy in the standard spelling. Raises `InvalidArgument`."""
         if bool(self.every_us) + bool(self.gap_us) + bool(self.cron) != 1:
             raise InvalidArgument(
                 "a series needs exactly one of every, gap (10 ms or more) and cron"
@@ -109,37 +110,37 @@ class Recurrence(Struct, frozen=True, array_like=True, gc=False):
         """The next deadline later than `us`, or None if the series ends first."""
         if not self.cron:
             anchor_us = us if anchor_us is None else anchor_us
-            return self._unless_ended(self._run_us(anchor_us, self._number(anchor_us, us) + 1))
+            return self._unless_ended(self._run_us(anchor_us, self._run_index(anchor_us, us) + 1))
         match_s = cron.after(self.cron, self.timezone, us // SECOND)
         return None if match_s is None else self._unless_ended(match_s * SECOND)
 
     def fold(
         self, deadline_us: int, now_us: int, most: int, anchor_us: int | None = None
     ) -> tuple[int, int]:
-        """Skips up to `most` runs on from the one at `deadline_us`, as far as they are due.
+        """Coalesces missed runs: skips from `deadline_us` over up to `most` runs that are due.
 
-        Returns the deadline that this reaches, and how many runs on that is.
+        Returns the deadline that this reaches, and how many runs it skipped.
         """
         last_us = now_us if now_us < self.until_us else self.until_us
         if self.every_us:
             anchor_us = deadline_us if anchor_us is None else anchor_us
-            number = self._number(anchor_us, deadline_us)
+            index = self._run_index(anchor_us, deadline_us)
             if (
-                count := min(self._number(anchor_us, max(last_us, deadline_us)) - number, most)
+                count := min(self._run_index(anchor_us, max(last_us, deadline_us)) - index, most)
             ) > 0:
-                return self._run_us(anchor_us, number + count), count
+                return self._run_us(anchor_us, index + count), count
         elif self.cron and most > 0:
             after_s, last_s = deadline_us // SECOND, last_us // SECOND
             next_s = cron.after(self.cron, self.timezone, after_s)
             if next_s is not None and next_s <= last_s:
-                # No span has more runs than seconds. Saying so lets series share the answer.
+                # No span has more runs than seconds. Saying so lets series share the cached result.
                 most = min(most, last_s - after_s)
                 match_s, count = cron.latest(self.cron, self.timezone, after_s, last_s, most)
                 return match_s * SECOND, count
         return deadline_us, 0
 
     def jitter(self, seed: str, deadline_us: int) -> int:
-        """How long a run is put off. The same in every process, so it need not be stored."""
+        """A run's random delay. It is the same in every process, so it need not be stored."""
         if not self.jitter_us:
             return 0
         digest = blake2b(f"{deadline_us} {seed}".encode(), digest_size=8).digest()
@@ -155,21 +156,21 @@ class Recurrence(Struct, frozen=True, array_like=True, gc=False):
             return f"{_in_words(self.gap_us)} after the end of each run"
         return f"{cron_syntax.explain(self.cron)} ({self.timezone})"
 
-    def _run_us(self, anchor_us: int, number: int) -> int:
+    def _run_us(self, anchor_us: int, index: int) -> int:
         """The deadline that is this many intervals from the anchor."""
-        span_us = number * (self.every_us or self.gap_us)
+        span_us = index * (self.every_us or self.gap_us)
         if self.timezone and 0 < anchor_us + span_us < _LAST_US - _ZONE_MARGIN_US:
             return local_days.add(self.timezone, anchor_us, span_us)
         return anchor_us + span_us
 
-    def _number(self, anchor_us: int, us: int) -> int:
+    def _run_index(self, anchor_us: int, us: int) -> int:
         """How many intervals from the anchor the last deadline up to `us` is."""
-        number = (us - anchor_us) // (self.every_us or self.gap_us)
+        index = (us - anchor_us) // (self.every_us or self.gap_us)
         if self.timezone:
-            number += 2  # the zone's offset can have changed by a little over a day
-            while self._run_us(anchor_us, number) > us:
-                number -= 1
-        return number
+            index += 2  # the zone's offset can have changed by a little over a day
+            while self._run_us(anchor_us, index) > us:
+                index -= 1
+        return index
 
     def _unless_ended(self, deadline_us: int) -> int | None:
         return deadline_us if deadline_us <= self.until_us and deadline_us <= _LAST_US else None
