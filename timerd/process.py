@@ -14,14 +14,14 @@ from timerd.common.units import MIB
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMORY_SHARE = 0.7
 _LEAST_MEMORY_SHARE = 0.25
-_UNCOUNTED_BYTES = 256 * MIB  # Python and its libraries, history, and requests on their way
+_UNCOUNTED_BYTES = 256 * MIB  # Python and its libraries, history, and requests in flight
 _DESCRIPTORS = 1 << 20
 _WORTH_RETURNING_BYTES = 16 * MIB
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def tune() -> None:
-    """Call once everything is imported."""
+    """Tunes the garbage collector and the GIL for latency. Call it once everything is imported."""
     gc.freeze()  # the collector need not visit the modules again
     gc.set_threshold(20_000)
     # The store's thread needs the GIL for a moment round each sync, and would wait 5 ms for it.
@@ -29,7 +29,7 @@ def tune() -> None:
 
 
 def raise_descriptor_limit() -> int:
-    """Takes all that the process is allowed, and returns how many that is."""
+    """Raises the limit on open files as far as is allowed, and returns it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else hard
@@ -39,7 +39,7 @@ def raise_descriptor_limit() -> int:
 
 
 def default_max_memory() -> int:
-    """A share of what the machine has, or of what its container or service may use."""
+    """The default of --max-memory: a share of the machine's memory, or of the cgroup's limit."""
     limits = [psutil.virtual_memory().total]
     files = [_CGROUPS / "memory/memory.limit_in_bytes", _CGROUPS / "memory.max"]
     with suppress(OSError):
@@ -52,19 +52,19 @@ def default_max_memory() -> int:
 
 
 def max_memory_within(allowed: int) -> int:
-    """In a small container, the usual share would leave too little for all that is not counted."""
+    """The share of `allowed` bytes for timers. A small limit leaves more for everything else."""
     spare = max(allowed - _UNCOUNTED_BYTES, allowed * _LEAST_MEMORY_SHARE)
     return int(min(allowed * _MEMORY_SHARE, spare))
 
 
 class MemoryTrimmer:
-    """glibc keeps freed memory for itself until it is asked to give it back."""
+    """Returns freed memory to the operating system, which glibc does only when asked."""
 
     def __init__(self) -> None:
         libc = ctypes.CDLL(None)
-        self._trim = getattr(libc, "malloc_trim", None)
+        self._malloc_trim = getattr(libc, "malloc_trim", None)
         self._peak = 0
-        if self._trim:
+        if self._malloc_trim:
             # By itself it keeps up to 64 MiB at the top of each thread's heap, even when asked.
             libc.mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
             libc.mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
@@ -74,7 +74,7 @@ class MemoryTrimmer:
         return used < self._peak / 2 and self._peak > _WORTH_RETURNING_BYTES
 
     def trim(self) -> None:
-        """Call it outside the event loop: it can take a while."""
+        """Blocks for a while, so call it outside the event loop."""
         self._peak = 0
-        if self._trim:
-            self._trim(0)
+        if self._malloc_trim:
+            self._malloc_trim(0)

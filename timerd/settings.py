@@ -1,4 +1,4 @@
-"""How a daemon is set up, and the combinations that it refuses."""
+"""A daemon's configuration, and the checks on how its flags combine."""
 
 import ipaddress
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from timerd.common.errors import StartupError
 
 
 class Address(NamedTuple):
+    """A HOST:PORT to listen on or connect to."""
+
     host: str
     port: int
 

@@ -1,1 +1,1 @@
-"""`timerd bench`: workloads written against `System`, so that peers can run the same ones."""
+"""The benchmark behind `timerd bench`. Its workloads also run on other timer systems."""

@@ -1,4 +1,4 @@
-"""What a workload reports, and the machine that it ran on."""
+"""Benchmark results, and a description of the machine that produced them."""
 
 import os
 import platform
@@ -13,6 +13,8 @@ import psutil
 
 
 class Figure(NamedTuple):
+    """One measured value."""
+
     key: str
     label: str
     value: float
@@ -20,7 +22,7 @@ class Figure(NamedTuple):
 
 
 def number(value: float, unit: str = "") -> str:
-    """Three significant digits: repeats differ by more than that."""
+    """Formats a value to three significant digits: repeated runs differ by more than that."""
     rounded = float(f"{value:.3g}")
     digits = f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:g}"
     return f"{digits} {unit}" if unit[:1].isalpha() and unit != "x" else digits + unit

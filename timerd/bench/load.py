@@ -1,4 +1,4 @@
-"""The timers that every system is given, and how many."""
+"""Generates the timers of a workload, the same for every system under test."""
 
 import base64
 import functools

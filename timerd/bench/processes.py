@@ -1,4 +1,4 @@
-"""The other processes of a benchmark: servers, and functions that run beside it."""
+"""Starts and stops a benchmark's other processes: servers, and functions run as children."""
 
 import gc
 import multiprocessing
@@ -21,7 +21,7 @@ PATIENCE_S = 120
 
 
 class BenchError(Exception):
-    """The work could not be done, or was done wrongly, so there is no figure."""
+    """A workload failed or gave a wrong result, so there is no figure."""
 
 
 def wait_for(found: Callable[[], T | None], what: str, pause_s: float = 0.002) -> T:
@@ -41,11 +41,13 @@ def prepare_process() -> None:
 
 
 def plain_env() -> dict[str, str]:
-    """The settings of the user's own daemon are not meant for one that is measured."""
+    """The environment without TIMERD_ variables, which are meant for the user's own daemon."""
     return {name: value for name, value in os.environ.items() if not name.startswith("TIMERD_")}
 
 
 class Server:
+    """The server process under test, with its output in a log file."""
+
     def __init__(self, log: Path, env: Mapping[str, str]) -> None:
         self.log = log
         self._env = {**plain_env(), **env}
@@ -88,6 +90,8 @@ class Server:
 
 
 class Child:
+    """The parent's end of the pipe to a process that `child` started."""
+
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
         self.send = pipe.send

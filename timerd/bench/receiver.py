@@ -1,4 +1,4 @@
-"""The handler, in a process of its own, and the check that each event reached it once."""
+"""Consumes events in a separate process, and checks that each arrived exactly once."""
 
 import threading
 import time
@@ -13,18 +13,20 @@ from timerd.bench.system import Consumer, now_us
 
 
 class Arrivals(NamedTuple):
+    """The events that the consumer got, and when."""
+
     ids: list[str]
     times_ns: Sequence[int]
     payload_bytes: int
 
     def lateness_ms(self, due_us: dict[str, int], payload_bytes: int) -> list[float]:
-        """In order of size. Raises unless all that was due came once, whole and not early."""
+        """Each event's lateness, sorted. Raises unless all came once, whole and not early."""
         distinct = set(self.ids)
-        if doubled := len(self.ids) - len(distinct):
-            raise BenchError(f"{doubled:,} events came twice")
+        if duplicates := len(self.ids) - len(distinct):
+            raise BenchError(f"{duplicates:,} events came twice")
         if distinct != due_us.keys():
-            missing, strange = len(due_us.keys() - distinct), len(distinct - due_us.keys())
-            raise BenchError(f"{missing:,} events never came, and {strange:,} were not scheduled")
+            missing, unknown = len(due_us.keys() - distinct), len(distinct - due_us.keys())
+            raise BenchError(f"{missing:,} events never came, and {unknown:,} were not scheduled")
         if self.payload_bytes != payload_bytes:
             raise BenchError(f"payloads had {self.payload_bytes:,} bytes, not {payload_bytes:,}")
         pairs = zip(self.ids, self.times_ns, strict=True)
@@ -39,11 +41,13 @@ def percentile(ordered: Sequence[float], share: float) -> float:
 
 
 class Receiver:
+    """Controls the consumer's process."""
+
     def __init__(self, process: Child) -> None:
         self._process = process
 
     def start(self, count: int) -> int:
-        """Has it take events, and returns the time at which it first asked for one."""
+        """Starts consuming, and returns the time of the first request for events."""
         self._process.send(count)
         started_us: int = self._process.receive("the handler to start")
         return started_us

@@ -1,4 +1,4 @@
-"""timerd as a System, through its public client."""
+"""timerd as the system under test, driven through its public client."""
 
 import json
 import secrets
@@ -25,16 +25,12 @@ def instant(time_us: int) -> datetime:
 
 
 class Timerd(System):
-    """A daemon of its own on free ports, with default settings unless `flags` says otherwise."""
+    """Starts its own daemon on free ports, with default settings apart from `flags`."""
 
     options: dict[str, Any]  # of its clients
 
     def __init__(
-        self,
-        parent: Path | None = None,
-        *,
-        flags: Sequence[object] = (),
-        **options: Any,
+        self, parent: Path | None = None, *, flags: Sequence[object] = (), **options: Any
     ) -> None:
         super().__init__(parent)
         self.options = {"namespace": "default", "token": "", "timeout": 60, **options}
@@ -94,7 +90,7 @@ class Timerd(System):
 
 
 class RunningTimerd(Timerd):
-    """Somebody's daemon, in a namespace that is made for the run and left empty."""
+    """Uses a daemon that already runs, in a temporary namespace that is left empty."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(namespace=_NAMESPACE, fail_fast=True, **options)
@@ -105,11 +101,11 @@ class RunningTimerd(Timerd):
         cleanup.callback(self._empty)
 
     def _empty(self) -> None:
-        self.client.cancel("none")  # lands after the calls that an interrupt left on their way
+        self.client.cancel("none")  # lands after the calls that an interrupt left in flight
         self.client.cancel_many(callback=CALLBACK)
 
     def settle(self) -> None:
-        """Its process is out of sight."""
+        """Does nothing, as the daemon's process cannot be observed."""
 
 
 def _consume(

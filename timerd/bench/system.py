@@ -1,4 +1,4 @@
-"""What a workload needs of timerd or of a peer."""
+"""The interface between the workloads and a system under test."""
 
 import time
 from abc import ABC, abstractmethod
@@ -28,7 +28,10 @@ def deadlines_us(timers: Sequence[Timer], start_us: int) -> list[int]:
 
 
 class System(ABC):
-    """Starts empty, and runs for the length of a `with` block. It syncs before it replies."""
+    """A timer system under test, which starts empty and runs within a `with` block.
+
+    It must sync to disk before it replies.
+    """
 
     most = 10**9  # timers in one workload: a slow system gets fewer than the others
     load_rate = 60_000  # timers a second that it can be expected to store
@@ -56,10 +59,10 @@ class System(ABC):
 
     @abstractmethod
     def caller(self) -> AbstractContextManager[Schedule]:
-        """How one thread stores one timer at a time."""
+        """A function with which one thread schedules one timer at a time."""
 
     def async_caller(self) -> AbstractAsyncContextManager[AsyncSchedule] | None:
-        """How many tasks store one timer each, if there is a client for asyncio."""
+        """The same for concurrent asyncio tasks, or None without an asyncio client."""
         return None
 
     def bulk(self, timers: Sequence[Timer]) -> None:
@@ -80,7 +83,7 @@ class System(ABC):
         """How many timers are stored and not yet acked."""
 
     def settle(self) -> None:
-        """Waits for what a load has set off in the background."""
+        """Waits for the background work that a load has caused."""
         self.server.wait_until_idle()
 
     def restart(self) -> None:

@@ -1,4 +1,4 @@
-"""The workloads. Each takes an empty System, and raises if the work was not really done."""
+"""The benchmark's workloads. Each takes an empty `System`, and checks that the work was done."""
 
 import asyncio
 import time
@@ -25,12 +25,12 @@ def check_pending(system: System, count: int) -> None:
         raise BenchError(f"{pending:,} timers are stored, where {count:,} should be")
 
 
-def threads_rate(system: System, left: Iterator[Timer], threads: int, seconds: float) -> float:
+def threads_rate(system: System, remaining: Iterator[Timer], threads: int, seconds: float) -> float:
     """Single calls a second, until the time or the timers run out."""
 
     def work(schedule: Schedule) -> int:
         done = 0
-        for timer in left:
+        for timer in remaining:
             schedule(*timer)
             done += 1
             if time.perf_counter() > end:
@@ -52,12 +52,12 @@ def threads_rate(system: System, left: Iterator[Timer], threads: int, seconds: f
 def tasks_rate(
     system: System,
     caller: AbstractAsyncContextManager[AsyncSchedule],
-    left: Iterator[Timer],
+    remaining: Iterator[Timer],
     seconds: float,
 ) -> float:
     async def work(schedule: AsyncSchedule, end: float) -> int:
         done = 0
-        for timer in left:
+        for timer in remaining:
             await schedule(*timer)
             done += 1
             if time.perf_counter() > end:
@@ -111,7 +111,7 @@ def deliver(system: System, timers: Sequence[Timer], lead_s: float) -> tuple[lis
 
 
 def burst_rate(system: System, count: int) -> float:
-    """All share one deadline, and the handler comes once all are stored and due."""
+    """Events a second, for timers with one deadline that are all due before consuming starts."""
     return count / deliver(system, load.timers(count, 0, 0), 0)[1]
 
 
@@ -121,7 +121,7 @@ def sequence(system: System, size: Size) -> list[Figure]:
 
 
 def concurrent(system: System, size: Size) -> list[Figure]:
-    """The better of tasks and threads."""
+    """Single calls with many in flight, by asyncio tasks or threads, whichever is faster."""
     timers, seconds = load.timers(max(size.count(200_000), 8 * IN_FLIGHT)), size.seconds(1)
     share = len(timers) // 4
     rate = threads_rate(system, iter(timers[:share]), IN_FLIGHT, seconds / 2)
@@ -136,11 +136,11 @@ def bulk(system: System, size: Size) -> list[Figure]:
 
 
 def lateness(key: str, rate: int, system: System, size: Size) -> list[Figure]:
-    """Deadlines fall at random, so that no system's polling can keep step with them."""
+    """Lateness at a steady rate. Deadlines are random, so that no polling keeps step with them."""
     count = min(max(10, round(rate * size.seconds(3))), system.most)
     timers = load.timers(count, 0, count / rate)
-    for patience in (1, 3, 10, 30):
-        if late := deliver(system, timers, patience * (0.25 + count / system.load_rate))[0]:
+    for margin in (1, 3, 10, 30):
+        if late := deliver(system, timers, margin * (0.25 + count / system.load_rate))[0]:
             return [
                 Figure(f"{key}_p50", f"p50 lateness at {rate:,}/s", percentile(late, 0.5), "ms"),
                 Figure(key, f"p99 lateness at {rate:,}/s", percentile(late, 0.99), "ms"),
@@ -155,7 +155,7 @@ def burst(key: str, full: int, system: System, size: Size) -> list[Figure]:
 
 
 def million(system: System, size: Size) -> list[Figure]:
-    """Resident memory, and the time from `kill -9` to the first answer."""
+    """Resident memory, and the time from `kill -9` to the first reply."""
     count = size.count(MILLION)
     empty_bytes = system.server.resident_bytes()
     system.place(load.timers(count), now_us())

@@ -1,4 +1,4 @@
-"""Passes calls on to the node that owns their namespace.
+"""Forwards calls to the node that owns their namespace.
 
 A node has no rights of its own at another. It sends the caller's authorization along and the
 owner checks that, so there is nothing to forge.
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Dialer:
-    """Opens channels. With TLS a node shows other nodes the certificate that it serves with."""
+    """Opens gRPC channels to other nodes. With TLS, the server certificate is the client's too."""
 
     def __init__(self, settings: Settings) -> None:
         self._options: dict[str, int | str] = {**_OPTIONS}
@@ -50,7 +50,7 @@ class Dialer:
             self._credentials = WatchedFiles(files, _credentials)
 
     async def refresh(self) -> bool:
-        """Whether the files have changed."""
+        """Rereads the TLS files, and returns whether they have changed."""
         return self._credentials is not None and await asyncio.to_thread(self._credentials.refresh)
 
     def open(self, address: str) -> grpc.aio.Channel:
@@ -67,19 +67,19 @@ def _credentials(cert: bytes, key: bytes, ca: bytes | None = None) -> grpc.Chann
 
 
 class Peer:
-    """Another node. Its methods raise nothing but `ApiError`."""
+    """The client for forwarding to one other node. Its methods raise only `ApiError`."""
 
     def __init__(self, address: str, dialer: Dialer) -> None:
         self.address = address
         self._dialer = dialer
         self._channels = [dialer.open(address)]
-        self._calls: dict[Any, bool] = {}  # and whether it is a stream
+        self._calls: dict[Any, bool] = {}  # those in flight, and whether each is a stream
         self._subscriptions: dict[Any, tuple[Caller, str]] = {}
         self._closed = False
         self._ending = False
 
     def redial(self) -> None:
-        """Streams stay on the channel that they have."""
+        """Opens a channel with the latest certificate. Open streams stay on their old one."""
         self._channels.append(self._dialer.open(self.address))
 
     async def call(self, name: str, caller: Caller, request: bytes) -> bytes:
@@ -90,7 +90,7 @@ class Peer:
     async def relay(
         self, name: str, caller: Caller, requests: bytes | AsyncIterator[bytes], write: Write
     ) -> None:
-        """Requests go on as they come, whatever has been answered."""
+        """Proxies a stream. Requests are forwarded as they come, without waiting for replies."""
         shape = "unary_stream" if isinstance(requests, bytes) else "stream_stream"
         opened = False
         with self._start(shape, name, caller, requests) as call:
@@ -104,7 +104,7 @@ class Peer:
                 raise _stopping()
 
     async def drain(self) -> None:
-        """Lets the subscribers that come through this node finish what they hold."""
+        """Lets the subscribers that come through this node finish their events in flight."""
 
         async def drain_one(call: Any, caller: Caller, subscription: str) -> None:
             request = pb.DrainRequest(subscription_id=subscription).SerializeToString()
@@ -121,7 +121,7 @@ class Peer:
             call.cancel()
 
     async def close(self) -> None:
-        """Ends the calls that are out, which a frozen node would never do."""
+        """Cancels the calls in flight, which a frozen node would never end."""
         self._closed = True
         for call in list(self._calls):
             call.cancel()

@@ -1,4 +1,4 @@
-"""Who should own and who should follow each namespace.
+"""Balances namespaces over nodes: decides which should own and which should follow each.
 
 Every node works this out from the same view, and does only its own part. Nodes that disagree
 for a moment waste a little work, and no more: only the leases decide.
@@ -11,9 +11,11 @@ from timerd.cluster.registry import View
 
 
 class Placement(NamedTuple):
-    owner: str  # for now: the present one, or the heir of a dead one
-    second: str  # the node that should keep a warm copy, if there is one
-    moving: bool  # whether `second` should become the owner once it has that copy
+    """The nodes that one namespace should be on."""
+
+    owner: str  # the current one, or the successor of a dead one
+    follower: str  # the node that should keep a warm copy, if there is one
+    moving: bool  # whether `follower` should become the owner once it has that copy
 
 
 def plan(view: View) -> dict[str, Placement]:
@@ -27,22 +29,22 @@ def plan(view: View) -> dict[str, Placement]:
     def follower(name: str) -> str:
         return leases[name].follower
 
-    def heir(name: str) -> str:
+    def successor(name: str) -> str:
         return leases[name].owner if leases[name].owner in staying else follower(name)
 
-    owners = _spread(leases, staying, heir, follower, lambda name: "")
+    owners = _spread(leases, staying, successor, follower, lambda name: "")
     settled = [name for name in leases if leases[name].owner == owners[name] and len(staying) > 1]
     followers = _spread(settled, staying, follower, lambda name: "", owners.__getitem__)
-    places = {}
+    placements = {}
     for name, lease in leases.items():
         if lease.owner == owners[name]:
-            places[name] = Placement(lease.owner, followers.get(name, ""), False)
+            placements[name] = Placement(lease.owner, followers.get(name, ""), False)
         elif lease.owner in view.members:
-            places[name] = Placement(lease.owner, owners[name], True)
-        else:  # a warm copy comes before an even spread, which can be mended later
+            placements[name] = Placement(lease.owner, owners[name], True)
+        else:  # a warm copy comes before an even spread, which can be fixed later
             warm = lease.follower in staying
-            places[name] = Placement(lease.follower if warm else owners[name], "", False)
-    return places
+            placements[name] = Placement(lease.follower if warm else owners[name], "", False)
+    return placements
 
 
 def _spread(
@@ -50,23 +52,24 @@ def _spread(
     nodes: list[str],
     current: Callable[[str], str],
     preferred: Callable[[str], str],
-    barred: Callable[[str], str],
+    excluded: Callable[[str], str],
 ) -> dict[str, str]:
+    """Assigns names evenly to nodes. Each stays on its `current` node where it can."""
     loads = dict.fromkeys(nodes, 0)
-    chosen = {name: "" if current(name) == barred(name) else current(name) for name in names}
+    chosen = {name: "" if current(name) == excluded(name) else current(name) for name in names}
     for node in chosen.values():
         if node in loads:
             loads[node] += 1
 
-    def lightest(name: str) -> str:
-        allowed = (node for node in nodes if node != barred(name))
+    def least_loaded(name: str) -> str:
+        allowed = (node for node in nodes if node != excluded(name))
         return min(allowed, key=lambda node: (loads[node], node != preferred(name)))
 
     for name, node in chosen.items():
         if node not in loads:
-            chosen[name] = lightest(name)
+            chosen[name] = least_loaded(name)
             loads[chosen[name]] += 1
-    # First those that are warm where they are needed. From the heaviest, or some would move twice.
+    # Moves to a warm copy go first. Only the most loaded nodes give, or some would move twice.
     for only_preferred in (True, False):
         moved = True
         while moved and max(loads.values()) - min(loads.values()) > 1:
@@ -74,7 +77,7 @@ def _spread(
             for name, node in chosen.items():
                 if loads[node] < max(loads.values()):
                     continue
-                best = lightest(name)
+                best = least_loaded(name)
                 if loads[node] - loads[best] > 1 and (
                     best == preferred(name) or not only_preferred
                 ):

@@ -1,4 +1,4 @@
-"""The tables that say which nodes live and who owns what.
+"""Cluster membership and leases: the SQL that says which nodes are alive and who owns what.
 
 A namespace's lease lasts as long as its owner's row in `timerd_nodes`, so one statement renews
 all of a node's leases. That row is renewed or deleted under one lock, so never both.
@@ -13,6 +13,8 @@ from timerd.store.postgres.database import DURABLE, NUMBERS, REPLICATED, Databas
 
 
 class Member(Struct, array_like=True, frozen=True):
+    """A node of the cluster, as it registered itself."""
+
     address: str
     endpoints: list[str]  # each IP address and port that it listens on
     leaving: bool
@@ -20,15 +22,17 @@ class Member(Struct, array_like=True, frozen=True):
 
 
 class Lease(Struct, array_like=True, frozen=True, gc=False):
+    """A node's ownership of one namespace."""
+
     owner: str  # who may be dead
     follower: str  # who has loaded the journal, and may be dead too
-    epoch: int
-    birth: int
-    position: int  # when the view was read
+    epoch: int  # the fencing token, which changes with each transfer
+    birth: int  # tells the namespace from an earlier one of its name
+    position: int  # of the last journal entry, when the lease was read
 
 
 class View(Struct, array_like=True, frozen=True):
-    """The tables at one moment."""
+    """A consistent snapshot of the cluster's members and leases."""
 
     revision: int = -1
     members: dict[str, Member] = {}
@@ -40,6 +44,8 @@ class View(Struct, array_like=True, frozen=True):
 
 
 class Renewal(NamedTuple):
+    """What a node learns from its heartbeat: whether it is still a member, and what has changed."""
+
     alive: bool
     revision: int
     any_expired: bool
@@ -47,12 +53,14 @@ class Renewal(NamedTuple):
 
 
 class Transfer(NamedTuple):
+    """A request to give a lease to another owner, as a compare-and-swap on its epoch."""
+
     namespace: str
     epoch: int  # it happens only if the lease still has this one
     owner: str
 
 
-_GOODBYE_S = 0.5
+_LEAVE_TIMEOUT_S = 0.5
 
 _EXPIRY = "clock_timestamp() + make_interval(secs => $2)"
 _MICROSECONDS = "(extract(epoch FROM {}) * 1000000)::bigint"
@@ -124,7 +132,7 @@ _FOLLOW = f"""
 _GIVEN_RECEIPTS = """
     SELECT namespace, decode(hex, 'hex') FROM unnest($1::text[], $2::text[]) AS t (namespace, hex)
 """
-_LEAVE_RECEIPTS = f"INSERT INTO timerd_receipts {_GIVEN_RECEIPTS} WHERE {DURABLE}"
+_ADD_RECEIPTS = f"INSERT INTO timerd_receipts {_GIVEN_RECEIPTS} WHERE {DURABLE}"
 _RECEIPTS = "SELECT namespace, receipt FROM timerd_receipts WHERE namespace = ANY($1)"
 _DELETE_RECEIPTS = f"""
     DELETE FROM timerd_receipts WHERE {DURABLE} AND (namespace, receipt) IN ({_GIVEN_RECEIPTS})
@@ -132,17 +140,17 @@ _DELETE_RECEIPTS = f"""
 
 
 class Registry:
-    """Its methods raise `StoreError`, which is already logged."""
+    """Reads and changes members and leases. Its methods raise `StoreError`, already logged."""
 
     def __init__(self, database: Database) -> None:
-        self._pulse = database.client()  # of its own, so that nothing holds up a renewal
+        self._heartbeat = database.client()  # separate, so that nothing delays a renewal
         self._client = database.client()
 
     async def join(self, node: str, lease_s: float, address: str, endpoints: list[str]) -> None:
-        await self._pulse.fetch(_JOIN, node, lease_s, address, endpoints)
+        await self._heartbeat.fetch(_JOIN, node, lease_s, address, endpoints)
 
     async def renew(self, node: str, lease_s: float) -> Renewal:
-        (row,) = await self._pulse.fetch(_RENEW, node, lease_s, timeout_s=lease_s / 2)
+        (row,) = await self._heartbeat.fetch(_RENEW, node, lease_s, timeout_s=lease_s / 2)
         return Renewal(*row)
 
     async def expel_expired(self) -> list[str]:
@@ -152,10 +160,10 @@ class Registry:
         await self._client.fetch(_MARK_LEAVING, node)
 
     async def leave(self, node: str) -> None:
-        await self._pulse.fetch(_LEAVE, node, timeout_s=_GOODBYE_S)
+        await self._heartbeat.fetch(_LEAVE, node, timeout_s=_LEAVE_TIMEOUT_S)
 
     async def view(self, known: View) -> View:
-        """`known` itself if nothing has changed."""
+        """The current view, which is `known` itself if nothing has changed."""
         rows = await self._client.fetch(_VIEW, known.revision)
         return json.decode(rows[0][0], type=View) if rows else known
 
@@ -177,7 +185,7 @@ class Registry:
         await self._client.fetch(_FOLLOW, node, namespaces)
 
     async def add_receipts(self, receipts: Sequence[tuple[str, str]]) -> None:
-        await self._client.fetch(_LEAVE_RECEIPTS, *_columns(receipts))
+        await self._client.fetch(_ADD_RECEIPTS, *_columns(receipts))
 
     async def receipts(self, namespaces: Sequence[str]) -> list[tuple[str, str]]:
         rows = await self._client.fetch(_RECEIPTS, namespaces)
