@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 import click
 
 from benchmarks.arguments import Names
-from tests.cluster.nodes import metric, within
+from tests.cluster.nodes import within
 from tests.harness import Daemon, seconds
+from tests.helpers.measurements import metric
 from tests.helpers.postgres import Postgres
 from timerd.bench import load, workloads
 from timerd.bench.figures import Figure, machine, number
@@ -129,9 +130,9 @@ def idle(postgres: Postgres, size: load.Size) -> Iterator[Figure]:
 
         wait_for(all_followed, "followers", 0.2)
         time.sleep(2)  # for the followers to read the last rows
-        before = [metric(node, "cluster_statements_total") for node in nodes]
+        before = [metric(node, "timerd_cluster_statements_total") for node in nodes]
         time.sleep(length_s)
-        after = [metric(node, "cluster_statements_total") for node in nodes]
+        after = [metric(node, "timerd_cluster_statements_total") for node in nodes]
     most = max(end - start for start, end in zip(before, after, strict=True))
     yield Figure("idle", f"Statements of a node, {count:,} idle namespaces", most / length_s, "/s")
 

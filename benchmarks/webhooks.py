@@ -26,11 +26,13 @@ from rich.console import Console
 from rich.table import Table
 
 from tests.harness import Daemon
+from tests.helpers.ports import free_port
+from timerd.bench.processes import wait_for
 from timerd_client import Client, NewTimer, Webhook
 
 CONCURRENCY = 64
 PAYLOAD = b"x" * 64
-PATIENCE = 120
+POLL_S = 0.02
 
 NGINX_CONF = """
 daemon off;
@@ -52,26 +54,17 @@ http {{
 """
 
 
-def wait_until(done: Callable[[], object], what: str) -> None:
-    give_up = time.monotonic() + PATIENCE
-    while not done():
-        if time.monotonic() > give_up:
-            raise click.ClickException(f"gave up waiting for {what}")
-        time.sleep(0.02)
-
-
 @contextmanager
 def nginx(folder: Path) -> Iterator[str]:
     """Runs nginx in `folder`, and gives its origin."""
     program = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
     if program is None:
         raise click.ClickException("this needs nginx: apt-get install nginx-light")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     (folder / "nginx.conf").write_text(NGINX_CONF.format(port=port))
     with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
         try:
-            wait_until((folder / "nginx.pid").exists, "nginx")
+            wait_for((folder / "nginx.pid").exists, "nginx", POLL_S)
             yield f"http://127.0.0.1:{port}"
         finally:
             process.terminate()
@@ -95,13 +88,13 @@ def daemon_rate(timers: Client, target: Callable[[int], str | Webhook], count: i
     def delivered() -> int:
         return timers.stats().outcomes.get("delivered", 0)
 
-    goal = delivered() + count
+    target = delivered() + count
     due = time.time() + 1 + count / 15_000
     at = datetime.fromtimestamp(due, UTC)
     timers.schedule_many(NewTimer(target(n), at=at, payload=PAYLOAD) for n in range(count))
     if time.time() > due:
         raise click.ClickException("the timers fell due while they were still being stored")
-    wait_until(lambda: delivered() >= goal, "the backlog")
+    wait_for(lambda: delivered() >= target, "the backlog", POLL_S)
     return count / (time.time() - due)
 
 
@@ -136,7 +129,7 @@ def lateness(timers: Client, origin: str, log: Path, rate: int, seconds: int) ->
         for n in range(count)
     )
     time.sleep(max(0, start + seconds - time.time()))
-    wait_until(lambda: log.read_text().count("\n") >= count, "the healthy origin's events")
+    wait_for(lambda: log.read_text().count("\n") >= count, "the healthy origin's events", POLL_S)
     # nginx cuts its times down to a millisecond, so one is added: each figure is an upper
     # bound, and coarse enough that percentiles can coincide.
     late = sorted(

@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.harness import Daemon
 from tests.helpers.grpc_calls import Calls
+from tests.helpers.webhook_receiver import Receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -54,3 +55,21 @@ def namespace():
 @pytest.fixture
 def calls(daemon, namespace):
     return Calls(daemon, namespace)
+
+
+@pytest.fixture
+def start_receiver():
+    receivers = []
+
+    def start(*args, **options):
+        receivers.append(Receiver(*args, **options))
+        return receivers[-1]
+
+    yield start
+    for receiver in receivers:
+        receiver.close()
+
+
+@pytest.fixture
+def receiver(start_receiver):
+    return start_receiver()

@@ -1,12 +1,9 @@
 """Real daemons for tests, each a child process on loopback ports of its own."""
 
-import contextlib
-import itertools
 import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -17,23 +14,11 @@ import grpc
 import pytest
 from google.protobuf.duration_pb2 import Duration
 
+from tests.helpers.ports import free_port
 from timerd_client.v1 import timers_pb2_grpc
 
 PATIENCE = 30  # seconds that a test waits for something that should come at once
 TIMERD = [sys.executable, "-m", "timerd"]
-
-
-# Below the ports that the system hands out, and apart for each xdist worker, so that nothing
-# takes a server's port while it restarts.
-_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw") or os.getpid()) % 20
-_PORTS = itertools.cycle(range(12_000 + 1_000 * _WORKER, 13_000 + 1_000 * _WORKER))
-
-
-def free_port():
-    for port in itertools.islice(_PORTS, 1_000):
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    raise AssertionError("no free port")
 
 
 def seconds(count):
@@ -42,12 +27,13 @@ def seconds(count):
     return duration
 
 
-def until(condition):
-    """Polls, for the states that a daemon gives no signal of. Returns the first true value."""
-    give_up = time.monotonic() + PATIENCE
+def until(condition, what=""):
+    """Polls for a state that gives no signal, ever less often. Returns the first true value."""
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < give_up, "waited in vain"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE, f"timed out waiting for {what or condition}"
+        time.sleep(min(0.005 + waited / 10, 0.05))
     return result
 
 
@@ -135,8 +121,10 @@ class Daemon:
         self._channels.append(grpc.insecure_channel(self.address, options))
         return timers_pb2_grpc.TimerServiceStub(self._channels[-1])
 
-    def http_get(self, path):
+    def http_get(self, path, token=None):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        if token:
+            opener.addheaders = [("Authorization", f"Bearer {token}")]
         with opener.open(f"http://{self.http_address}{path}", timeout=PATIENCE) as response:
             return response.read().decode()
 

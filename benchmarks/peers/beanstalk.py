@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
-from benchmarks.peers.programs import LOOPBACK, free_port, program
+from benchmarks.peers.programs import LOOPBACK, program
+from tests.helpers.ports import free_port
 from timerd.bench.load import Timer
 from timerd.bench.processes import BenchError, Server
 from timerd.bench.system import Consumer, Handler, Schedule, System, now_us

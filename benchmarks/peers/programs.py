@@ -1,7 +1,6 @@
-"""Finds the peers' servers, and ports for them."""
+"""Finds the programs that the peers need."""
 
 import shutil
-import socket
 
 from timerd.bench.processes import BenchError
 
@@ -17,8 +16,3 @@ def program(name: str) -> str:
     if (path := shutil.which(name)) is None:
         raise BenchError(f"{name} is not on PATH; get it with: {_HOW_TO_GET[name]}")
     return path
-
-
-def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as spare:
-        return spare.getsockname()[1]

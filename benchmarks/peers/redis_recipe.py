@@ -12,7 +12,8 @@ import redis.asyncio
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from benchmarks.peers.programs import LOOPBACK, free_port, program
+from benchmarks.peers.programs import LOOPBACK, program
+from tests.helpers.ports import free_port
 from timerd.bench.load import Timer
 from timerd.bench.processes import BenchError, Server, wait_for
 from timerd.bench.system import (

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.harness import Daemon, seconds
+from tests.harness import Daemon, seconds, until
 from tests.helpers.grpc_calls import Calls, refusal
 from tests.helpers.instrumented import QUICK_DUTIES, rigged
-from tests.helpers.measurements import eventually, metric
+from tests.helpers.measurements import metric
 
 KIB = 1024
 YEAR_1, YEAR_10000 = -62_135_596_800, 253_402_300_800
@@ -99,11 +99,6 @@ EDGES = {
 }
 
 
-@pytest.fixture
-def calls(daemon, namespace):
-    return Calls(daemon, namespace)
-
-
 @pytest.fixture(scope="module")
 def small_daemon():
     names = ("SUBSCRIBERS", "LANES", "NAMESPACES")
@@ -164,7 +159,7 @@ def test_subscribers_are_limited_and_one_that_leaves_makes_room(small_daemon):
     assert refusal(calls.subscribe) == ("RESOURCE_EXHAUSTED", "a namespace takes 3 subscribers")
     for stream in streams:
         stream.cancel()
-    eventually(lambda: calls.Stats().subscribers == 0)
+    until(lambda: calls.Stats().subscribers == 0)
     assert calls.subscribe().opening.subscription_id
 
 
@@ -200,5 +195,5 @@ def test_namespaces_are_limited_and_an_empty_one_gives_way_in_time(small_daemon)
         calls.AdvanceClock(by=seconds(61))
         return metric(small_daemon, "timerd_namespaces") < LOWERED
 
-    eventually(given_way)
+    until(given_way)
     assert late.schedule("k", 3600).id == "k"

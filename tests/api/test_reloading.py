@@ -8,8 +8,8 @@ import grpc
 import trustme
 
 from tests.harness import PATIENCE, until
-from tests.helpers.caller import Caller, refusal
 from tests.helpers.certificates import Certificates, channel, client_context
+from tests.helpers.grpc_calls import Calls, assert_refused
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 
@@ -19,24 +19,24 @@ def test_a_changed_tokens_file_ends_the_streams_that_it_no_longer_allows(start_d
     tokens.write_text("kept write *\nrevoked write *\ndemoted write *\n")
     stub = start_daemon("--memory", "--tokens-file", tokens).stub()
     kept, revoked, demoted, added = (
-        Caller(stub, token=token) for token in ("kept", "revoked", "demoted", "added")
+        Calls(stub, token=token) for token in ("kept", "revoked", "demoted", "added")
     )
     held, lowered = revoked.Subscribe(callbacks=["a"]), demoted.Subscribe(callbacks=["b"])
-    kept.schedule("a", "k")
+    kept.schedule_to("a", "k")
     event = next(event for response in held for event in response.events)
     next(lowered)
     staying = kept.Subscribe(callbacks=["a"])
     batches = queue.Queue()
-    pipeline = stub.Pipeline(iter(batches.get, None), metadata=revoked.metadata, timeout=PATIENCE)
+    pipeline = stub.Pipeline(iter(batches.get, None), **revoked.options)
     batches.put(pb.PipelineRequest())
     next(pipeline)
 
     tokens.write_text("kept write *\ndemoted read *\nadded read *\n")
-    refusal("UNAUTHENTICATED", list, held)
+    assert_refused("UNAUTHENTICATED", list, held)
     batches.put(pb.PipelineRequest(operations=[{"cancel": {"id": "k"}}]))
-    refusal("UNAUTHENTICATED", next, pipeline)
-    refusal("PERMISSION_DENIED", list, lowered)
-    refusal("UNAUTHENTICATED", revoked.Stats)
+    assert_refused("UNAUTHENTICATED", next, pipeline)
+    assert_refused("PERMISSION_DENIED", list, lowered)
+    assert_refused("UNAUTHENTICATED", revoked.Stats)
     batches.put(None)
     assert next(e for response in staying for e in response.events).id == event.id
     assert added.Get(id="k").timer.id == "k"
@@ -45,7 +45,7 @@ def test_a_changed_tokens_file_ends_the_streams_that_it_no_longer_allows(start_d
 def answers_grpc(daemon, authority, client=None):
     with channel(daemon.address, authority, client) as connection:
         try:
-            Caller(TimerServiceStub(connection)).Stats()
+            Calls(TimerServiceStub(connection), wait=False).Stats()
         except grpc.RpcError as error:
             assert error.code() == grpc.StatusCode.UNAVAILABLE
             return False
@@ -68,9 +68,9 @@ def test_a_renewed_certificate_is_served_on_both_ports(start_daemon, tmp_path):
     files = Certificates(tmp_path)
     daemon = start_daemon("--memory", "--tls-cert", files.cert, "--tls-key", files.key)
     old = files.authority
-    refusal("UNAVAILABLE", Caller(daemon.stub()).Stats)
+    assert_refused("UNAVAILABLE", Calls(daemon, wait=False).Stats)
     with channel(daemon.address, old) as connection:
-        timers = Caller(TimerServiceStub(connection))
+        timers = Calls(TimerServiceStub(connection))
         stream = timers.Subscribe(callbacks=["a"])
         next(stream)
 
@@ -86,7 +86,7 @@ def test_a_renewed_certificate_is_served_on_both_ports(start_daemon, tmp_path):
             assert https_status(daemon, "/metrics", files.authority) == 200
         assert not answers_grpc(daemon, old)
 
-        timers.schedule("a", "k")
+        timers.schedule_to("a", "k")
         assert next(event for response in stream for event in response.events).timer_id == "k"
 
 

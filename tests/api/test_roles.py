@@ -1,14 +1,14 @@
 """Every RPC against every role, on a real daemon."""
 
 import re
-import urllib.error
 from pathlib import Path
 
 import grpc
 import pytest
 
 from tests.harness import Daemon
-from tests.helpers.caller import Caller, fetch, refusal
+from tests.helpers.grpc_calls import Calls, assert_refused
+from tests.helpers.http_calls import request
 from timerd.api.rpcs import RPCS
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -39,7 +39,7 @@ def stub(daemon):
 
 def over_grpc(stub, rpc, token, namespace):
     try:
-        answer = getattr(Caller(stub, namespace, token), rpc)()
+        answer = getattr(Calls(stub, namespace, token), rpc)()
         if METHODS[rpc].server_streaming:
             list(answer)
     except grpc.RpcError as error:
@@ -52,14 +52,11 @@ def over_http(daemon, rpc, token, namespace):
     return status_of(daemon, f"/v1/{rpc}", token, b"{}", headers)
 
 
-def status_of(*request):
-    try:
-        fetch(*request)
-    except urllib.error.HTTPError as error:
-        with error:
-            assert "-token" not in error.read().decode()
-            return error.code if error.code in (401, 403) else "let in"
-    return "let in"
+def status_of(daemon, path, token=None, body=None, headers=()):
+    headers = dict(headers) | ({"Authorization": f"Bearer {token}"} if token else {})
+    reply = request(daemon, "POST" if body else "GET", path, body, headers)
+    assert reply.status < 400 or "-token" not in reply.text
+    return reply.status if reply.status in (401, 403) else "let in"
 
 
 def test_every_rpc_has_an_access_rule_and_it_is_the_one_in_the_proto():
@@ -84,32 +81,34 @@ def test_an_rpc_needs_a_token_with_its_role_and_namespace(daemon, stub, rpc):
 
 
 def test_a_refused_call_changes_nothing_and_says_what_is_missing(stub):
-    admin, reader = (Caller(stub, "kept", f"{role}-token") for role in ("admin", "read"))
-    admin.schedule("carts", "k", after=60)
-    assert "write" in refusal("PERMISSION_DENIED", reader.Cancel, id="k")
-    assert "kept" in refusal("PERMISSION_DENIED", Caller(stub, "kept", "shop-token").Cancel, id="k")
+    admin, reader = (Calls(stub, "kept", f"{role}-token") for role in ("admin", "read"))
+    admin.schedule_to("carts", "k", delay=60)
+    assert "write" in assert_refused("PERMISSION_DENIED", reader.Cancel, id="k")
+    assert "kept" in assert_refused(
+        "PERMISSION_DENIED", Calls(stub, "kept", "shop-token").Cancel, id="k"
+    )
     assert reader.Get(id="k").timer.id == "k"
 
-    refusal("PERMISSION_DENIED", Caller(stub, "never", "shop-token").schedule, "carts")
+    assert_refused("PERMISSION_DENIED", Calls(stub, "never", "shop-token").schedule_to, "carts")
     assert "never" not in admin.ListNamespaces().namespaces
 
 
 def test_a_token_sees_only_the_names_of_its_own_namespaces(daemon, stub):
     for namespace in ("shop", "bank"):
-        Caller(stub, namespace, "admin-token").schedule("carts", after=60)
-    assert Caller(stub, "shop", "shop-token").ListNamespaces().namespaces == ["shop"]
-    metrics = fetch(daemon, "/metrics", "shop-token")
+        Calls(stub, namespace, "admin-token").schedule_to("carts", delay=60)
+    assert Calls(stub, "shop", "shop-token").ListNamespaces().namespaces == ["shop"]
+    metrics = daemon.http_get("/metrics", "shop-token")
     assert 'namespace="shop"' in metrics and "bank" not in metrics
 
 
 def test_a_receipt_or_subscription_is_of_no_use_in_another_namespace(stub):
-    bank, shop = Caller(stub, "bank", "admin-token"), Caller(stub, "shop", "shop-token")
+    bank, shop = Calls(stub, "bank", "admin-token"), Calls(stub, "shop", "shop-token")
     stream = bank.Subscribe(callbacks=["pay"])
     subscription = next(stream).subscription_id
-    bank.schedule("pay", "k")
+    bank.schedule_to("pay", "k")
     receipt = next(event for response in stream for event in response.events).receipt
     assert shop.Ack(receipts=[receipt]).stale_receipts == [receipt]
-    refusal("NOT_FOUND", shop.Drain, subscription_id=subscription)
+    assert_refused("NOT_FOUND", shop.Drain, subscription_id=subscription)
     assert bank.Get(id="k").timer.state == pb.TIMER_STATE_IN_FLIGHT
     stream.cancel()
 

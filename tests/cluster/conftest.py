@@ -4,7 +4,6 @@ import pytest
 
 from tests.cluster.nodes import Cluster
 from tests.helpers.postgres import Postgres
-from tests.helpers.webhook_receiver import Receiver
 
 
 @pytest.fixture(scope="session")
@@ -18,9 +17,3 @@ def cluster(postgres):
     """With tables of its own, and no nodes yet."""
     with closing(Cluster(postgres)) as cluster:
         yield cluster
-
-
-@pytest.fixture
-def receiver():
-    with closing(Receiver()) as receiver:
-        yield receiver

@@ -16,8 +16,7 @@ from typing import NamedTuple
 import grpc
 
 from tests.cluster.nodes import within
-from tests.harness import seconds
-from tests.helpers.postgres import until
+from tests.harness import seconds, until
 from timerd_client.v1 import timers_pb2 as pb
 
 CALLBACK = "load"

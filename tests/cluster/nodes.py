@@ -3,10 +3,10 @@
 import sys
 
 import grpc
-import pytest
 
-from tests.harness import PATIENCE, TIMERD, Daemon
-from tests.helpers.postgres import Session, until
+from tests.harness import PATIENCE, TIMERD, Daemon, until
+from tests.helpers.measurements import metric
+from tests.helpers.postgres import Session
 from tests.helpers.proxy import Proxy
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1 import timers_pb2_grpc
@@ -38,12 +38,6 @@ def within(namespace):
     return {"metadata": [("timerd-namespace", namespace)], "timeout": PATIENCE}
 
 
-def refusal(method, request, namespace):
-    with pytest.raises(grpc.RpcError) as caught:
-        method(request, **within(namespace))
-    return caught.value.code()
-
-
 def resend(method, request, **options):
     """As a client should, until a node answers with anything but UNAVAILABLE."""
 
@@ -58,14 +52,9 @@ def resend(method, request, **options):
     return until(attempt, "an answer")[0]
 
 
-def metric(daemon, name):
-    lines = (line.rpartition(" ") for line in daemon.http_get("/metrics").splitlines())
-    return next(float(value) for key, _, value in lines if key == f"timerd_{name}")
-
-
 class Node(Daemon):
     def __init__(self, server, user, flags, lease_s, prelude):
-        self.proxy = Proxy(server.port)
+        self.proxy = Proxy(server.address)
         url = server.url(user, self.proxy.port)
         command = [sys.executable, "-c", f"{prelude}\nfrom timerd.cli import main\nmain()"]
         flags = ["--store", url, "--lease", f"{lease_s}s", "--webhook-allow", "127.0.0.1", *flags]
@@ -79,8 +68,8 @@ class Node(Daemon):
             self._channels.append(grpc.insecure_channel(self.address, list(_OPTIONS.items())))
             self.rpc = timers_pb2_grpc.TimerServiceStub(self._channels[-1])
 
-    def metric(self, name):
-        return metric(self, name)
+    def metric(self, name, **labels):
+        return metric(self, f"timerd_{name}", **labels)
 
     def close(self):
         super().close()

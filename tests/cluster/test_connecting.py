@@ -10,7 +10,8 @@ import pytest
 import trustme
 from structlog.testing import capture_logs
 
-from tests.harness import Daemon, free_port
+from tests.harness import Daemon
+from tests.helpers.ports import free_port
 from tests.helpers.postgres import PASSWORD, PgBouncer, Postgres
 from tests.helpers.proxy import Proxy
 from timerd.common.errors import StartupError
@@ -74,10 +75,10 @@ def test_a_node_starts_while_its_first_host_is_silent(url, silent):
 
 
 async def test_a_host_that_falls_silent_is_left_even_with_little_time(postgres, url):
-    with closing(Proxy(postgres.port)) as first:
+    with closing(Proxy(postgres.address)) as first:
         database = await open_database(url.replace("@", f"@127.0.0.1:{first.port},"))
         link = database.client()
-        first.cut()
+        first.partition()
         with pytest.raises(StoreError, match="no answer"):
             await link.fetch("SELECT 1", timeout_s=0.05)
         with capture_logs() as logs:

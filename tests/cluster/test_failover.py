@@ -8,9 +8,10 @@ import grpc
 import pytest
 
 from tests.cluster.load import Delivery, History, Load
-from tests.cluster.nodes import LEASE_S, Cluster, refusal, resend, within
-from tests.harness import seconds
-from tests.helpers.postgres import PgBouncer, until
+from tests.cluster.nodes import LEASE_S, Cluster, resend, within
+from tests.harness import seconds, until
+from tests.helpers.grpc_calls import assert_refused
+from tests.helpers.postgres import PgBouncer
 from timerd_client.v1 import timers_pb2 as pb
 
 NAMESPACES = ("a", "b")
@@ -104,11 +105,11 @@ def test_a_thawed_owner_sends_nothing_and_answers_nothing_from_memory(cluster, r
     follower.rpc.Cancel(pb.CancelRequest(id="cancelled"), **within("a"))
 
     # With no database it cannot learn what happened, so only its own clock can stop it.
-    owner.proxy.cut()
+    owner.proxy.partition()
     waiting = owner.rpc.Get.future(pb.GetRequest(id="cancelled"), **within("a"))
     owner.process.send_signal(signal.SIGCONT)
     assert waiting.code() is grpc.StatusCode.UNAVAILABLE
-    assert owner.metric('attempts_total{kind="webhook"}') == 0
+    assert owner.metric("attempts_total", kind="webhook") == 0
     owner.proxy.heal()
     with pytest.raises(grpc.RpcError) as caught:
         resend(owner.rpc.Get, pb.GetRequest(id="cancelled"), **within("a"))
@@ -120,10 +121,10 @@ def test_a_node_that_is_cut_off_steps_down_and_comes_back(trio):
     owner, follower, _ = trio.roles("a")
     with Load(trio.nodes, NAMESPACES) as load:
         load.await_progress()
-        owner.proxy.cut()
+        owner.proxy.partition()
         owner.wait_for_log("lease_lapsed")
         assert owner.metric("ready") == owner.metric("cluster_leased") == 0
-        assert refusal(owner.rpc.Stats, pb.StatsRequest(), "a") is grpc.StatusCode.UNAVAILABLE
+        assert_refused("UNAVAILABLE", owner.rpc.Stats, pb.StatsRequest(), **within("a"))
         follower.wait_for_log("namespace_taken", namespace="a")
         load.await_progress()
         owner.proxy.heal()  # and its held-up commits now arrive
@@ -138,12 +139,12 @@ def test_with_every_node_cut_off_for_three_leases_none_fires(trio, receiver):
         request = pb.ScheduleRequest(webhook=hook, delay=seconds(2 * LEASE_S))
         trio.nodes[0].rpc.Schedule(request, **within("a"))
         for node in trio.nodes:
-            node.proxy.cut()
+            node.proxy.partition()
         time.sleep(3 * LEASE_S)
         assert receiver.requests == []
         for node in trio.nodes:
-            assert refusal(node.rpc.Schedule, request, "a") is grpc.StatusCode.UNAVAILABLE
-            assert refusal(node.rpc.Schedule, request, "new") is grpc.StatusCode.UNAVAILABLE
+            assert_refused("UNAVAILABLE", node.rpc.Schedule, request, **within("a"))
+            assert_refused("UNAVAILABLE", node.rpc.Schedule, request, **within("new"))
         for node in trio.nodes:
             node.proxy.heal()
         receiver.next()
@@ -171,7 +172,7 @@ def test_recycled_connections_change_no_owner_and_fail_no_commit(trio):
     with Load(trio.nodes, NAMESPACES) as load:
         for _ in range(4):
             load.await_progress()
-            assert all(node.proxy.hang_up() for node in trio.nodes)
+            assert all(node.proxy.cut() for node in trio.nodes)
             time.sleep(LEASE_S / 3)
     assert trio.places() == places
     assert [node.metric("store_errors_total") for node in trio.nodes] == errors
@@ -189,7 +190,7 @@ def test_a_takeover_waits_for_a_slow_commit_and_has_what_it_stored(trio):
         until(lambda: trio.sql("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
         owner.process.send_signal(signal.SIGSTOP)
         until(lambda: trio.places()["a"][0] is None, "the owner's expulsion")
-        assert refusal(follower.rpc.Stats, pb.StatsRequest(), "a") is grpc.StatusCode.UNAVAILABLE
+        assert_refused("UNAVAILABLE", follower.rpc.Stats, pb.StatsRequest(), **within("a"))
         trio.sql("DELETE FROM hindrance")
         follower.wait_for_log("namespace_taken", namespace="a")
         owner.process.send_signal(signal.SIGCONT)

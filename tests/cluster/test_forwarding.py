@@ -13,9 +13,8 @@ import trustme
 from tests.api.console.page import Page, start_browser
 from tests.cluster.nodes import Cluster, resend, within
 from tests.deploy import files
-from tests.harness import PATIENCE, TIMERD, clean_env, seconds
+from tests.harness import PATIENCE, TIMERD, clean_env, seconds, until
 from tests.helpers.certificates import channel
-from tests.helpers.postgres import until
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1 import timers_pb2_grpc
 
@@ -61,7 +60,7 @@ def test_a_forwarded_pipeline_keeps_its_order_and_shares_commits(pair, namespace
             message.operations.add(schedule=pb.ScheduleRequest(id="t", callback="c", delay=LATER))
     # No commit can end, so all that the owner takes meanwhile came without waiting for an answer.
     before = owner.metric("scheduled_total")
-    owner.proxy.cut()
+    owner.proxy.partition()
     stream = other.rpc.Pipeline(iter(messages), **within(namespace))
     until(lambda: owner.metric("scheduled_total") >= before + 10)
     owner.proxy.heal()

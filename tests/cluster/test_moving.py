@@ -10,8 +10,7 @@ import grpc
 import pytest
 
 from tests.cluster.nodes import resend, within
-from tests.harness import PATIENCE, seconds
-from tests.helpers.postgres import until
+from tests.harness import PATIENCE, seconds, until
 from tests.helpers.webhook_receiver import hold
 from timerd_client import Client
 from timerd_client.v1 import timers_pb2 as pb

@@ -8,8 +8,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from tests.cluster.nodes import resend, within
-from tests.harness import PATIENCE, seconds
-from tests.helpers.postgres import PASSWORD, Session, sql, until
+from tests.harness import PATIENCE, seconds, until
+from tests.helpers.postgres import PASSWORD, Session, sql
 from tests.helpers.webhook_receiver import hold
 from timerd.cluster.registry import Registry, View
 from timerd.store.base import StoreError

@@ -8,8 +8,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from tests.cluster.nodes import Cluster, resend, within
-from tests.harness import Daemon, seconds
-from tests.helpers.postgres import PgBouncer, Postgres, Session, sql, until
+from tests.harness import Daemon, seconds, until
+from tests.helpers.postgres import PgBouncer, Postgres, Session, sql
 from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View
 from timerd.store.base import JournalEntry, StoreError
@@ -28,7 +28,7 @@ WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 class Pair:
     def __init__(self, stack):
         self.primary = stack.enter_context(closing(Postgres())).start()
-        self.wire = stack.enter_context(closing(Proxy(self.primary.port)))
+        self.wire = stack.enter_context(closing(Proxy(self.primary.address)))
         self.standby = stack.enter_context(closing(Postgres(standby_of=self.primary)))
         self.standby.start(f"primary_conninfo={self.primary.url(port=self.wire.port)}")
         self.primary.configure("synchronous_standby_names", "*")
@@ -37,7 +37,7 @@ class Pair:
 
     @contextmanager
     def standby_away(self):
-        self.wire.cut()
+        self.wire.partition()
         try:
             yield
         finally:
@@ -204,13 +204,13 @@ async def test_abandoned_statements_end(pair, user, url, open_store):
 
 @pytest.mark.parametrize("fault", ["lost cancel request", "broken connection"])
 async def test_a_statement_that_cannot_be_cancelled_ends_too(pair, user, open_store, fault):
-    with closing(Proxy(pair.primary.port)) as proxy, capture_logs() as logs:
+    with closing(Proxy(pair.primary.address)) as proxy, capture_logs() as logs:
         store, _ = await open_store(pair.primary.url(user, proxy.port))
         proxy.drops_cancel_requests = True
         with pair.standby_away():
             commit = await pair.held_up(store.append([ROW]))
             ((pid,),) = pair.sql(f"SELECT pid {WAITING}")
-            proxy.hang_up() if fault == "broken connection" else commit.cancel()
+            proxy.cut() if fault == "broken connection" else commit.cancel()
             await asyncio.gather(commit, return_exceptions=True)
             await store.close()  # which waits for the cancel request
             commit = asyncio.create_task(store.append([ROW]))
@@ -242,7 +242,7 @@ def test_a_promoted_standby_has_every_confirmed_timer():
             node.wait_for_log("lease_lapsed")
             assert call.exception()
             pair.primary.stop(signal.SIGQUIT)
-            pair.wire.hang_up()
+            pair.wire.cut()
             assert sql(pair.standby.url(), "SELECT pg_promote(false)") == [(True,)]
         resend(rpc.Schedule, schedule("during"), **within("a"))
         node.stop()

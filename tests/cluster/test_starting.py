@@ -7,8 +7,9 @@ import grpc
 import pytest
 
 from tests.cluster.nodes import resend, within
-from tests.harness import PATIENCE, TIMERD, clean_env, free_port, seconds
+from tests.harness import PATIENCE, TIMERD, clean_env, seconds
 from tests.helpers.docs import blocks
+from tests.helpers.ports import free_port
 from tests.helpers.postgres import PASSWORD
 from timerd.common.errors import StartupError
 from timerd.store.postgres.schema import open_database

@@ -5,26 +5,7 @@ import pytest
 import trustme
 
 from tests.harness import PATIENCE
-from tests.helpers.caller import Caller
-from tests.helpers.webhook_receiver import Receiver
-
-
-@pytest.fixture
-def start_receiver():
-    receivers = []
-
-    def start(*args, **options):
-        receivers.append(Receiver(*args, **options))
-        return receivers[-1]
-
-    yield start
-    for receiver in receivers:
-        receiver.close()
-
-
-@pytest.fixture
-def receiver(start_receiver):
-    return start_receiver()
+from tests.helpers.grpc_calls import Calls
 
 
 @pytest.fixture
@@ -71,7 +52,7 @@ def ca_file(ca, tmp_path_factory):
 @pytest.fixture
 def timers(manual_daemon, namespace, start_receiver):
     """A namespace on the manual clock. It is emptied while the receivers still hold their ports."""
-    caller = Caller(manual_daemon.stub(), namespace)
+    caller = Calls(manual_daemon, namespace)
     yield caller
     while left := caller.List(page_size=1000, omit_payloads=True).timers:
         caller.Batch(operations=[{"cancel": {"id": timer.id}} for timer in left])

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.harness import seconds, until
-from tests.helpers.caller import Caller, refusal
+from tests.helpers.grpc_calls import Calls, assert_refused
 from tests.helpers.webhook_receiver import Request, hold
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -33,12 +33,12 @@ def test_a_timer_fires_once_at_its_deadline_with_a_valid_signature(timers, recei
     assert request.is_signed_with(timers.GetSecret().secret.current)
     timers.wait_for(delivered=1)
     assert timers.advance(7200) == 1
-    refusal("NOT_FOUND", timers.Get, id="cart-42")
+    assert_refused("NOT_FOUND", timers.Get, id="cart-42")
 
 
 def test_a_retry_keeps_the_event_id_and_history_tells_the_story(timers, start_receiver):
     receiver = start_receiver(failing(503, b"back at noon"))
-    timers.schedule(receiver.url + "/due", "k")
+    timers.schedule_to(receiver.url + "/due", "k")
     timers.wait_for(failed=1)
     timer = timers.Get(id="k").timer
     assert (timer.state, timer.attempts) == (pb.TIMER_STATE_RETRYING, 1)
@@ -63,7 +63,7 @@ def test_a_retry_keeps_the_event_id_and_history_tells_the_story(timers, start_re
 @pytest.mark.parametrize(("asked", "waited"), [(90, 90), (86_400, 600)])
 def test_retry_after_is_honoured_up_to_the_cap(timers, start_receiver, asked, waited):
     receiver = start_receiver(failing(429, **{"Retry-After": asked}))
-    timers.schedule(receiver.url, retry={"max_backoff": seconds(600)})
+    timers.schedule_to(receiver.url, retry={"max_backoff": seconds(600)})
     timers.wait_for(failed=1)
     assert timers.advance(waited * 0.99) == 1
     assert timers.advance(waited * 0.3) == 2
@@ -71,7 +71,7 @@ def test_retry_after_is_honoured_up_to_the_cap(timers, start_receiver, asked, wa
 
 def test_gone_makes_a_dead_letter_at_once_which_can_be_retried(timers, start_receiver):
     receiver = start_receiver(failing(410))
-    timers.schedule(receiver.url + "/due", "k", payload=b"kept", headers={"x-key": "1"})
+    timers.schedule_to(receiver.url + "/due", "k", payload=b"kept", headers={"x-key": "1"})
     timers.wait_for(dead=1)
     (letter,) = timers.ListDeadLetters().dead_letters
     assert (letter.timer_id, letter.payload, letter.attempts) == ("k", b"kept", 1)
@@ -89,12 +89,12 @@ def test_gone_makes_a_dead_letter_at_once_which_can_be_retried(timers, start_rec
 def test_dead_letters_are_paged_retried_and_deleted_in_bulk(timers, start_receiver):
     receiver = start_receiver(failing())
     for prefix in "ab":
-        timers.schedule_many(receiver.url, 5, prefix, retry={"max_attempts": 1})
+        timers.schedule_many_to(receiver.url, 5, prefix, retry={"max_attempts": 1})
     timers.wait_for(dead=10)
     first = timers.ListDeadLetters(page_size=6)
     rest = timers.ListDeadLetters(page_size=6, page_token=first.next_page_token)
     assert len({letter.timer_id for letter in [*first.dead_letters, *rest.dead_letters]}) == 10
-    refusal("INVALID_ARGUMENT", timers.DeleteDeadLetters)
+    assert_refused("INVALID_ARGUMENT", timers.DeleteDeadLetters)
 
     receiver.respond = Request.answer
     assert timers.RetryDeadLetters(filter={"id_prefix": "a"}).retried == 5
@@ -105,9 +105,9 @@ def test_dead_letters_are_paged_retried_and_deleted_in_bulk(timers, start_receiv
 
 def test_a_dead_letter_frees_its_id_and_stays(timers, start_receiver):
     receiver = start_receiver(failing(410))
-    timers.schedule(receiver.url, "k")
+    timers.schedule_to(receiver.url, "k")
     timers.wait_for(dead=1)
-    assert timers.schedule(receiver.url, "k", after=60).outcome == pb.SCHEDULE_OUTCOME_CREATED
+    assert timers.schedule_to(receiver.url, "k", delay=60).outcome == pb.SCHEDULE_OUTCOME_CREATED
     assert [letter.timer_id for letter in timers.ListDeadLetters().dead_letters] == ["k"]
 
 
@@ -121,7 +121,7 @@ def test_a_due_timer_that_waits_for_the_one_slot_can_be_cancelled(timers, start_
     receiver = start_receiver(hold)
     timers.register("hook", receiver.url, concurrency=1)
     for id in "ABC":
-        timers.schedule("hook", id)
+        timers.schedule_to("hook", id)
     busy = receiver.next()
     assert timers.Cancel(id="B").outcome == pb.CANCEL_OUTCOME_CANCELLED
     busy.answer()
@@ -130,7 +130,7 @@ def test_a_due_timer_that_waits_for_the_one_slot_can_be_cancelled(timers, start_
 
 def test_an_attempt_that_is_out_is_too_late_to_cancel_and_is_not_retried(timers, start_receiver):
     receiver = start_receiver(hold)
-    timers.schedule(receiver.url, "k")
+    timers.schedule_to(receiver.url, "k")
     out = receiver.next()
     assert timers.Cancel(id="k").outcome == pb.CANCEL_OUTCOME_TOO_LATE
     out.answer(500)
@@ -141,9 +141,9 @@ def test_an_attempt_that_is_out_is_too_late_to_cancel_and_is_not_retried(timers,
 @pytest.mark.parametrize("status", [200, 410, 500])
 def test_the_answer_to_a_replaced_timer_leaves_the_new_one_alone(timers, start_receiver, status):
     receiver = start_receiver(hold)
-    timers.schedule(receiver.url, "k", payload=b"old")
+    timers.schedule_to(receiver.url, "k", payload=b"old")
     old = receiver.next()
-    timers.schedule(receiver.url, "k", after=60, payload=b"new", if_exists=pb.IF_EXISTS_REPLACE)
+    timers.schedule_to(receiver.url, "k", delay=60, payload=b"new", if_exists=pb.IF_EXISTS_REPLACE)
     receiver.respond = Request.answer
     old.answer(status)
     timers.settle()
@@ -157,10 +157,12 @@ def test_the_answer_to_a_replaced_timer_leaves_the_new_one_alone(timers, start_r
 
 
 def test_a_bad_or_closed_url_is_refused_and_nothing_is_stored(timers, manual_daemon, closed_port):
-    assert "webhook.url" in refusal("INVALID_ARGUMENT", timers.schedule, "ftp://127.0.0.1/")
+    assert "webhook.url" in assert_refused(
+        "INVALID_ARGUMENT", timers.schedule_to, "ftp://127.0.0.1/"
+    )
     for url in (f"http://{manual_daemon.address}", f"http://{manual_daemon.http_address}/v1/List"):
-        assert "own port" in refusal("PERMISSION_DENIED", timers.schedule, url, after=1e9)
-        assert "own port" in refusal("PERMISSION_DENIED", timers.register, "hook", url)
+        assert "own port" in assert_refused("PERMISSION_DENIED", timers.schedule_to, url, delay=1e9)
+        assert "own port" in assert_refused("PERMISSION_DENIED", timers.register, "hook", url)
     assert not timers.List().timers
     assert not timers.ListCallbacks().callbacks
 
@@ -170,22 +172,24 @@ def test_a_bad_or_closed_url_is_refused_and_nothing_is_stored(timers, manual_dae
     ["Host", "content-length", "Transfer-Encoding", "Expect", "webhook-id", "Timerd-Attempt"],
 )
 def test_a_timer_cannot_set_the_headers_that_timerd_owns(timers, receiver, name):
-    message = refusal("INVALID_ARGUMENT", timers.schedule, receiver.url, headers={name: "1"})
+    message = assert_refused(
+        "INVALID_ARGUMENT", timers.schedule_to, receiver.url, headers={name: "1"}
+    )
     assert "headers" in message
 
 
 def test_allow_lists_apply_by_namespace_and_again_after_a_restart(start_daemon, receiver):
     daemon = start_daemon("--webhook-allow", "shop=127.0.0.1")
-    shop, blog = (Caller(daemon.stub(), namespace) for namespace in ("shop", "blog"))
+    shop, blog = (Calls(daemon, namespace) for namespace in ("shop", "blog"))
     by_name = f"http://localhost:{urlsplit(receiver.url).port}"
     for url in (receiver.url, by_name):
-        assert "--webhook-allow" in refusal("PERMISSION_DENIED", blog.schedule, url)
-        shop.schedule(url)
+        assert "--webhook-allow" in assert_refused("PERMISSION_DENIED", blog.schedule_to, url)
+        shop.schedule_to(url)
     shop.wait_for(delivered=2)
-    shop.schedule(receiver.url, "stored", after=3600)
+    shop.schedule_to(receiver.url, "stored", delay=3600)
 
     daemon.flags = []
-    shop = Caller(daemon.restart().stub(), "shop")
+    shop = Calls(daemon.restart(), "shop")
     shop.RunNow(id="stored")
     assert "--webhook-allow" in until(lambda: shop.Get(id="stored").timer.last_error)
     assert "stored" not in {request.timer_id for request in receiver.requests}

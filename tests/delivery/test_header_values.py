@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import seconds
-from tests.helpers.caller import refusal
+from tests.helpers.grpc_calls import assert_refused
 from timerd_client.v1 import timers_pb2 as pb
 
 NAMED = {"x-name": "Zoë"}
@@ -16,11 +16,13 @@ NAMED = {"x-name": "Zoë"}
 def test_what_http_would_change_is_refused_for_a_webhook(timers, receiver, value, cause):
     headers = {"x-name": value}
     timers.register("hook", receiver.url)
-    messages = [refusal("INVALID_ARGUMENT", timers.register, "new", receiver.url, headers=headers)]
+    messages = [
+        assert_refused("INVALID_ARGUMENT", timers.register, "new", receiver.url, headers=headers)
+    ]
     for target in ({"webhook": {"url": receiver.url}}, {"callback": "hook"}):
         shared = {**target, "headers": headers}
         timer = {**shared, "id": "k", "delay": seconds(0)}
-        messages.append(refusal("INVALID_ARGUMENT", timers.Schedule, **timer))
+        messages.append(assert_refused("INVALID_ARGUMENT", timers.Schedule, **timer))
         columns = {"ids": ["k"], "delays_us": [0], "shared": [shared]}
         (result,) = timers.Batch(operations=[{"schedule_columns": columns}]).results
         messages.append(result.columns.errors[0].message)
@@ -31,14 +33,14 @@ def test_what_http_would_change_is_refused_for_a_webhook(timers, receiver, value
 
 def test_all_other_values_arrive_intact(timers, receiver):
     headers = {"x-all": "".join(map(chr, range(33, 127))), "x-inner": "a \t b", "x-empty": ""}
-    timers.schedule(receiver.url, headers=headers)
+    timers.schedule_to(receiver.url, headers=headers)
     arrived = receiver.next().headers
     assert {name: arrived[name] for name in headers} == headers
 
 
 def test_a_subscriber_gets_any_text(timers):
     headers = {"x-name": " Zoë "}
-    timers.schedule("jobs", headers=headers)
+    timers.schedule_to("jobs", headers=headers)
     stream = timers.Subscribe(callbacks=["jobs"])
     event = next(event for message in stream for event in message.events)
     stream.cancel()
@@ -46,7 +48,7 @@ def test_a_subscriber_gets_any_text(timers):
 
 
 def test_what_was_exported_with_such_values_is_imported_and_sent(timers, receiver):
-    timers.schedule("hook", "once", after=5, headers=NAMED)
+    timers.schedule_to("hook", "once", delay=5, headers=NAMED)
     timers.Schedule(id="series", callback="hook", every=seconds(5), max_runs=1, headers=NAMED)
     items = [item for message in timers.Export() for item in message.items]
     timers.CancelMany(callback="hook")

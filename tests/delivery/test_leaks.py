@@ -4,7 +4,7 @@ import json
 from base64 import b64encode
 
 from tests.harness import seconds
-from tests.helpers.caller import Caller, fetch, refusal
+from tests.helpers.grpc_calls import Calls, assert_refused
 from tests.helpers.webhook_receiver import hold
 
 PRIVATE = "qz7hush"  # is part of every private value
@@ -28,7 +28,7 @@ def test_nothing_private_reaches_a_log_a_metric_an_error_or_a_listing(
 ):
     flags = ["--token", TOKEN, "--webhook-allow", "127.0.0.1", "--log-level", "debug"]
     daemon = start_daemon(*flags)
-    timers = Caller(daemon.stub(), token=TOKEN)
+    timers = Calls(daemon, token=TOKEN)
     echoing = start_receiver(echo)
     origins = [
         echoing.url,
@@ -39,7 +39,7 @@ def test_nothing_private_reaches_a_log_a_metric_an_error_or_a_listing(
     ]
     once = {"retry": {"max_attempts": 1}, **CONTENT}
     for origin in origins:
-        timers.schedule(private_url(origin), **once)
+        timers.schedule_to(private_url(origin), **once)
     registered = timers.register(
         "hook",
         private_url(start_receiver(hold).url),
@@ -47,26 +47,30 @@ def test_nothing_private_reaches_a_log_a_metric_an_error_or_a_listing(
         secret=SECRET,
         timeout=seconds(0.05),
     )
-    timers.schedule("hook", **once)
-    timers.schedule(private_url(echoing.url), "waiting", after=3600, **CONTENT)
+    timers.schedule_to("hook", **once)
+    timers.schedule_to(private_url(echoing.url), "waiting", delay=3600, **CONTENT)
     timers.wait_for(dead=len(origins) + 1)
 
     own_port = private_url(f"http://{daemon.http_address}")
     shown = [
-        refusal("PERMISSION_DENIED", timers.schedule, own_port, after=1e9),
-        refusal("INVALID_ARGUMENT", timers.schedule, private_url("ftp://127.0.0.1")),
-        refusal("INVALID_ARGUMENT", timers.schedule, "hook", headers={"x": f"{PRIVATE}\n"}),
-        refusal("INVALID_ARGUMENT", timers.Schedule, callback=own_port, delay=seconds(1e9)),
-        refusal("INVALID_ARGUMENT", timers.RotateSecret, secret=PRIVATE),
-        refusal("ALREADY_EXISTS", timers.schedule, private_url(echoing.url), "waiting", **CONTENT),
-        refusal("UNAUTHENTICATED", Caller(timers.stub, token=f"{TOKEN}-2").Stats),
+        assert_refused("PERMISSION_DENIED", timers.schedule_to, own_port, delay=1e9),
+        assert_refused("INVALID_ARGUMENT", timers.schedule_to, private_url("ftp://127.0.0.1")),
+        assert_refused(
+            "INVALID_ARGUMENT", timers.schedule_to, "hook", headers={"x": f"{PRIVATE}\n"}
+        ),
+        assert_refused("INVALID_ARGUMENT", timers.Schedule, callback=own_port, delay=seconds(1e9)),
+        assert_refused("INVALID_ARGUMENT", timers.RotateSecret, secret=PRIVATE),
+        assert_refused(
+            "ALREADY_EXISTS", timers.schedule_to, private_url(echoing.url), "waiting", **CONTENT
+        ),
+        assert_refused("UNAUTHENTICATED", Calls(timers.stub, token=f"{TOKEN}-2").Stats),
         registered,
         timers.List(omit_payloads=True),
         timers.ListCallbacks(),
         timers.ListDeadLetters(omit_payloads=True),
         timers.History(),
         timers.Stats(),
-        fetch(daemon, "/metrics", TOKEN),
+        daemon.http_get("/metrics", TOKEN),
     ]
     timer = timers.Get(id="waiting").timer
     timer.ClearField("payload")

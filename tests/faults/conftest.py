@@ -1,9 +1,6 @@
 import sys
-from contextlib import closing
 
 import pytest
-
-from tests.helpers.webhook_receiver import Receiver
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["test_*.py"]
 
@@ -24,9 +21,3 @@ class Wall:
 @pytest.fixture
 def wall(tmp_path):
     return Wall(tmp_path / "clock")
-
-
-@pytest.fixture
-def receiver():
-    with closing(Receiver()) as receiver:
-        yield receiver

@@ -14,10 +14,9 @@ import grpc
 
 from tests.faults.history_checker import SERIES, SERIES_EVERY_US, Ledger, payload_of
 from tests.faults.report import conclude, logged_faults
-from tests.harness import PATIENCE, Daemon, seconds
+from tests.harness import PATIENCE, Daemon, seconds, until
 from tests.helpers.grpc_calls import Calls
 from tests.helpers.instrumented import rigged
-from tests.helpers.measurements import eventually
 from timerd_client.v1 import timers_pb2 as pb
 
 BALLAST = 3_000  # far-off timers, which give loading and compacting something to do
@@ -138,7 +137,7 @@ class Trial:
     def finish(self):
         now_us = time.time_ns() // 1000
         with self.under_load(0):
-            eventually(lambda: SERIES in self.ledger.sent and not self.ledger.overdue(now_us))
+            until(lambda: SERIES in self.ledger.sent and not self.ledger.overdue(now_us))
         self.ledger.close()
 
 

@@ -12,10 +12,10 @@ from random import Random
 
 import psutil
 
-from tests.client.proxy import Proxy
 from tests.faults.report import conclude, logged_faults
-from tests.harness import Daemon
-from tests.helpers.measurements import disk_bytes, eventually, metric
+from tests.harness import Daemon, until
+from tests.helpers.measurements import disk_bytes, metric
+from tests.helpers.proxy import Proxy
 from tests.helpers.webhook_receiver import Receiver
 from timerd.common.units import MIB
 from timerd_client import Client, GiveUp, NewTimer, Retry, Webhook
@@ -147,7 +147,7 @@ def run(folder, duration_s, tick_s=TICK_S, cached=CACHED_TARGETS):
 
         faults = growth(samples) + logged_faults(daemon)
         try:
-            eventually(lambda: not churn.awaited)
+            until(lambda: not churn.awaited)
         except AssertionError:
             faults.append(f"{len(churn.awaited)} timers never fired")
         print(

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import program
+from tests.harness import program, until
 from tests.helpers.grpc_calls import Calls, refusal
 from tests.helpers.instrumented import rigged
-from tests.helpers.measurements import eventually
 from timerd_client.v1 import timers_pb2 as pb
 
 PAYLOAD = b"x" * 64 * 1024
@@ -59,7 +58,7 @@ def test_new_timers_are_refused_while_there_is_still_room_for_acks_and_cancels(s
     assert not calls.Ack(receipts=[event.receipt]).stale_receipts
     assert calls.CancelMany(id_prefix="big").cancelled > 100
     daemon.wait_for_log("compaction_ended")
-    eventually(lambda: not calls.schedule_many(["again"], 3600, PAYLOAD).errors)
+    until(lambda: not calls.schedule_many(["again"], 3600, PAYLOAD).errors)
     assert not any(line["event"] == "store_failing" for line in daemon.logs)
 
 
@@ -80,7 +79,7 @@ def test_a_disk_that_another_file_fills_loses_nothing_and_all_resumes_once_freed
     disk.free()
     assert [(event.timer_id, event.attempt) for event in events.take(1)] == [("due", 1)]
     assert calls.Cancel(id="cancelled", request_id="once").outcome == pb.CANCEL_OUTCOME_CANCELLED
-    eventually(lambda: not calls.schedule_many(["new"], 3600).errors)
+    until(lambda: not calls.schedule_many(["new"], 3600).errors)
 
     daemon.kill()
     disk.fill()

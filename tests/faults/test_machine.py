@@ -9,12 +9,12 @@ from contextlib import ExitStack, closing
 
 import psutil
 
-from tests.client.proxy import Proxy
 from tests.faults.report import logged_faults
-from tests.harness import TIMERD, Daemon, clean_env, seconds
+from tests.harness import TIMERD, Daemon, clean_env, seconds, until
 from tests.helpers.grpc_calls import Calls
 from tests.helpers.instrumented import rigged
-from tests.helpers.measurements import disk_bytes, eventually, metric, resident_bytes
+from tests.helpers.measurements import disk_bytes, metric, resident_bytes
+from tests.helpers.proxy import Proxy
 from timerd.common.units import KIB, MIB
 
 HOUR = 3600
@@ -39,10 +39,10 @@ def test_deadlines_follow_a_step_of_the_clock_and_no_run_repeats(start_daemon, w
     once, run = events.take(2)
     assert (once.timer_id, run.deadline) == ("once", first)
     # Other work may have sent them before the daemon next looked for a step.
-    eventually(lambda: metric(daemon, "timerd_clock_steps_total") == 1)
+    until(lambda: metric(daemon, "timerd_clock_steps_total") == 1)
 
     wall.shift(0)
-    eventually(lambda: metric(daemon, "timerd_clock_steps_total") == 2)
+    until(lambda: metric(daemon, "timerd_clock_steps_total") == 2)
     calls.schedule("after the step back", 0.01)
     assert events.take(1)[0].timer_id == "after the step back"
 
@@ -81,7 +81,7 @@ def test_a_step_of_years_that_stands_is_followed_and_so_is_the_step_back(start_d
     wall.shift(3 * YEAR)
     assert events.take(1)[0].missed == 3 * YEAR // HOUR - 1
     wall.shift(0)
-    eventually(lambda: calls.Get(id="series").timer.deadline == first)
+    until(lambda: calls.Get(id="series").timer.deadline == first)
 
 
 def test_the_events_of_a_frozen_subscriber_and_a_half_open_one_go_to_another(start_daemon):
@@ -95,7 +95,7 @@ def test_the_events_of_a_frozen_subscriber_and_a_half_open_one_go_to_another(sta
         far_side.address = proxy.address
         stack.callback(far_side.close)
         half_open = Calls(far_side).subscribe("half-open", ack_timeout=seconds(HOUR))
-        eventually(lambda: calls.Stats().subscribers == 2)
+        until(lambda: calls.Stats().subscribers == 2)
         worker.send_signal(signal.SIGSTOP)
         proxy.freeze()
         for name in ("frozen", "half-open"):
@@ -118,7 +118,7 @@ def test_with_no_descriptor_left_it_stores_and_fires_and_later_accepts_again(
     with ExitStack() as crowd:
         for address in [daemon.address, daemon.http_address] * 20:
             crowd.enter_context(socket.create_connection(tuple(address.split(":"))))
-        eventually(lambda: process.num_fds() >= limit)
+        until(lambda: process.num_fds() >= limit)
         once = {"delay": seconds(0), "retry": {"max_attempts": 1}}
         calls.Schedule(id="hook", webhook={"url": receiver.url}, **once)
         calls.schedule_many([f"big-{n}" for n in range(16)], HOUR, b"x" * 64 * KIB)
@@ -141,8 +141,8 @@ def test_memory_and_disk_come_back_after_1000_large_timers_are_cancelled(start_d
         calls.schedule_many([f"big-{batch}-{n}" for n in range(20)], HOUR, b"x" * 64 * KIB)
     assert min(resident_bytes(daemon) - idle, disk_bytes(daemon.data)) > 60 * MIB
     assert calls.CancelMany(id_prefix="big").cancelled == 1_000
-    eventually(lambda: disk_bytes(daemon.data) < 10 * MIB)
-    eventually(lambda: resident_bytes(daemon) - idle < 25 * MIB)
+    until(lambda: disk_bytes(daemon.data) < 10 * MIB)
+    until(lambda: resident_bytes(daemon) - idle < 25 * MIB)
     assert not logged_faults(daemon)
 
 

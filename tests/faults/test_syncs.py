@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import program, seconds
+from tests.harness import program, seconds, until
 from tests.helpers.grpc_calls import Calls, refusal
 from tests.helpers.instrumented import rigged
-from tests.helpers.measurements import eventually, metric
+from tests.helpers.measurements import metric
 from timerd_client.v1 import timers_pb2 as pb
 
 HOUR = 3600
@@ -32,7 +32,7 @@ class Syncs:
             (self.folder / fault).unlink()
 
     def wait_for_stall(self):
-        eventually((self.folder / "stalled").exists)
+        until((self.folder / "stalled").exists)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,7 @@ def test_a_write_fails_while_firing_and_with_no_call_that_timer_and_the_next_fir
         wall.shift(HOUR)
         daemon.wait_for_log("store_failing")
         wall.shift(3 * HOUR)
-        eventually(lambda: sum(line["event"] == "clock_stepped" for line in daemon.logs) == 2)
+        until(lambda: sum(line["event"] == "clock_stepped" for line in daemon.logs) == 2)
     assert [event.timer_id for event in source.take(2)] == ["that", "next"]
 
 
@@ -90,7 +90,7 @@ def test_store_errors_use_no_attempts(start_daemon, syncs):
     with syncs.that("fail"):
         assert refusal(calls.Ack, receipts=receipts[:1])[0] == "UNAVAILABLE"
         assert refusal(calls.Ack, receipts=receipts[1:])[0] == "UNAVAILABLE"
-        eventually(lambda: metric(daemon, "timerd_store_errors_total") >= 3)
+        until(lambda: metric(daemon, "timerd_store_errors_total") >= 3)
     assert [(e.timer_id, e.attempt) for e in events.take(250)] == [(key, 1) for key in ids[250:]]
     stats = calls.Stats()
     assert (stats.timers, stats.dead_letters, stats.outcomes["delivered"]) == (250, 0, 250)
@@ -117,7 +117,7 @@ def test_a_stalled_sync_holds_back_replies_but_not_stored_timers(start_daemon, s
         assert events.take(1)[0].timer_id == "stored"
         assert daemon.http_get("/healthz")
         waiting.append(begin("large", b"x" * 200_000))
-        eventually(lambda: metric(daemon, "timerd_scheduled_total") == 3)
+        until(lambda: metric(daemon, "timerd_scheduled_total") == 3)
         assert not any(call.done() for call in waiting)
         code, message = refusal(begin("too-much").result, 10)
         assert (code, "disk cannot keep up" in message) == ("RESOURCE_EXHAUSTED", True)

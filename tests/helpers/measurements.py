@@ -1,12 +1,9 @@
 """What a daemon says of itself, and what the system says of a process."""
 
-import time
 from contextlib import suppress
 
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
-
-from tests.harness import PATIENCE
 
 
 def metric(daemon, name, **labels):
@@ -27,12 +24,3 @@ def disk_bytes(folder):
         with suppress(FileNotFoundError):
             total += file.stat().st_size
     return total
-
-
-def eventually(condition, patience_s=PATIENCE):
-    """For what gives no signal, such as the size of a file. Returns the first true value."""
-    end_s = time.monotonic() + patience_s
-    while not (value := condition()):
-        assert time.monotonic() < end_s, "it did not come about in time"
-        time.sleep(0.05)
-    return value

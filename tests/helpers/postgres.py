@@ -8,25 +8,16 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import asyncpg
 
-from tests.harness import PATIENCE, free_port, program
+from tests.harness import PATIENCE, program, until
+from tests.helpers.ports import free_port
 
 PASSWORD = "open-sesame"
-
-
-def until(condition, what=""):
-    """Polls for what other processes give no signal of. Returns the first true value."""
-    give_up = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < give_up, f"waited in vain for {what or condition}"
-        time.sleep(0.05)
-    return value
 
 
 class Session:
@@ -68,6 +59,7 @@ class _Server:
     def __init__(self, user):
         self.user = user
         self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
         self.process = None
         # Not pytest's folder, which another user cannot enter.
         self.folder = Path(tempfile.mkdtemp(prefix="timerd-postgres-"))

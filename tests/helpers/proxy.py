@@ -1,80 +1,99 @@
-"""A loopback TCP proxy that stands for the network between a node and its database."""
+"""A loopback TCP proxy that injects network faults."""
 
 import socket
 import threading
 from contextlib import suppress
 
-_CANCEL_REQUEST = bytes.fromhex("00000010 04d2162e")
+_POSTGRES_CANCEL_REQUEST = bytes.fromhex("00000010 04d2162e")
 
 
 class Proxy:
-    def __init__(self, target_port):
-        self._target = ("127.0.0.1", target_port)
+    """Forwards connections to the address `target`, until a test tells it to misbehave."""
+
+    def __init__(self, target):
+        host, port = target.rsplit(":", 1)
+        self._target = host, int(port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self._sockets = []
-        self._open = threading.Event()
-        self._open.set()
+        self.address = f"127.0.0.1:{self.port}"
+        self.refusing = False  # while it is, new connections are closed at once
+        self.drops_cancel_requests = False  # PostgreSQL's
+        self._connections = []  # the socket to the client and the one to the server, for each
+        self._muted = set()  # sockets whose data is discarded
         self._drop_reply_to = None
-        self.drops_cancel_requests = False
+        self._doomed = set()  # sockets whose next data ends the connection
+        self._passing = threading.Event()
+        self._passing.set()
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def cut(self):
+    def partition(self):
         """Nothing gets through and nothing is closed. What was sent arrives after `heal`."""
-        self._open.clear()
+        self._passing.clear()
 
     def heal(self):
-        self._open.set()
+        self._passing.set()
 
-    def hang_up(self):
-        """Closes the connections that are open. Returns how many there were."""
-        sockets, self._sockets = self._sockets, []
-        _shut(sockets)
-        return len(sockets) // 2
+    def lose_replies(self):
+        """On the connections that are open, requests still pass and replies vanish."""
+        self._muted.update(server for _, server in self._connections)
+
+    def freeze(self):
+        """The connections that are open stay open, and carry nothing."""
+        self._muted.update(end for pair in self._connections for end in pair)
 
     def drop_reply_to(self, data):
         """The next request that holds these bytes is carried out, but then its connection ends."""
         self._drop_reply_to = data
 
+    def cut(self):
+        """Closes the connections that are open. Returns how many there were."""
+        connections, self._connections = self._connections, []
+        for pair in connections:
+            _shut_down(*pair)
+        return len(connections)
+
     def close(self):
-        _shut([self._listener])
+        _shut_down(self._listener)
         self._listener.close()
-        self.hang_up()
+        self.cut()
         self.heal()
 
     def _accept(self):
         with suppress(OSError):
             while True:
-                near, _ = self._listener.accept()
-                threading.Thread(target=self._join, args=[near], daemon=True).start()
+                client, _ = self._listener.accept()
+                if self.refusing:
+                    client.close()
+                else:
+                    threading.Thread(target=self._serve, args=[client], daemon=True).start()
 
-    def _join(self, near):
-        with suppress(OSError), near, socket.create_connection(self._target) as far:
-            self._sockets += [near, far]
-            doomed = threading.Event()
-            for end in (near, far):
+    def _serve(self, client):
+        with suppress(OSError), client, socket.create_connection(self._target) as server:
+            self._connections.append((client, server))
+            for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            asking = threading.Thread(target=self._ask, args=[near, far, doomed], daemon=True)
-            asking.start()
-            with suppress(OSError):
-                while (data := far.recv(1 << 16)) and self._open.wait() and not doomed.is_set():
-                    near.sendall(data)
-            _shut([near, far])
-            asking.join()
+            requests = threading.Thread(
+                target=self._forward, args=[client, server, self._pass_request], daemon=True
+            )
+            requests.start()
+            self._forward(server, client, lambda *_: server not in self._doomed)
+            requests.join()
 
-    def _ask(self, near, far, doomed):
+    def _forward(self, source, sink, passes):
         with suppress(OSError):
-            while (data := near.recv(1 << 16)) and self._open.wait():
-                if self.drops_cancel_requests and data.startswith(_CANCEL_REQUEST):
-                    break
-                if self._drop_reply_to and self._drop_reply_to in data:
-                    self._drop_reply_to = None
-                    doomed.set()
-                far.sendall(data)
-        _shut([near, far])
+            while (data := source.recv(1 << 16)) and self._passing.wait() and passes(data, sink):
+                if source not in self._muted:
+                    sink.sendall(data)
+        _shut_down(source, sink)
+
+    def _pass_request(self, data, server):
+        if self._drop_reply_to and self._drop_reply_to in data:
+            self._drop_reply_to = None
+            self._doomed.add(server)
+        return not (self.drops_cancel_requests and data.startswith(_POSTGRES_CANCEL_REQUEST))
 
 
-def _shut(sockets):
+def _shut_down(*sockets):
     for end in sockets:
         with suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)

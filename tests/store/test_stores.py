@@ -35,7 +35,7 @@ class OnPostgres:
         server = request.getfixturevalue("postgres")
         name = server.new_user()
         self.url = server.url(name)
-        self.proxy = Proxy(server.port)
+        self.proxy = Proxy(server.address)
         request.addfinalizer(self.proxy.close)
         self._through_proxy = server.url(name, self.proxy.port)
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tests.harness import PATIENCE, seconds
+from tests.harness import seconds
+from tests.helpers.grpc_calls import Calls
 from timerd_client.v1 import timers_pb2 as pb
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -20,8 +21,8 @@ class Scene:
 
     def __init__(self, daemon, namespace="default"):
         self.daemon = daemon
-        self.metadata = [("timerd-namespace", namespace)]
-        self.stub = daemon.stub()
+        self.namespace = namespace
+        self.calls = Calls(daemon, namespace)
         self.stream = None
         self.received = 0
         # Starting on the hour lets one test serve both every and cron.
@@ -31,8 +32,7 @@ class Scene:
         self.now = 0
 
     def call(self, rpc, **fields):
-        request = getattr(pb, f"{rpc}Request")(**fields)
-        return getattr(self.stub, rpc)(request, metadata=self.metadata, timeout=PATIENCE)
+        return getattr(self.calls, rpc)(**fields)
 
     def instant(self, time):
         stamp = Timestamp()
@@ -62,11 +62,9 @@ class Scene:
         return self.call("Get", id="job").timer
 
     def subscribe(self, ack_timeout=DAY, **options):
-        request = pb.SubscribeRequest(
-            callbacks=["work"], ack_timeout=seconds(ack_timeout), **options
-        )
-        self.stream = self.stub.Subscribe(request, metadata=self.metadata, timeout=2 * PATIENCE)
-        next(self.stream)
+        self.stream = self.calls.subscribe(
+            "work", ack_timeout=seconds(ack_timeout), **options
+        ).stream
 
     def at(self, time):
         """Moves the clock to `time`, and returns every event sent since the last call."""
@@ -108,8 +106,7 @@ class Scene:
 
     def export_and_import(self):
         """Leaves the timers with only what an export holds of them."""
-        responses = self.stub.Export(pb.ExportRequest(), metadata=self.metadata, timeout=PATIENCE)
-        items = [item for response in responses for item in response.items]
+        items = [item for response in self.call("Export") for item in response.items]
         self.call("CancelMany", callback="work")
         assert not self.call("Import", items=items).errors
 
@@ -121,7 +118,7 @@ class Scene:
         """`kill -9`, and a start with the clock at `back_at`."""
         self.daemon.flags[-1] = self.instant(back_at).ToJsonString()  # of --clock-start
         self.daemon.restart()
-        self.stub = self.daemon.stub()
+        self.calls = Calls(self.daemon, self.namespace)
         self.now, self.received = back_at, 0
         if subscribe:
             self.subscribe()

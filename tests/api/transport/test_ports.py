@@ -8,9 +8,10 @@ import grpc
 import psutil
 import pytest
 
-from tests.harness import free_port, seconds
+from tests.harness import seconds
 from tests.helpers.grpc_calls import Calls, refusal
 from tests.helpers.http_calls import request
+from tests.helpers.ports import free_port
 from timerd.api.transport import ports
 from timerd.settings import Address
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
