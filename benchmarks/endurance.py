@@ -1,4 +1,4 @@
-"""timerd alone: under other work, at rest, with keepalives, and as it grows. Needs Linux."""
+"""timerd alone: under other work, idle, with keepalives, and as it grows. Needs Linux."""
 
 import asyncio
 import http.client
@@ -147,25 +147,27 @@ def growth(timerd: Timerd, size: Size) -> list[Figure]:
     step, steps = size.count(MILLION), 10
     timers, empty_bytes = load.timers(step), timerd.server.resident_bytes()
 
-    def renamed(mark: str, count: int) -> list[load.Timer]:
-        return [(mark + id[len(mark) :], delay, payload) for id, delay, payload in timers[:count]]
+    def renamed(prefix: str, count: int) -> list[load.Timer]:
+        return [
+            (prefix + id[len(prefix) :], delay, payload) for id, delay, payload in timers[:count]
+        ]
 
-    def measure(mark: str) -> dict[str, float]:
+    def measure(prefix: str) -> dict[str, float]:
         timerd.settle()
         each = (timerd.server.resident_bytes() - empty_bytes) / timerd.pending()
-        singles = iter(renamed(f"s{mark}", max(step // 10, 4 * workloads.IN_FLIGHT)))
+        singles = iter(renamed(f"s{prefix}", max(step // 10, 4 * workloads.IN_FLIGHT)))
         caller = timerd.async_caller()
         return {
             "memory for each timer": each,
             "burst rate": workloads.burst_rate(timerd, step // 10),
-            "bulk rate": workloads.bulk_rate(timerd, renamed(f"b{mark}", step // 10)),
+            "bulk rate": workloads.bulk_rate(timerd, renamed(f"b{prefix}", step // 10)),
             "rate with 64 in flight": workloads.tasks_rate(
                 timerd, caller, singles, size.seconds(0.5)
             ),
         }
 
-    def medians(mark: str) -> dict[str, float]:
-        rounds = [measure(f"{mark}{n}") for n in range(3)]
+    def medians(prefix: str) -> dict[str, float]:
+        rounds = [measure(f"{prefix}{n}") for n in range(3)]
         return {what: median(each[what] for each in rounds) for what in rounds[0]}
 
     workloads.bulk_rate(timerd, timers)

@@ -13,7 +13,7 @@ import grpc
 
 from benchmarks import results
 from benchmarks.wide import changes, deliveries, transfers
-from benchmarks.wide.scene import Scene
+from benchmarks.wide.context import Context
 from timerd.bench import load
 from timerd.bench.figures import number
 from timerd.bench.processes import BenchError, child, prepare_process
@@ -70,8 +70,8 @@ def main(patterns: tuple[str, ...], only_list: bool, quick: bool, as_json: bool)
         for place, name in enumerate(dict.fromkeys(names)):
             began, size = time.monotonic(), load.QUICK if quick else load.FULL
             try:
-                with Scene(daemon(name.startswith(TLS)), f"case-{place}", size, url) as scene:
-                    rate = CASES[name](scene)
+                with Context(daemon(name.startswith(TLS)), f"case-{place}", size, url) as context:
+                    rate = CASES[name](context)
             except (BenchError, TimerdError, grpc.RpcError, TimeoutError) as error:
                 failures.append(name)
                 click.echo(f"FAILED {name}: {error!r}", err=True)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import uvloop
 from google.protobuf.json_format import ParseDict
 
-from benchmarks.wide.scene import Case, Scene, expect, timed
+from benchmarks.wide.context import Case, Context, expect, timed
 from timerd.bench.load import HOUR_S, Timer
 from timerd.bench.subject import CALLBACK
 from timerd.bench.workloads import IN_FLIGHT
@@ -35,30 +35,32 @@ class Feature(NamedTuple):
     needs_timers: bool = False
     webhook: bool = False
 
-    def json(self, scene: Scene, timer: Timer) -> dict[str, Any]:
+    def json(self, context: Context, timer: Timer) -> dict[str, Any]:
         body: dict[str, Any] = {"id": timer[0], **self.fields}
         if self.rpc == "Schedule":
             body |= (
-                {"webhook": {"url": scene.webhook_url}} if self.webhook else {"callback": CALLBACK}
+                {"webhook": {"url": context.webhook_url}}
+                if self.webhook
+                else {"callback": CALLBACK}
             )
             body["payload"] = base64.b64encode(timer[2]).decode()
         return body
 
-    def requests(self, scene: Scene, timers: list[Timer]) -> list[Any]:
+    def requests(self, context: Context, timers: list[Timer]) -> list[Any]:
         kind = getattr(pb, f"{self.rpc}Request")
-        return [ParseDict(self.json(scene, timer), kind()) for timer in timers]
+        return [ParseDict(self.json(context, timer), kind()) for timer in timers]
 
-    def method(self, scene: Scene, client: Client | AsyncClient) -> Callable[[Timer], Any]:
+    def method(self, context: Context, client: Client | AsyncClient) -> Callable[[Timer], Any]:
         call = partial(getattr(client, self.rpc.lower()), **self.keywords)
         if self.rpc != "Schedule":
             return lambda timer: call(timer[0])
-        target = Webhook(scene.webhook_url) if self.webhook else CALLBACK
+        target = Webhook(context.webhook_url) if self.webhook else CALLBACK
         return lambda timer: call(target, id=timer[0], payload=timer[2])
 
-    def words(self, scene: Scene, timer: Timer) -> list[str]:
+    def words(self, context: Context, timer: Timer) -> list[str]:
         if self.rpc != "Schedule":
             return [self.rpc.lower(), timer[0], *self.flags]
-        target = scene.webhook_url if self.webhook else CALLBACK
+        target = context.webhook_url if self.webhook else CALLBACK
         return ["schedule", target, "--id", timer[0], "--payload", timer[2].decode(), *self.flags]
 
 
@@ -88,9 +90,9 @@ FEATURES = {
 Done = tuple[int, float]
 
 
-def _while_time_lasts(scene: Scene, items: Iterable[Any]) -> Callable[[], Iterator[Any]]:
+def _while_time_lasts(context: Context, items: Iterable[Any]) -> Callable[[], Iterator[Any]]:
     """Gives iterators that share `items`, each for one thread or task."""
-    left, end = iter(items), time.perf_counter() + scene.size.seconds(0.5)
+    left, end = iter(items), time.perf_counter() + context.size.seconds(0.5)
 
     def some() -> Iterator[Any]:
         for item in left:
@@ -102,39 +104,41 @@ def _while_time_lasts(scene: Scene, items: Iterable[Any]) -> Callable[[], Iterat
 
 
 def _in_turn(
-    scene: Scene, call: Callable[[Any], object], items: list[Any], threads: int = 1
+    context: Context, call: Callable[[Any], object], items: list[Any], threads: int = 1
 ) -> Done:
-    some = _while_time_lasts(scene, items)
+    some = _while_time_lasts(context, items)
     with ThreadPoolExecutor(threads) as pool:
         return timed(lambda: sum(pool.map(lambda _: len(list(map(call, some()))), range(threads))))
 
 
-def unary(scene: Scene, feature: Feature, timers: list[Timer]) -> Done:
-    call = partial(getattr(scene.stub(), feature.rpc), metadata=scene.metadata)
-    return _in_turn(scene, call, feature.requests(scene, timers))
+def unary(context: Context, feature: Feature, timers: list[Timer]) -> Done:
+    call = partial(getattr(context.stub(), feature.rpc), metadata=context.metadata)
+    return _in_turn(context, call, feature.requests(context, timers))
 
 
-def batch(scene: Scene, feature: Feature, timers: list[Timer]) -> Done:
+def batch(context: Context, feature: Feature, timers: list[Timer]) -> Done:
     operations = [
-        pb.Operation(**{feature.rpc.lower(): it}) for it in feature.requests(scene, timers)
+        pb.Operation(**{feature.rpc.lower(): it}) for it in feature.requests(context, timers)
     ]
     messages = [
         pb.BatchRequest(operations=operations[first : first + BATCH])
         for first in range(0, len(operations), BATCH)
     ]
-    sent, seconds = _in_turn(scene, partial(scene.stub().Batch, metadata=scene.metadata), messages)
+    sent, seconds = _in_turn(
+        context, partial(context.stub().Batch, metadata=context.metadata), messages
+    )
     return min(sent * BATCH, len(timers)), seconds
 
 
-def threaded(threads: int, scene: Scene, feature: Feature, timers: list[Timer]) -> Done:
-    return _in_turn(scene, feature.method(scene, scene.client), timers, threads)
+def threaded(threads: int, context: Context, feature: Feature, timers: list[Timer]) -> Done:
+    return _in_turn(context, feature.method(context, context.client), timers, threads)
 
 
-def awaited(scene: Scene, feature: Feature, timers: list[Timer]) -> Done:
+def awaited(context: Context, feature: Feature, timers: list[Timer]) -> Done:
     async def run() -> Done:
-        async with AsyncClient(**scene.options) as client:
+        async with AsyncClient(**context.options) as client:
             await client.cancel("none")
-            call, some = feature.method(scene, client), _while_time_lasts(scene, timers)
+            call, some = feature.method(context, client), _while_time_lasts(context, timers)
 
             async def work() -> int:
                 return len([await call(timer) for timer in some()])
@@ -146,13 +150,13 @@ def awaited(scene: Scene, feature: Feature, timers: list[Timer]) -> Done:
     return uvloop.run(run())
 
 
-def posted(scene: Scene, feature: Feature, timers: list[Timer]) -> Done:
-    bodies = [feature.json(scene, timer) for timer in timers]
-    return _in_turn(scene, partial(scene.poster(), feature.rpc), bodies)
+def posted(context: Context, feature: Feature, timers: list[Timer]) -> Done:
+    bodies = [feature.json(context, timer) for timer in timers]
+    return _in_turn(context, partial(context.poster(), feature.rpc), bodies)
 
 
-def commanded(scene: Scene, feature: Feature, timers: list[Timer]) -> Done:
-    return _in_turn(scene, lambda timer: scene.command(*feature.words(scene, timer)), timers)
+def commanded(context: Context, feature: Feature, timers: list[Timer]) -> Done:
+    return _in_turn(context, lambda timer: context.command(*feature.words(context, timer)), timers)
 
 
 # With the most calls that each is given.
@@ -167,18 +171,18 @@ INTERFACES = {
 }
 
 
-def change(feature_name: str, interface: str, scene: Scene) -> float:
+def change(feature_name: str, interface: str, context: Context) -> float:
     feature, (drive, most) = FEATURES[feature_name], INTERFACES[interface]
-    timers = scene.timers(most)
+    timers = context.timers(most)
     if feature.needs_timers:
-        scene.store(timers)
-    done, seconds = drive(scene, feature, timers)
-    stats = scene.client.stats()
+        context.store(timers)
+    done, seconds = drive(context, feature, timers)
+    stats = context.client.stats()
     if feature.rpc == "Cancel":
         expect("timers left", stats.timers, len(timers) - done)
     elif feature.needs_timers:
         between = datetime.now(UTC) + timedelta(seconds=(HOUR_S + LATER_S) / 2)
-        moved = scene.client.list(deadline_from=between, omit_payloads=True)
+        moved = context.client.list(deadline_from=between, omit_payloads=True)
         expect("timers moved", sum(1 for _ in moved), done)
     else:
         expect("timers", stats.timers, done)

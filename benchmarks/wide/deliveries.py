@@ -15,7 +15,7 @@ import uvloop
 from aiohttp import web
 
 from benchmarks.floor import NO_PROXY
-from benchmarks.wide.scene import Case, Scene, expect
+from benchmarks.wide.context import Case, Context, expect
 from timerd.bench.processes import PATIENCE_S, wait_for
 from timerd.bench.subject import CALLBACK
 from timerd.common.units import KIB, MIB
@@ -28,7 +28,7 @@ BATCH = 1000
 IDLE_S = 20
 
 # Handles and acks that many events, and returns their timers' ids.
-Taker = Callable[[Scene, int], list[str]]
+Taker = Callable[[Context, int], list[str]]
 
 
 def serve_webhooks(pipe: Connection) -> None:
@@ -45,9 +45,9 @@ def serve_webhooks(pipe: Connection) -> None:
     uvloop.run(serve())
 
 
-def _loop(scene: Scene, count: int) -> list[str]:
+def _loop(context: Context, count: int) -> list[str]:
     ids = []
-    for event in scene.client.subscribe(CALLBACK, idle_timeout=IDLE_S):
+    for event in context.client.subscribe(CALLBACK, idle_timeout=IDLE_S):
         ids.append(event.timer_id)
         event.ack()
         if len(ids) == count:
@@ -55,10 +55,10 @@ def _loop(scene: Scene, count: int) -> list[str]:
     return ids
 
 
-def _async_loop(scene: Scene, count: int) -> list[str]:
+def _async_loop(context: Context, count: int) -> list[str]:
     async def run() -> list[str]:
         ids = []
-        async with AsyncClient(**scene.options) as client:
+        async with AsyncClient(**context.options) as client:
             async for event in client.subscribe(CALLBACK, idle_timeout=IDLE_S):
                 ids.append(event.timer_id)
                 event.ack()
@@ -69,7 +69,7 @@ def _async_loop(scene: Scene, count: int) -> list[str]:
     return uvloop.run(run())
 
 
-def _consume(concurrency: int, scene: Scene, count: int) -> list[str]:
+def _consume(concurrency: int, context: Context, count: int) -> list[str]:
     ids, done = [], threading.Event()
 
     def handle(event: Event) -> None:
@@ -77,45 +77,49 @@ def _consume(concurrency: int, scene: Scene, count: int) -> list[str]:
         if len(ids) >= count:
             done.set()
 
-    scene.client.consume({CALLBACK: handle}, concurrency=concurrency, stop=done, signals=False)
+    context.client.consume({CALLBACK: handle}, concurrency=concurrency, stop=done, signals=False)
     return ids
 
 
-def _command(scene: Scene, count: int) -> list[str]:
-    return scene.command("subscribe", CALLBACK, "--count", count, "--json").splitlines()
+def _command(context: Context, count: int) -> list[str]:
+    return context.command("subscribe", CALLBACK, "--count", count, "--json").splitlines()
 
 
 def deliver(
     take: Taker | None,
     full: int,
-    scene: Scene,
+    context: Context,
     payload_bytes: int | None = None,
     **options: Any,
 ) -> float:
     """Without `take`, the timers go to a webhook."""
-    timers, target = scene.timers(full), CALLBACK if take else Webhook(scene.webhook_url)
+    timers, target = context.timers(full), CALLBACK if take else Webhook(context.webhook_url)
     if payload_bytes is not None:
         payload = bytes(payload_bytes)
         timers = [(id, delay, payload) for id, delay, _ in timers]
     count = len(timers)
     pool = ThreadPoolExecutor(1)
-    scene.callback(pool.shutdown, wait=False)  # after a failure, the client's end frees its thread
+    context.callback(
+        pool.shutdown, wait=False
+    )  # after a failure, the client's end frees its thread
     began = time.perf_counter()
-    taken = take and pool.submit(take, scene, count)
-    scene.client.schedule_many(
+    taken = take and pool.submit(take, context, count)
+    context.client.schedule_many(
         NewTimer(target, id=id, after=0, payload=payload, **options) for id, _, payload in timers
     )
     if taken:
         expect("distinct events", len(set(taken.result(PATIENCE_S))), count)
-    wait_for(lambda: scene.client.stats().outcomes.get("delivered") == count, "the acks", 0.01)
+    wait_for(lambda: context.client.stats().outcomes.get("delivered") == count, "the acks", 0.01)
     return count / (time.perf_counter() - began)
 
 
-def spread(scene: Scene, subscribers: int = 1, callbacks: int = 1, namespaces: int = 1) -> float:
+def spread(
+    context: Context, subscribers: int = 1, callbacks: int = 1, namespaces: int = 1
+) -> float:
     """Through generated stubs, so that a thousand streams need no thousand threads."""
-    timers = scene.timers(TIMERS // 4 if subscribers > 1 else TIMERS // 2)
+    timers = context.timers(TIMERS // 4 if subscribers > 1 else TIMERS // 2)
     names = [f"{CALLBACK}-{n}" for n in range(callbacks)]
-    spaces = [[("timerd-namespace", f"{scene.namespace}.{n}")] for n in range(namespaces)]
+    spaces = [[("timerd-namespace", f"{context.namespace}.{n}")] for n in range(namespaces)]
     operations = [
         pb.Operation(
             schedule={"id": id, "callback": names[n % callbacks], "delay": {}, "payload": it}
@@ -140,7 +144,7 @@ def spread(scene: Scene, subscribers: int = 1, callbacks: int = 1, namespaces: i
                     if len(acked) >= len(timers):
                         done.set()
 
-        async with grpc.aio.insecure_channel(scene.options["address"], NO_PROXY) as channel:
+        async with grpc.aio.insecure_channel(context.options["address"], NO_PROXY) as channel:
             stub, takers = TimerServiceStub(channel), []
             for metadata in spaces * subscribers:
                 stream = stub.Subscribe(pb.SubscribeRequest(callbacks=names), metadata=metadata)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness import Daemon, seconds, until
 from tests.helpers.grpc_calls import Calls, refusal
-from tests.helpers.instrumented import QUICK_DUTIES, rigged
+from tests.helpers.instrumented import QUICK_BACKGROUND_TASKS, instrumented
 from tests.helpers.measurements import metric
 
 KIB = 1024
@@ -102,9 +102,9 @@ EDGES = {
 @pytest.fixture(scope="module")
 def small_daemon():
     names = ("SUBSCRIBERS", "LANES", "NAMESPACES")
-    constants = QUICK_DUTIES | {f"timerd.common.limits:{name}": LOWERED for name in names}
+    constants = QUICK_BACKGROUND_TASKS | {f"timerd.common.limits:{name}": LOWERED for name in names}
     flags = ["--memory", "--manual-clock", "--webhook-allow", "127.0.0.1"]
-    with closing(Daemon(None, *flags, command=rigged(constants))) as daemon:
+    with closing(Daemon(None, *flags, command=instrumented(constants))) as daemon:
         yield daemon.start()
 
 
@@ -164,7 +164,7 @@ def test_subscribers_are_limited_and_one_that_leaves_makes_room(small_daemon):
 
 
 def test_callbacks_and_origins_are_limited_together_however_they_come_about(small_daemon):
-    calls = Calls(small_daemon, "lanes")
+    calls = Calls(small_daemon, "queues")
     calls.schedule("k", 3600, callback="one")
     calls.RegisterCallback(name="two")
     calls.Schedule(**timer(callback="", webhook={"url": URL}))
@@ -184,7 +184,7 @@ def test_callbacks_and_origins_are_limited_together_however_they_come_about(smal
 
 
 def test_namespaces_are_limited_and_an_empty_one_gives_way_in_time(small_daemon):
-    for name in ("default", "lanes"):
+    for name in ("default", "queues"):
         Calls(small_daemon, name).GetSecret()
     calls = Calls(small_daemon)
     Calls(small_daemon, "only-looked-at").Stats()

@@ -37,7 +37,7 @@ def shared_trio(postgres):
 
 @pytest.fixture
 def trio(shared_trio):
-    """Three nodes at rest, for the faults that end no process."""
+    """Three idle nodes, for the faults that end no process."""
     until(lambda: all(node.metric("ready") for node in shared_trio.nodes))
     shared_trio.settle(*NAMESPACES)
     shared_trio.check_logs()

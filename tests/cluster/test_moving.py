@@ -56,7 +56,7 @@ def test_cancel_allows_for_a_last_owner_whose_clock_was_ahead(cluster):
     assert cancel.outcome == pb.CANCEL_OUTCOME_TOO_LATE
 
 
-def test_attempts_that_are_out_neither_hold_up_a_hand_over_nor_repeat(cluster, receiver):
+def test_attempts_in_flight_neither_hold_up_a_hand_over_nor_repeat(cluster, receiver):
     cluster.start(2)
     owner, follower = cluster.roles("a")
     receiver.respond = hold

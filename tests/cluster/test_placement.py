@@ -42,7 +42,7 @@ def carry_out(state, chance):
     st.lists(st.tuples(st.sampled_from("ABCLX"), st.sampled_from(["", *"ABCLX"])), max_size=20),
     st.randoms(use_true_random=False),
 )
-def test_any_start_comes_to_rest_evenly_spread_and_followed(staying, leases, chance):
+def test_any_start_ends_up_evenly_spread_and_followed(staying, leases, chance):
     state = view(staying, leases, leaving="L")
     carry_out(state, chance)
     loads = Counter(lease.owner for lease in state.leases.values())

@@ -123,7 +123,7 @@ def test_a_resent_call_takes_effect_once_and_gets_its_first_answer_after_a_resta
     assert (code, "request_id" in message) == ("INVALID_ARGUMENT", True)
 
 
-def test_an_event_out_at_kill_9_comes_again_with_its_id_and_what_fell_due_fires(start_daemon):
+def test_an_event_in_flight_at_kill_9_comes_again_with_its_id_and_what_fell_due_fires(start_daemon):
     daemon = start_daemon("--manual-clock", "--clock-start", "2030-01-01T00:00:00Z")
     calls = Calls(daemon)
     calls.schedule("out")

@@ -7,7 +7,7 @@ from tests.harness import PATIENCE
 from tests.helpers.grpc_calls import Calls, refusal
 
 
-def test_a_stop_refuses_new_timers_sends_no_more_and_waits_for_what_is_out(start_daemon):
+def test_a_stop_refuses_new_timers_sends_no_more_and_waits_for_what_is_in_flight(start_daemon):
     daemon = start_daemon("--grace", "1h")
     calls = Calls(daemon)
     calls.schedule_many(["out", "waiting"])

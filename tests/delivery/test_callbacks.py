@@ -69,7 +69,7 @@ def test_a_callbacks_retry_policy_holds_unless_the_timer_has_its_own(timers, sta
     assert attempts == {"plain": 1, "own": 2}
 
 
-def test_concurrency_bounds_the_requests_that_are_out(timers, start_receiver):
+def test_concurrency_bounds_the_requests_in_flight(timers, start_receiver):
     receiver = start_receiver(hold)
     timers.register("hook", receiver.url, concurrency=3)
     timers.schedule_many_to("hook", 10)

@@ -128,7 +128,7 @@ def test_a_due_timer_that_waits_for_the_one_slot_can_be_cancelled(timers, start_
     assert (busy.timer_id, receiver.next().timer_id) == ("A", "C")
 
 
-def test_an_attempt_that_is_out_is_too_late_to_cancel_and_is_not_retried(timers, start_receiver):
+def test_an_attempt_in_flight_is_too_late_to_cancel_and_is_not_retried(timers, start_receiver):
     receiver = start_receiver(hold)
     timers.schedule_to(receiver.url, "k")
     out = receiver.next()

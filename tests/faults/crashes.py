@@ -12,11 +12,11 @@ from random import Random
 
 import grpc
 
-from tests.faults.history_checker import SERIES, SERIES_EVERY_US, Ledger, payload_of
-from tests.faults.report import conclude, logged_faults
+from tests.faults.history_checker import SERIES, SERIES_EVERY_US, HistoryChecker, payload_of
+from tests.faults.report import logged_faults, report_and_exit
 from tests.harness import PATIENCE, Daemon, seconds, until
 from tests.helpers.grpc_calls import Calls
-from tests.helpers.instrumented import rigged
+from tests.helpers.instrumented import instrumented
 from timerd_client.v1 import timers_pb2 as pb
 
 BALLAST = 3_000  # far-off timers, which give loading and compacting something to do
@@ -37,11 +37,11 @@ def until_killed():
             raise
 
 
-class Trial:
+class CrashTest:
     def __init__(self, daemon, seed):
         self.daemon = daemon
         self.random = Random(seed)
-        self.ledger = Ledger()
+        self.checker = HistoryChecker()
         self.kills = Counter()
         self.unanswered = {}
         self.resent = 0
@@ -60,14 +60,14 @@ class Trial:
             self.resent += 1
             self.send(request)
         timers = self.calls.listed(page_size=1000, omit_payloads=True)
-        self.ledger.restarted({timer.id: timer.deadline.ToMicroseconds() for timer in timers})
+        self.checker.restarted({timer.id: timer.deadline.ToMicroseconds() for timer in timers})
 
     def change(self, operations):
         self.send(pb.BatchRequest(operations=operations, request_id=next(self.names)))
 
     def send(self, request):
         self.unanswered[request.request_id] = request
-        self.ledger.answered(request, self.calls.stub.Batch(request, timeout=PATIENCE))
+        self.checker.answered(request, self.calls.stub.Batch(request, timeout=PATIENCE))
         del self.unanswered[request.request_id]
 
     def produce(self, random):
@@ -81,18 +81,18 @@ class Trial:
                 time.sleep(random.uniform(0, 0.02))
 
     def consume(self):
-        stub, ledger = self.calls.stub, self.ledger
+        stub, checker = self.calls.stub, self.checker
         with until_killed():
             for response in stub.Subscribe(pb.SubscribeRequest(callbacks=["jobs"])):
                 now_us = time.time_ns() // 1000
                 for event in response.events:
-                    ledger.received(event, now_us)
-                    ledger.maybe_acked.add(event.timer_id)
+                    checker.received(event, now_us)
+                    checker.maybe_acked.add(event.timer_id)
                 receipts = [event.receipt for event in response.events]
                 stale = stub.Ack(pb.AckRequest(receipts=receipts)).stale_receipts
                 for event in response.events:
                     if event.receipt not in stale:
-                        ledger.acknowledged(event)
+                        checker.acknowledged(event)
 
     @contextmanager
     def under_load(self, producers):
@@ -106,7 +106,7 @@ class Trial:
                 yield
             finally:
                 self.daemon.kill()
-                self.ledger.faults += logged_faults(self.daemon)
+                self.checker.faults += logged_faults(self.daemon)
             for future in work:
                 future.result()
         self.daemon.close()
@@ -137,25 +137,25 @@ class Trial:
     def finish(self):
         now_us = time.time_ns() // 1000
         with self.under_load(0):
-            until(lambda: SERIES in self.ledger.sent and not self.ledger.overdue(now_us))
-        self.ledger.close()
+            until(lambda: SERIES in self.checker.sent and not self.checker.overdue(now_us))
+        self.checker.close()
 
 
 def run(folder, rounds, seed):
-    with closing(Daemon(folder, command=rigged())) as daemon:
-        trial = Trial(daemon, seed)
+    with closing(Daemon(folder, command=instrumented())) as daemon:
+        test = CrashTest(daemon, seed)
         for moment in itertools.islice(itertools.cycle(MOMENTS), rounds):
-            trial.round(moment)
-            if trial.ledger.faults:
-                return trial.ledger.faults
-        trial.finish()
-    ledger = trial.ledger
-    print("Kills:", ", ".join(f"{count} {when}" for when, count in trial.kills.items()))
+            test.round(moment)
+            if test.checker.faults:
+                return test.checker.faults
+        test.finish()
+    checker = test.checker
+    print("Kills:", ", ".join(f"{count} {when}" for when, count in test.kills.items()))
     print(
-        f"{ledger.confirmed:,} timers, {len(ledger.cancelled):,} cancelled in time,",
-        f"{len(ledger.acked):,} acks, {ledger.repeats:,} repeats, {trial.resent} resent batches",
+        f"{checker.confirmed:,} timers, {len(checker.cancelled):,} cancelled in time,",
+        f"{len(checker.acked):,} acks, {checker.repeats:,} repeats, {test.resent} resent batches",
     )
-    return ledger.faults
+    return checker.faults
 
 
 if __name__ == "__main__":
@@ -163,4 +163,4 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     with tempfile.TemporaryDirectory() as folder:
-        conclude(run(Path(folder), **vars(parser.parse_args())))
+        report_and_exit(run(Path(folder), **vars(parser.parse_args())))

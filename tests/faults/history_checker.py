@@ -14,7 +14,7 @@ def payload_of(timer_id):
     return timer_id.encode() * repeats
 
 
-class Ledger:
+class HistoryChecker:
     def __init__(self):
         self.faults = []
         self.live = {}  # deadlines, by the id of each confirmed timer that has not ended

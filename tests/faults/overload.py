@@ -17,7 +17,7 @@ from typing import NamedTuple
 import grpc
 
 from tests.faults import memory_loads
-from tests.faults.report import conclude, logged_faults
+from tests.faults.report import logged_faults, report_and_exit
 from tests.harness import Daemon, seconds
 from tests.helpers.grpc_calls import Calls
 from tests.helpers.measurements import metric, resident_bytes
@@ -170,7 +170,7 @@ def flood(folder, way, bounds):
         return [f"{way.__name__}: {fault}" for fault in faults]
 
 
-def weigh(folder, kind, bounds):
+def measure_memory(folder, kind, bounds):
     with closing(_start(folder, bounds)) as daemon:
         idle_bytes = resident_bytes(daemon)
         count = memory_loads.fill(Calls(daemon), kind)
@@ -186,7 +186,7 @@ def weigh(folder, kind, bounds):
 
 if __name__ == "__main__":
     trials = {way.__name__: (flood, way) for way in WAYS}
-    trials |= {kind.__name__: (weigh, kind) for kind in memory_loads.KINDS}
+    trials |= {kind.__name__: (measure_memory, kind) for kind in memory_loads.KINDS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--container-mib", type=int, default=384)
     parser.add_argument("--only", nargs="+", choices=trials, default=trials)
@@ -196,4 +196,4 @@ if __name__ == "__main__":
     for trial, subject in map(trials.get, options.only):
         with tempfile.TemporaryDirectory() as folder:
             faults += trial(Path(folder), subject, bounds)
-    conclude(faults)
+    report_and_exit(faults)

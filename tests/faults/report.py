@@ -3,7 +3,7 @@
 import sys
 
 
-def conclude(faults):
+def report_and_exit(faults):
     for fault in faults[:20]:
         print("FAULT:", fault)
     print(f"{len(faults)} faults" if faults else "No faults")

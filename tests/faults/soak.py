@@ -12,7 +12,7 @@ from random import Random
 
 import psutil
 
-from tests.faults.report import conclude, logged_faults
+from tests.faults.report import logged_faults, report_and_exit
 from tests.harness import Daemon, until
 from tests.helpers.measurements import disk_bytes, metric
 from tests.helpers.proxy import Proxy
@@ -27,7 +27,7 @@ CACHED_TARGETS = 16_384  # that the client and the daemon each remember
 SLACK = {"memory": 6 * MIB, "disk": 4 * MIB, "threads": 4, "descriptors": 6}
 
 
-class Forgetful(Receiver):
+class DiscardingReceiver(Receiver):
     """Keeps nothing, as it shares the client's process."""
 
     def record(self, request):
@@ -128,7 +128,7 @@ def run(folder, duration_s, tick_s=TICK_S, cached=CACHED_TARGETS):
         daemon = Daemon(folder, "--webhook-allow", "127.0.0.1", "--history", 20_000)
         stack.enter_context(closing(daemon)).start()
         proxy = stack.enter_context(closing(Proxy(daemon.address)))
-        receiver = stack.enter_context(closing(Forgetful()))
+        receiver = stack.enter_context(closing(DiscardingReceiver()))
         client = stack.enter_context(Client(proxy.address))
         churn = Churn(client, proxy, daemon, receiver)
         options = {"handlers": {"jobs": churn.handle}, "concurrency": 4, "max_in_flight": 256}
@@ -162,4 +162,4 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=20)
     logging.getLogger("timerd_client").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
-        conclude(run(Path(folder), parser.parse_args().minutes * 60))
+        report_and_exit(run(Path(folder), parser.parse_args().minutes * 60))

@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness import program, until
 from tests.helpers.grpc_calls import Calls, refusal
-from tests.helpers.instrumented import rigged
+from tests.helpers.instrumented import instrumented
 from timerd_client.v1 import timers_pb2 as pb
 
 PAYLOAD = b"x" * 64 * 1024
@@ -21,7 +21,7 @@ class Disk:
     def __init__(self, folder, holder):
         self.data = folder / "data"
         enter = [program("nsenter"), f"--target={holder.pid}", "--user", "--mount"]
-        self.command = [*enter, "--preserve-credentials", *rigged()]
+        self.command = [*enter, "--preserve-credentials", *instrumented()]
         self._filler = Path(f"/proc/{holder.pid}/root{folder}/filler")
 
     def fill(self):

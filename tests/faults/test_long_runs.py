@@ -3,7 +3,7 @@
 import pytest
 
 from tests.faults import crashes, memory_loads, overload, soak
-from tests.faults.history_checker import Ledger, payload_of
+from tests.faults.history_checker import HistoryChecker, payload_of
 from timerd.common.units import MIB
 from timerd.process import max_memory_within
 from timerd_client.v1 import timers_pb2 as pb
@@ -24,7 +24,7 @@ def test_ten_times_what_fits_is_refused_clearly_and_the_daemon_recovers(tmp_path
 
 def test_what_is_counted_bounds_the_real_memory(tmp_path):
     bounds = overload.Bounds(16 * MIB, 128 * MIB)
-    assert overload.weigh(tmp_path, memory_loads.one_shot_timers, bounds) == []
+    assert overload.measure_memory(tmp_path, memory_loads.one_shot_timers, bounds) == []
 
 
 def test_the_default_memory_limit_leaves_a_small_container_room_for_the_process():
@@ -39,21 +39,21 @@ def test_the_soak_finds_a_leak():
     assert soak.growth(samples) == ["daemon descriptors grew from 32 to 44"]
 
 
-def test_the_ledger_finds_each_broken_promise():
+def test_the_checker_finds_each_broken_promise():
     def event(timer_id, event_id):
         payload = payload_of(timer_id)
         return pb.Event(id=event_id, timer_id=timer_id, deadline={"seconds": 1}, payload=payload)
 
-    ledger = Ledger()
+    checker = HistoryChecker()
     request = pb.BatchRequest(operations=[{"schedule": {}}, {"cancel": {"id": "cancelled"}}])
     results = [{"schedule": {"id": "lost"}}, {"cancel": {"outcome": pb.CANCEL_OUTCOME_CANCELLED}}]
-    ledger.answered(request, pb.BatchResponse(results=results))
-    ledger.restarted({"cancelled": 0})
-    ledger.received(event("k", "1"), now_us=999_999)
-    ledger.acknowledged(event("k", "1"))
+    checker.answered(request, pb.BatchResponse(results=results))
+    checker.restarted({"cancelled": 0})
+    checker.received(event("k", "1"), now_us=999_999)
+    checker.acknowledged(event("k", "1"))
     for late in (event("k", "1"), event("k", "2"), event("cancelled", "2")):
-        ledger.received(late, now_us=1_000_000)
-    assert ledger.faults == [
+        checker.received(late, now_us=1_000_000)
+    assert checker.faults == [
         "lost was lost",
         "cancelled came back",
         "k came early",

@@ -12,7 +12,7 @@ import psutil
 from tests.faults.report import logged_faults
 from tests.harness import TIMERD, Daemon, clean_env, seconds, until
 from tests.helpers.grpc_calls import Calls
-from tests.helpers.instrumented import rigged
+from tests.helpers.instrumented import instrumented
 from tests.helpers.measurements import disk_bytes, metric, resident_bytes
 from tests.helpers.proxy import Proxy
 from timerd.common.units import KIB, MIB
@@ -29,7 +29,7 @@ QUICK_PINGS = {
 
 
 def test_deadlines_follow_a_step_of_the_clock_and_no_run_repeats(start_daemon, wall):
-    daemon = start_daemon(command=rigged({}, wall.file))
+    daemon = start_daemon(command=instrumented({}, wall.file))
     calls = Calls(daemon)
     calls.schedule("once", HOUR)
     first = calls.Schedule(id="series", callback="jobs", every=seconds(1.5 * HOUR)).deadline
@@ -52,7 +52,9 @@ def test_deadlines_follow_a_step_of_the_clock_and_no_run_repeats(start_daemon, w
 
 
 def test_a_clock_that_is_years_ahead_for_a_moment_fires_nothing(start_daemon, wall):
-    daemon = start_daemon(command=rigged({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file))
+    daemon = start_daemon(
+        command=instrumented({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file)
+    )
     calls = Calls(daemon)
     calls.schedule("far", HOUR)
     calls.Schedule(id="series", callback="jobs", every=seconds(HOUR))
@@ -75,7 +77,7 @@ def test_a_step_of_years_that_stands_is_followed_and_so_is_the_step_back(start_d
         "timerd.runtime.alarm:_STEP_CHECK_S": 0.02,
         "timerd.runtime.clock:HOLD_US": 100_000,
     }
-    calls = Calls(start_daemon(command=rigged(constants, wall.file)))
+    calls = Calls(start_daemon(command=instrumented(constants, wall.file)))
     first = calls.Schedule(id="series", callback="jobs", every=seconds(HOUR)).deadline
     events = calls.subscribe(auto_ack=True)
     wall.shift(3 * YEAR)
@@ -85,7 +87,7 @@ def test_a_step_of_years_that_stands_is_followed_and_so_is_the_step_back(start_d
 
 
 def test_the_events_of_a_frozen_subscriber_and_a_half_open_one_go_to_another(start_daemon):
-    daemon = start_daemon("--memory", command=rigged(QUICK_PINGS))
+    daemon = start_daemon("--memory", command=instrumented(QUICK_PINGS))
     calls = Calls(daemon)
     command = [*TIMERD, "subscribe", "frozen", "--address", daemon.address]
     with ExitStack() as stack:
@@ -109,7 +111,7 @@ def test_the_events_of_a_frozen_subscriber_and_a_half_open_one_go_to_another(sta
 def test_with_no_descriptor_left_it_stores_and_fires_and_later_accepts_again(
     start_daemon, receiver
 ):
-    daemon = start_daemon("--webhook-allow", "127.0.0.1", command=rigged())
+    daemon = start_daemon("--webhook-allow", "127.0.0.1", command=instrumented())
     calls = Calls(daemon)
     events = calls.subscribe()
     process = psutil.Process(daemon.process.pid)
@@ -133,7 +135,7 @@ def test_with_no_descriptor_left_it_stores_and_fires_and_later_accepts_again(
 
 
 def test_memory_and_disk_come_back_after_1000_large_timers_are_cancelled(start_daemon):
-    daemon = start_daemon(command=rigged())
+    daemon = start_daemon(command=instrumented())
     calls = Calls(daemon)
     calls.schedule("small", HOUR)
     idle = resident_bytes(daemon)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import program, seconds, until
 from tests.helpers.grpc_calls import Calls, refusal
-from tests.helpers.instrumented import rigged
+from tests.helpers.instrumented import instrumented
 from tests.helpers.measurements import metric
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -63,7 +63,7 @@ def test_a_failed_sync_confirms_nothing_and_a_resend_takes_effect_once(start_dae
 def test_a_write_fails_while_firing_and_with_no_call_that_timer_and_the_next_fire(
     start_daemon, syncs, wall, receiver, taker
 ):
-    command = rigged({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file)
+    command = instrumented({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file)
     daemon = start_daemon("--webhook-allow", "127.0.0.1", env=syncs.env, command=command)
     calls = Calls(daemon)
     if taker == "webhook":
@@ -101,7 +101,7 @@ def test_a_stalled_sync_holds_back_replies_but_not_stored_timers(start_daemon, s
         "timerd.runtime.alarm:_STEP_CHECK_S": 0.02,
         "timerd.api.service:_UNSTORED_BYTES": 100_000,
     }
-    daemon = start_daemon(env=syncs.env, command=rigged(constants, wall.file))
+    daemon = start_daemon(env=syncs.env, command=instrumented(constants, wall.file))
     calls = Calls(daemon)
     calls.schedule("stored", HOUR)
     events = calls.subscribe()

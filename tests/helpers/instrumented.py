@@ -10,12 +10,25 @@ import sys
 import time
 from pathlib import Path
 
-QUICK_DUTIES = {"timerd.daemon:_DUTY_PAUSE_S": 0.02}
+QUICK_BACKGROUND_TASKS = {"timerd.daemon:_DUTY_PAUSE_S": 0.02}
 
 
-def rigged(constants=QUICK_DUTIES, clock_file=""):
-    """A `command` for the harness."""
+def instrumented(constants=QUICK_BACKGROUND_TASKS, clock_file=""):
+    """The `command` for a Daemon that runs with these constants, by "module:name"."""
     return [sys.executable, __file__, json.dumps(constants), str(clock_file)]
+
+
+class WallClock:
+    """The wall clock of a daemon that is `instrumented` with this file."""
+
+    def __init__(self, file):
+        self.file = file
+        self.shift(0)
+
+    def shift(self, seconds):
+        draft = self.file.with_suffix(".new")
+        draft.write_text(str(seconds))
+        draft.replace(self.file)
 
 
 def _set(constants):

@@ -7,9 +7,8 @@ from selenium.webdriver.common.keys import Keys
 
 from tests.api.console.page import FIRST_COLUMN
 from tests.api.console.timers import deliver, schedule
-from tests.faults.conftest import Wall
 from tests.helpers.http_calls import Api
-from tests.helpers.instrumented import rigged
+from tests.helpers.instrumented import WallClock, instrumented
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
@@ -230,8 +229,10 @@ def test_a_replaced_run_with_those_it_stands_for_and_the_zone_of_a_series(page, 
 
 
 def test_a_held_clock_is_shown_until_its_step_is_undone(page, start_daemon, tmp_path):
-    wall = Wall(tmp_path / "clock")
-    page.open(start_daemon(command=rigged({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file)))
+    wall = WallClock(tmp_path / "clock")
+    page.open(
+        start_daemon(command=instrumented({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file))
+    )
     page.shows("#status", ["Live"])
     wall.shift(3 * 86_400)
     page.shows("#status", ["Held"])

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.api.series.driver import Scene
+from tests.api.series.driver import SeriesDriver
 from tests.harness import Daemon
 
 
@@ -15,26 +15,26 @@ def series_daemon(tmp_path_factory):
 
 
 @pytest.fixture
-def unwatched(series_daemon, namespace):
-    """A scene with no subscriber yet."""
-    scene = Scene(series_daemon, namespace)
-    yield scene
-    scene.close()
+def unsubscribed(series_daemon, namespace):
+    """A driver with no subscriber yet."""
+    driver = SeriesDriver(series_daemon, namespace)
+    yield driver
+    driver.close()
 
 
 @pytest.fixture
-def scene(unwatched):
-    unwatched.subscribe()
-    return unwatched
+def driver(unsubscribed):
+    unsubscribed.subscribe()
+    return unsubscribed
 
 
 @pytest.fixture
-def scene_from(start_daemon):
-    """A scene on a daemon of its own, which can `crash`."""
+def start_driver(start_daemon):
+    """A driver on a daemon of its own, which can `crash`."""
 
     def start(instant="2027-01-01T00:00:00Z"):
-        scene = Scene(start_daemon("--manual-clock", "--clock-start", instant))
-        scene.subscribe()
-        return scene
+        driver = SeriesDriver(start_daemon("--manual-clock", "--clock-start", instant))
+        driver.subscribe()
+        return driver
 
     return start

@@ -1,6 +1,6 @@
 """Drives one namespace of a daemon on the manual clock, through the raw stubs.
 
-Times are seconds from the start of the scene.
+Times are seconds from when the driver was made.
 """
 
 from datetime import UTC, datetime
@@ -16,7 +16,7 @@ DURATIONS = {"every", "gap", "delay", "jitter", "max_lateness"}
 INSTANTS = {"deadline", "until"}
 
 
-class Scene:
+class SeriesDriver:
     """Its series is "job" and its callback "work", unless a call says otherwise."""
 
     def __init__(self, daemon, namespace="default"):

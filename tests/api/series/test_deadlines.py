@@ -11,28 +11,28 @@ EACH_MINUTE = pytest.mark.parametrize("rule", [{"every": 60}, {"cron": "* * * * 
 
 
 @EACH_MINUTE
-def test_each_run_is_one_event_and_none_is_early(scene, rule):
-    assert scene.time(scene.schedule(**rule, payload=b"x", headers={"a": "b"}).deadline) == 60
+def test_each_run_is_one_event_and_none_is_early(driver, rule):
+    assert driver.time(driver.schedule(**rule, payload=b"x", headers={"a": "b"}).deadline) == 60
     ids = set()
     for time in 60, 120, 180:
-        assert scene.at(time - 1e-6) == []
-        [event] = scene.at(time)
-        assert scene.runs([event]) == [(time, 0)]
+        assert driver.at(time - 1e-6) == []
+        [event] = driver.at(time)
+        assert driver.runs([event]) == [(time, 0)]
         assert (event.timer_id, event.attempt) == ("job", 1)
         assert (event.payload, event.headers) == (b"x", {"a": "b"})
         ids.add(event.id)
-        scene.ack(event)
-    assert len(ids) == scene.get().runs == 3
-    assert scene.time(scene.get().deadline) == 240
+        driver.ack(event)
+    assert len(ids) == driver.get().runs == 3
+    assert driver.time(driver.get().deadline) == 240
 
 
-def test_late_wake_ups_do_not_add_up(unwatched):
-    unwatched.subscribe(auto_ack=True)
-    unwatched.schedule(every=10)
-    unwatched.at(0.3)
+def test_late_wake_ups_do_not_add_up(unsubscribed):
+    unsubscribed.subscribe(auto_ack=True)
+    unsubscribed.schedule(every=10)
+    unsubscribed.at(0.3)
     for _ in range(1000):
-        unwatched.call("AdvanceClock", by=seconds(10))
-    runs = unwatched.runs(unwatched.at(unwatched.now))
+        unsubscribed.call("AdvanceClock", by=seconds(10))
+    runs = unsubscribed.runs(unsubscribed.at(unsubscribed.now))
     assert runs == [(n * 10, 0) for n in range(1, 1001)]
 
 
@@ -48,93 +48,93 @@ def test_late_wake_ups_do_not_add_up(unwatched):
         ({"cron": "* * * * *", "deadline": 120}, 120, 180),
     ],
 )
-def test_delay_or_deadline_sets_the_first_run(scene, fields, first, second):
-    assert scene.time(scene.schedule(**fields).deadline) == first
-    assert scene.runs_at(first) + scene.runs_at(second) == [(first, 0), (second, 0)]
+def test_delay_or_deadline_sets_the_first_run(driver, fields, first, second):
+    assert driver.time(driver.schedule(**fields).deadline) == first
+    assert driver.runs_at(first) + driver.runs_at(second) == [(first, 0), (second, 0)]
 
 
-def test_a_gap_counts_from_the_end_of_the_run(scene):
-    scene.schedule(gap=10)
-    [event] = scene.at(10)
-    assert scene.at(47) == []
-    scene.ack(event)
-    assert scene.at(56.999) == []
-    assert scene.runs_at(57) == [(57, 0)]
-    assert scene.runs_at(HOUR) == [(67, 0)]
+def test_a_gap_counts_from_the_end_of_the_run(driver):
+    driver.schedule(gap=10)
+    [event] = driver.at(10)
+    assert driver.at(47) == []
+    driver.ack(event)
+    assert driver.at(56.999) == []
+    assert driver.runs_at(57) == [(57, 0)]
+    assert driver.runs_at(HOUR) == [(67, 0)]
 
 
-def test_a_gap_also_follows_a_run_that_died(scene):
-    scene.schedule(gap=10)
-    [event] = scene.at(10)
-    scene.at(13)
-    scene.fail(event, permanent=True)
-    assert scene.runs_at(23) == [(23, 0)]
+def test_a_gap_also_follows_a_run_that_died(driver):
+    driver.schedule(gap=10)
+    [event] = driver.at(10)
+    driver.at(13)
+    driver.fail(event, permanent=True)
+    assert driver.runs_at(23) == [(23, 0)]
 
 
 @EACH_MINUTE
-def test_jitter_puts_runs_off_without_adding_up(scene, rule):
-    scene.schedule(**rule, jitter=50)
+def test_jitter_puts_runs_off_without_adding_up(driver, rule):
+    driver.schedule(**rule, jitter=50)
     early = 0
     for time in range(60, 31 * 60, 60):
-        assert scene.at(time - 1e-6) == []
-        first_half = scene.runs_at(time + 25)
-        assert first_half + scene.runs_at(time + 50) == [(time, 0)]
+        assert driver.at(time - 1e-6) == []
+        first_half = driver.runs_at(time + 25)
+        assert first_half + driver.runs_at(time + 50) == [(time, 0)]
         early += len(first_half)
     assert 0 < early < 30
 
 
-def test_jitter_longer_than_the_interval_loses_no_run(scene):
-    scene.schedule(every=10, jitter=35, max_runs=20)
-    runs = [run for time in range(0, 300, 5) for run in scene.runs_at(time)]
+def test_jitter_longer_than_the_interval_loses_no_run(driver):
+    driver.schedule(every=10, jitter=35, max_runs=20)
+    runs = [run for time in range(0, 300, 5) for run in driver.runs_at(time)]
     assert sum(1 + missed for _, missed in runs) == 20
     assert runs == sorted(runs)
-    assert scene.is_empty()
+    assert driver.is_empty()
 
 
 @EACH_MINUTE
 @pytest.mark.parametrize("end", [{"until": 180}, {"until": 239}, {"max_runs": 3}], ids=str)
-def test_a_series_ends_and_leaves_nothing(scene, rule, end):
-    scene.schedule(**rule, **end)
-    assert [scene.runs_at(t) for t in (60, 120, 180)] == [[(60, 0)], [(120, 0)], [(180, 0)]]
-    assert scene.is_empty()
-    assert scene.at(HOUR) == []
+def test_a_series_ends_and_leaves_nothing(driver, rule, end):
+    driver.schedule(**rule, **end)
+    assert [driver.runs_at(t) for t in (60, 120, 180)] == [[(60, 0)], [(120, 0)], [(180, 0)]]
+    assert driver.is_empty()
+    assert driver.at(HOUR) == []
 
 
 @pytest.mark.parametrize("end", [{"until": 25}, {"max_runs": 2}], ids=str)
-def test_a_gap_series_ends_too(scene, end):
-    scene.schedule(gap=10, **end)
-    assert [scene.runs_at(time) for time in (10, 20, 30)] == [[(10, 0)], [(20, 0)], []]
-    assert scene.is_empty()
+def test_a_gap_series_ends_too(driver, end):
+    driver.schedule(gap=10, **end)
+    assert [driver.runs_at(time) for time in (10, 20, 30)] == [[(10, 0)], [(20, 0)], []]
+    assert driver.is_empty()
 
 
 @EACH_MINUTE
 @pytest.mark.parametrize("end", [{"until": 180}, {"max_runs": 3}], ids=str)
-def test_missed_runs_do_not_reach_past_the_end(scene, rule, end):
-    scene.schedule(**rule, **end)
-    assert scene.runs_at(HOUR) == [(180, 2)]
-    assert scene.is_empty()
+def test_missed_runs_do_not_reach_past_the_end(driver, rule, end):
+    driver.schedule(**rule, **end)
+    assert driver.runs_at(HOUR) == [(180, 2)]
+    assert driver.is_empty()
 
 
-def test_the_last_run_keeps_its_retries(scene):
-    scene.schedule(every=10, max_runs=1)
-    [event] = scene.at(10)
-    scene.fail(event, retry_after=seconds(MINUTE))
-    [again] = scene.at(70)
+def test_the_last_run_keeps_its_retries(driver):
+    driver.schedule(every=10, max_runs=1)
+    [event] = driver.at(10)
+    driver.fail(event, retry_after=seconds(MINUTE))
+    [again] = driver.at(70)
     assert (again.id, again.attempt) == (event.id, 2)
-    scene.ack(again)
-    assert scene.is_empty()
+    driver.ack(again)
+    assert driver.is_empty()
 
 
 @pytest.mark.parametrize(
     "rule", [{"every": 1}, {"cron": "* * * * * *", "timezone": "Europe/Berlin"}], ids=str
 )
-def test_a_jump_of_fifty_years_makes_one_event_and_takes_no_memory(scene, rule):
-    scene.schedule(**rule)
-    daemon = psutil.Process(scene.daemon.process.pid)
+def test_a_jump_of_fifty_years_makes_one_event_and_takes_no_memory(driver, rule):
+    driver.schedule(**rule)
+    daemon = psutil.Process(driver.daemon.process.pid)
     before = daemon.memory_info().rss
     years = 50 * 365 * DAY
-    assert scene.runs_at(years) == [(years, years - 1)]
-    assert scene.runs_at(years + 1) == [(years + 1, 0)]
+    assert driver.runs_at(years) == [(years, years - 1)]
+    assert driver.runs_at(years + 1) == [(years + 1, 0)]
     assert daemon.memory_info().rss - before < 20 * 2**20
 
 
@@ -161,24 +161,24 @@ def test_a_jump_of_fifty_years_makes_one_event_and_takes_no_memory(scene, rule):
     ],
     ids=str,
 )
-def test_a_bad_rule_is_refused_and_nothing_is_stored(scene, fields, cause):
+def test_a_bad_rule_is_refused_and_nothing_is_stored(driver, fields, cause):
     with pytest.raises(grpc.RpcError) as refusal:
-        scene.schedule(**fields)
+        driver.schedule(**fields)
     assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert cause in refusal.value.details()
-    assert scene.is_empty()
+    assert driver.is_empty()
 
 
-def test_get_shows_the_rule_in_its_standard_spelling(scene):
-    scene.schedule(cron="cron_tz=asia/tokyo  0 9 ? * mon", jitter=5, max_runs=7, catch_up=True)
-    timer = scene.get()
+def test_get_shows_the_rule_in_its_standard_spelling(driver):
+    driver.schedule(cron="cron_tz=asia/tokyo  0 9 ? * mon", jitter=5, max_runs=7, catch_up=True)
+    timer = driver.get()
     assert (timer.cron, timer.timezone) == ("0 9 * * MON", "Asia/Tokyo")
     assert (timer.jitter, timer.max_runs, timer.catch_up) == (seconds(5), 7, True)
 
 
-def test_preview_lists_runs_and_says_them_in_words_and_stores_nothing(scene):
-    start = scene.instant(scene.time_of("2027-03-26 12:00"))
-    preview = scene.call(
+def test_preview_lists_runs_and_says_them_in_words_and_stores_nothing(driver):
+    start = driver.instant(driver.time_of("2027-03-26 12:00"))
+    preview = driver.call(
         "Preview", cron="30 2 * * *", timezone="europe/berlin", start=start, count=3
     )
     assert [deadline.ToJsonString() for deadline in preview.deadlines] == [
@@ -188,18 +188,18 @@ def test_preview_lists_runs_and_says_them_in_words_and_stores_nothing(scene):
     ]
     assert preview.description == "At 02:30 every day (Europe/Berlin)"
     assert preview.timezone == "Europe/Berlin"
-    assert scene.is_empty()
+    assert driver.is_empty()
 
 
 @pytest.mark.parametrize("kind", ["every", "gap"])
-def test_preview_gives_ten_runs_from_now_or_stops_at_until(scene, kind):
+def test_preview_gives_ten_runs_from_now_or_stops_at_until(driver, kind):
     def preview(**fields):
-        reply = scene.call("Preview", **{kind: seconds(5)}, **fields)
-        return [scene.time(deadline) for deadline in reply.deadlines]
+        reply = driver.call("Preview", **{kind: seconds(5)}, **fields)
+        return [driver.time(deadline) for deadline in reply.deadlines]
 
     assert preview() == list(range(5, 55, 5))
-    assert preview(until=scene.instant(15)) == [5, 10, 15]
-    assert preview(until=scene.instant(4)) == []
+    assert preview(until=driver.instant(15)) == [5, 10, 15]
+    assert preview(until=driver.instant(4)) == []
 
 
 @pytest.mark.parametrize(
@@ -211,18 +211,18 @@ def test_preview_gives_ten_runs_from_now_or_stops_at_until(scene, kind):
         ("2027-11-06 06:30", 1, ["2027-11-07 06:30", "2027-11-08 07:30"]),
     ],
 )
-def test_whole_days_in_a_zone_keep_the_local_time(scene_from, start, every, runs):
-    scene = scene_from()
-    start, second, third = map(scene.time_of, [start, *runs])
+def test_whole_days_in_a_zone_keep_the_local_time(start_driver, start, every, runs):
+    driver = start_driver()
+    start, second, third = map(driver.time_of, [start, *runs])
     rule = {"every": every * DAY, "timezone": "america/chicago"}
-    preview = scene.call(
-        "Preview", **rule | {"every": seconds(every * DAY)}, start=scene.instant(start), count=2
+    preview = driver.call(
+        "Preview", **rule | {"every": seconds(every * DAY)}, start=driver.instant(start), count=2
     )
-    assert list(map(scene.time, preview.deadlines)) == [second, third]
-    scene.schedule(**rule, deadline=start)
-    assert scene.runs_at(start) == [(start, 0)]
-    scene.crash(back_at=second - 1)
-    assert scene.runs_at(second - 1) + scene.runs_at(second) == [(second, 0)]
-    scene.export_and_import()
-    assert scene.runs_at(third - 1) + scene.runs_at(third) == [(third, 0)]
-    assert scene.runs_at(third + 10 * every * DAY) == [(third + 10 * every * DAY, 9)]
+    assert list(map(driver.time, preview.deadlines)) == [second, third]
+    driver.schedule(**rule, deadline=start)
+    assert driver.runs_at(start) == [(start, 0)]
+    driver.crash(back_at=second - 1)
+    assert driver.runs_at(second - 1) + driver.runs_at(second) == [(second, 0)]
+    driver.export_and_import()
+    assert driver.runs_at(third - 1) + driver.runs_at(third) == [(third, 0)]
+    assert driver.runs_at(third + 10 * every * DAY) == [(third + 10 * every * DAY, 9)]

@@ -22,7 +22,7 @@ from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 T = TypeVar("T")
 
 
-class Scene(ExitStack):
+class Context(ExitStack):
     def __init__(self, timerd: Timerd, namespace: str, size: Size, webhook_url: str) -> None:
         super().__init__()
         self.timerd, self.namespace, self.size = timerd, namespace, size
@@ -77,7 +77,7 @@ class Scene(ExitStack):
         return done.stdout
 
 
-Case = Callable[[Scene], float]  # gives timers a second
+Case = Callable[[Context], float]  # gives timers a second
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
