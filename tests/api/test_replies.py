@@ -98,3 +98,11 @@ def test_events_and_dead_letters_with_long_texts(calls):
     history = calls.History(limit=1_000)
     assert len(history.entries) < 1_000
     assert history.reaches_back_to == history.entries[-1].time
+
+
+def test_large_payloads_fit_what_a_default_client_takes(calls):
+    payload = b"x" * 256 * 1024
+    for batch in range(3):
+        calls.schedule_many([f"{batch}-{n}" for n in range(12)], payload=payload)
+    assert [timer.payload for timer in calls.listed(page_size=1000)] == [payload] * 36
+    assert [event.payload for event in calls.subscribe().take(36)] == [payload] * 36

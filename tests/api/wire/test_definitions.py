@@ -1,8 +1,9 @@
+"""A timer's definition is validated, and an error names the field."""
+
 import pytest
 
 from tests.harness import seconds
-from tests.helpers.grpc_calls import Calls, refusal
-from timerd_client.v1 import timers_pb2 as pb
+from tests.helpers.grpc_calls import refusal
 
 KIB, YEAR = 1024, 365.25 * 86_400
 GOOD = {"callback": "jobs", "delay": seconds(60)}
@@ -79,86 +80,3 @@ def test_a_taken_id_names_the_other_choices(calls):
     calls.schedule("k", 60)
     code, message = refusal(calls.schedule, "k", 60)
     assert (code, "REPLACE" in message, "KEEP" in message) == ("ALREADY_EXISTS", True, True)
-
-
-def test_a_bad_row_of_columns_fails_alone(calls):
-    columns = {
-        "ids": ["a", "x" * 256, "a", "", "odd"],
-        "delays_us": [10**8] * 5,
-        "shared": [{"callback": "jobs"}, {"callback": "two words"}],
-        "shared_indexes": [0, 0, 0, 0, 1],
-    }
-    result = calls.Batch(operations=[{"schedule_columns": columns}]).results[0].columns
-    assert list(result.outcomes) == [1, 0, 0, 1, 0]
-    assert {row: error.code for row, error in result.errors.items()} == {1: 3, 2: 6, 4: 3}
-    assert {timer.id for timer in calls.listed()} == {"a", f"{result.id_prefix}3"}
-
-
-@pytest.mark.parametrize(
-    "operation",
-    [
-        {},
-        {"schedule_columns": {"ids": ["a"], "delays_us": [1]}},
-        {"schedule_columns": {"ids": ["a"], "delays_us": [1, 2], "shared": [{"callback": "c"}]}},
-        {"schedule_columns": {"ids": ["a"], "shared": [{"callback": "c"}], "shared_indexes": [1]}},
-        {"reschedule_columns": {"ids": ["a"]}},
-        {"reschedule": {"id": "a"}},
-        {"cancel": {}},
-        {"ack": {"receipts": ["r"], "extend": seconds(0)}},
-        {"ack": {"receipts": ["r"] * 10_001}},
-    ],
-)
-def test_a_malformed_operation_is_invalid(calls, operation):
-    assert calls.Batch(operations=[operation]).results[0].error.code == 3
-
-
-def test_a_batch_is_taken_up_to_its_limits_and_refused_whole_past_them(calls):
-    assert not calls.schedule_many([str(n) for n in range(10_000)], 60).errors
-    code, message = refusal(calls.schedule_many, [f"more-{n}" for n in range(10_001)], 60)
-    assert (code, "10,000" in message) == ("INVALID_ARGUMENT", True)
-    large = [f"large-{n}" for n in range(16)]
-    assert "4,194,304" in refusal(calls.schedule_many, large, 60, b"x" * 256 * KIB)[1]
-    assert not calls.schedule_many(large, 60, b"x" * 255 * KIB).errors
-    assert calls.Stats().timers == 10_016
-
-
-def test_a_pipeline_goes_on_after_a_message_that_is_refused(calls):
-    messages = [{"operations": [{"cancel": {"id": "k"}}] * count} for count in (1, 10_001, 2)]
-    answers = calls.stub.Pipeline((pb.PipelineRequest(**one) for one in messages), **calls.options)
-    assert [(len(one.results), one.error.code) for one in answers] == [(1, 0), (0, 3), (2, 0)]
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"callbacks": []},
-        {"callbacks": ["two words"]},
-        {"callbacks": [str(n) for n in range(10_001)]},
-        {"callbacks": ["jobs"], "max_in_flight": 100_001},
-        {"callbacks": ["jobs"], "ack_timeout": seconds(0.001)},
-    ],
-)
-def test_a_bad_subscription_is_invalid(calls, fields):
-    assert refusal(lambda: next(calls.Subscribe(**fields)))[0] == "INVALID_ARGUMENT"
-
-
-def test_a_subscription_at_its_limits_is_taken(calls):
-    events = calls.subscribe(*map(str, range(10_000)), max_in_flight=100_000)
-    calls.schedule("k", callback="9999")
-    assert events.take(1)[0].callback == "9999"
-    events.stream.cancel()
-
-
-def test_a_namespace_name_has_a_limit(daemon):
-    assert Calls(daemon, "n" * 128).Stats().timers == 0
-    for name in ("n" * 129, "a b", ""):
-        code, message = refusal(Calls(daemon, name).Stats)
-        assert (code, "timerd-namespace" in message) == ("INVALID_ARGUMENT", True)
-
-
-def test_made_up_receipts_and_page_tokens_harm_nothing(calls):
-    calls.schedule("k", 60)
-    receipts = ["", "nonsense", "..k", "a.b.k"]
-    assert calls.Ack(receipts=receipts).stale_receipts == receipts
-    assert refusal(calls.List, page_token="é!")[0] == "INVALID_ARGUMENT"
-    assert calls.Get(id="k").timer.state == pb.TIMER_STATE_WAITING

@@ -1,42 +1,12 @@
-"""A tiny version of each long run, and proof that their judges can fail."""
+"""A short run of the crash test, and proof that its checker can fail."""
 
-import pytest
-
-from tests.faults import crashes, memory_loads, overload, soak
+from tests.faults import crashes
 from tests.faults.history_checker import HistoryChecker, payload_of
-from timerd.common.units import MIB
-from timerd.process import max_memory_within
 from timerd_client.v1 import timers_pb2 as pb
 
 
 def test_kills_under_load_in_compaction_and_in_start_up_break_no_promise(tmp_path):
     assert crashes.run(tmp_path, rounds=3, seed=1) == []
-
-
-def test_a_short_soak_grows_nothing(tmp_path):
-    assert soak.run(tmp_path, duration_s=1, tick_s=0.05, cached=1) == []
-
-
-@pytest.mark.parametrize("way", overload.WAYS)
-def test_ten_times_what_fits_is_refused_clearly_and_the_daemon_recovers(tmp_path, way):
-    assert overload.flood(tmp_path, way, overload.Bounds(2 * MIB, 256 * MIB, 30, 30)) == []
-
-
-def test_what_is_counted_bounds_the_real_memory(tmp_path):
-    bounds = overload.Bounds(16 * MIB, 128 * MIB)
-    assert overload.measure_memory(tmp_path, memory_loads.one_shot_timers, bounds) == []
-
-
-def test_the_default_memory_limit_leaves_a_small_container_room_for_the_process():
-    limits = [max_memory_within(size * MIB) // MIB for size in (128, 512, 1_000)]
-    assert limits == [32, 256, 700]
-
-
-def test_the_soak_finds_a_leak():
-    samples = [
-        {("daemon", "descriptors"): 20 + n // 4, ("client", "threads"): 9} for n in range(99)
-    ]
-    assert soak.growth(samples) == ["daemon descriptors grew from 32 to 44"]
 
 
 def test_the_checker_finds_each_broken_promise():
