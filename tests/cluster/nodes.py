@@ -125,6 +125,11 @@ class Cluster:
         owner, follower, _ = self.settle(namespace)[namespace]
         return owner, follower, *(node for node in self.nodes if node not in (owner, follower))
 
+    def await_renewals(self):
+        """Waits until every node has renewed its lease."""
+        before = set(self.sql("SELECT id, expires FROM timerd_nodes"))
+        until(lambda: before.isdisjoint(self.sql("SELECT id, expires FROM timerd_nodes")))
+
     def await_owner(self, namespace, *, other_than):
         def taken():
             owner = self.places()[namespace][0]

@@ -1,7 +1,6 @@
 """Three nodes under load, and a fault. `Load` holds the history against the promises."""
 
 import signal
-import time
 from contextlib import closing
 
 import grpc
@@ -140,7 +139,8 @@ def test_with_every_node_cut_off_for_three_leases_none_fires(trio, receiver):
         trio.nodes[0].rpc.Schedule(request, **within("a"))
         for node in trio.nodes:
             node.proxy.partition()
-        time.sleep(3 * LEASE_S)
+        expired = f"SELECT FROM timerd_nodes WHERE expires < now() - interval '{2 * LEASE_S} s'"
+        until(lambda: len(trio.sql(expired)) == 3, "every lease to be two leases overdue")
         assert receiver.requests == []
         for node in trio.nodes:
             assert_refused("UNAVAILABLE", node.rpc.Schedule, request, **within("a"))
@@ -173,7 +173,7 @@ def test_recycled_connections_change_no_owner_and_fail_no_commit(trio):
         for _ in range(4):
             load.await_progress()
             assert all(node.proxy.cut() for node in trio.nodes)
-            time.sleep(LEASE_S / 3)
+            trio.await_renewals()
     assert trio.places() == places
     assert [node.metric("store_errors_total") for node in trio.nodes] == errors
     assert [history.repeats() for history in load.histories.values()] == [0, 0]
@@ -219,10 +219,15 @@ def test_a_follower_that_lags_through_a_compaction_brings_nothing_back(cluster):
             owner.rpc.Cancel(pb.CancelRequest(id="ballast"), **within("a"))
         owner.rpc.Cancel(pb.CancelRequest(id="cancelled"), **within("a"))
         ((position,),) = cluster.sql("SELECT position FROM timerd_leases")
-        while cluster.sql("SELECT FROM timerd_journal WHERE position <= $1 LIMIT 1", position):
+
+        def compacted_after_churn():
             schedule("ballast", 250_000)
             owner.rpc.Cancel(pb.CancelRequest(id="ballast"), **within("a"))
-            time.sleep(0.1)
+            return not cluster.sql(
+                "SELECT FROM timerd_journal WHERE position <= $1 LIMIT 1", position
+            )
+
+        until(compacted_after_churn)
         follower.process.send_signal(signal.SIGCONT)
         follower.wait_for_log("follower_reloading", namespace="a")
         assert owner.stop() == 0

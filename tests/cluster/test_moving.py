@@ -165,9 +165,10 @@ def test_namespaces_spread_as_nodes_join_and_cost_nothing_while_idle(cluster):
         assert resend(nodes[1].rpc.Get, pb.GetRequest(id="t"), **within(name)).timer.id == "t"
 
     def is_quiet():
+        """Whether the node makes fewer than 7 statements a second."""
         before, started = first.metric("cluster_statements_total"), time.monotonic()
-        time.sleep(1)
-        return first.metric("cluster_statements_total") - before < 7 * (time.monotonic() - started)
+        until(lambda: first.metric("cluster_statements_total") >= before + 7)
+        return time.monotonic() - started > 1
 
     until(is_quiet)
 

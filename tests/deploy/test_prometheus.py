@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import threading
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -14,7 +13,7 @@ import pytest
 import yaml
 
 from tests.deploy import files
-from tests.harness import PATIENCE, program, seconds
+from tests.harness import PATIENCE, program, seconds, until
 from tests.helpers.docs import ROOT
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -45,14 +44,15 @@ class Prometheus:
     def query(self, expression):
         return self.get("query", query=expression)["result"]
 
-    def eventually(self, expression, meanwhile=lambda: None):
+    def wait_for(self, expression, meanwhile=lambda: None):
         """The first result that is a number. Prometheus has no way to announce a scrape."""
-        give_up = time.monotonic() + PATIENCE
-        while not (found := [it for it in self.query(expression) if it["value"][1] != "NaN"]):
-            assert time.monotonic() < give_up, f"nothing for {expression}: {self.get('targets')}"
-            meanwhile()
-            time.sleep(0.1)
-        return found
+
+        def numbers():
+            if not (found := [it for it in self.query(expression) if it["value"][1] != "NaN"]):
+                meanwhile()
+            return found
+
+        return until(numbers, expression)
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_every_query_finds_its_data(watched, secrets, prometheus):
     ]
     panels = [it.replace("$instance", ".*").replace("$__rate_interval", "1m") for it in panels]
     for expression in panels:
-        prometheus.eventually(expression, make_trouble)
+        prometheus.wait_for(expression, make_trouble)
 
     # A query can have a result even though one of its parts names nothing.
     alerts = {name: rule["expr"] for name, rule in files.alerts().items()}
@@ -124,10 +124,10 @@ def test_every_query_finds_its_data(watched, secrets, prometheus):
     about_speed = {name for name, query in alerts.items() if "histogram_quantile" in query}
     assert {name for name in alerts if raised[name]} - about_speed == {"TimerdDeadLetters"}
 
-    (alert,) = prometheus.eventually('ALERTS{alertname="TimerdDeadLetters"}')
+    (alert,) = prometheus.wait_for('ALERTS{alertname="TimerdDeadLetters"}')
     assert (alert["metric"]["namespace"], alert["metric"]["callback"]) == ("default", "mail")
     stuck = prometheus.query(alerts["TimerdCallbackStuck"].replace("time()", "time() + 301"))
     assert "unheard" in [it["metric"]["callback"] for it in stuck]
 
     watched.kill()
-    prometheus.eventually(alerts["TimerdDown"])
+    prometheus.wait_for(alerts["TimerdDown"])

@@ -11,7 +11,7 @@ import grpc
 import psutil
 import pytest
 
-from tests.harness import PATIENCE, Daemon
+from tests.harness import PATIENCE, Daemon, until
 from tests.helpers.certificates import Certificates, client_context
 from tests.helpers.grpc_calls import refusal
 from timerd.settings import Address
@@ -58,18 +58,22 @@ def still_open(daemon, clients):
         ports[sock.getsockname()[1]] = name
         with contextlib.suppress(OSError):
             sock.sendall(first)
-    give_up = time.monotonic() + PATIENCE
-    held, accepted = {}, set()
-    while (held or not accepted) and time.monotonic() < give_up:
+    held, accepted = set(), set()
+
+    def all_closed():
+        nonlocal held
         for sock, _, more in clients.values():
             with contextlib.suppress(OSError):
                 sock.send(more)
-        time.sleep(0.05)
         peers = {
             it.raddr.port for it in psutil.Process(daemon.process.pid).net_connections() if it.raddr
         }
         held = {name for port, name in ports.items() if port in peers}
-        accepted |= held
+        accepted.update(held)
+        return accepted and not held
+
+    with contextlib.suppress(AssertionError):  # the caller's own assertion names the clients
+        until(all_closed)
     for sock, _, _ in clients.values():
         sock.close()
     assert accepted
