@@ -12,11 +12,22 @@ import click
 
 from benchmarks import results
 from benchmarks.arguments import Names
-from benchmarks.results import MARKS, OURS, Rows, Table
+from benchmarks.results import OURS, Rows, Table
 from timerd.bench.figures import number
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 OTHERS = ("wide", "job_scheduler", "designs", "webhooks", "cluster")
+PLOTTED = (
+    "sequence",
+    "concurrent",
+    "bulk",
+    "lateness_1k",
+    "lateness_10k",
+    "burst",
+    "burst_1m",
+    "memory",
+    "restart",
+)
 AHEAD, BEHIND = "#2a7ab9", "#d1752b"
 
 
@@ -26,7 +37,7 @@ def markdown(table: Table) -> str:
 
 
 def advantages(rows: Rows) -> Iterator[tuple[str, str, float]]:
-    """Each shared row's key, the peer to beat, and how many times better timerd is."""
+    """Each shared row's key, its peer, and how many times better timerd is."""
     for key, row in rows.items():
         if found := results.peer_ratio(key, row):
             ratio, peer = found
@@ -61,7 +72,7 @@ def picture(figure: Any, path: Path, text: str) -> str:
 def peers(saved: dict[str, Any], folder: Path) -> dict[str, list[str]]:
     rows, machine = saved["rows"], saved["machine"]
     parts = [markdown(table) for table in results.tables(rows)]
-    if bars := [it for it in advantages(rows) if it[0] in MARKS]:
+    if bars := [it for it in advantages(rows) if it[0] in PLOTTED]:
         figure = new_figure(8, 0.8 + 0.33 * len(bars))
         axes, times = figure.subplots(), [it[2] for it in bars]
         labels = [f"{rows[key]['label']} ({peer})" for key, peer, _ in bars]

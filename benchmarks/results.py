@@ -1,4 +1,4 @@
-"""Saved figures, their marks, and the tables that show them."""
+"""Saves the benchmarks' figures, and makes the tables that show them."""
 
 import json
 from pathlib import Path
@@ -22,38 +22,8 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-class Mark(NamedTuple):
-    required: float
-    goal: float | None = None
-    more: bool = False  # whether more is better
-    against: str | None = None  # a peer or "best": then the marks are ratios to its figure
-
-
-MARKS = {
-    "sequence": Mark(0.7, 1, more=True, against="redis"),
-    "of_floor": Mark(80, more=True),
-    "concurrent": Mark(2, 4, more=True, against="best"),
-    "bulk": Mark(2, 3, more=True, against="best"),
-    "lateness_1k": Mark(1 / 2, 1 / 3, against="best"),
-    "lateness_10k": Mark(1 / 2, 1 / 3, against="best"),
-    "burst": Mark(1.2, 2, more=True, against="best"),
-    "burst_1m": Mark(1.2, 2, more=True, against="best"),
-    "memory": Mark(2, 1, against="redis"),
-    "restart": Mark(1.5, 0.5, against="redis"),
-    "busy": Mark(20, 5),
-    "idle": Mark(0.5),
-    "keepalive_fired": Mark(0),
-    "keepalive_cpu": Mark(50, 25),
-    "keepalive_memory": Mark(1.1),
-    "keepalive_disk": Mark(1.1),
-    "growth_memory": Mark(1.25),
-    "growth_burst": Mark(0.75, more=True),
-    "growth_bulk": Mark(0.75, more=True),
-    "growth_rate": Mark(0.75, more=True),
-    "growth_pause": Mark(50, 20),
-    "series": Mark(10),
-    "cron": Mark(5),
-}
+# A ratio is to the best peer in its row, but for these rows.
+COMPARED_WITH = {"sequence": "redis", "memory": "redis", "restart": "redis"}
 
 
 def add(rows: Rows, system: str, figure: Figure) -> dict[str, Any]:
@@ -74,32 +44,13 @@ def medians(row: dict[str, Any]) -> dict[str, float]:
 
 
 def peer_ratio(key: str, row: dict[str, Any]) -> tuple[float, str] | None:
-    """timerd's median over that of the peer to beat, and that peer's name."""
+    """timerd's median over that of the peer that it is compared with, and that peer's name."""
     peers = medians(row)
     ours = peers.pop(OURS, None)
-    against = MARKS[key].against if key in MARKS else None
-    if against in (None, "best") and peers:
+    against = COMPARED_WITH.get(key)
+    if against is None and peers:
         against = (max if row["unit"] == "/s" else min)(peers, key=peers.__getitem__)
     return (ours / peers[against], against) if ours and peers.get(against, 0) > 0 else None
-
-
-def judge(key: str, row: dict[str, Any]) -> list[str]:
-    """The required mark, the goal, and which of them timerd meets."""
-    if (mark := MARKS.get(key)) is None:
-        return ["", "", ""]
-    unit, value = row["unit"], medians(row).get(OURS)
-    if mark.against:
-        unit, (value, _) = "x", peer_ratio(key, row) or (None, None)
-    bounds = mark.required, mark.goal
-    cells = [
-        "" if it is None else f"{'≥' if mark.more else '≤'} {number(it, unit)}" for it in bounds
-    ]
-    if value is None:
-        return [*cells, ""]
-    required, goal = (
-        it is not None and (value >= it if mark.more else value <= it) for it in bounds
-    )
-    return [*cells, "goal met" if goal else "met" if required else "MISSED"]
 
 
 def _cell(row: dict[str, Any], system: str) -> str:
@@ -114,21 +65,20 @@ def _range(row: dict[str, Any]) -> str:
 
 
 def tables(rows: Rows) -> list[Table]:
-    """Each system's medians; timerd against the peer to beat; and timerd alone."""
+    """Each system's medians; timerd over a peer; and timerd alone."""
     shared = {key: row for key, row in rows.items() if row["values"].keys() != {OURS}}
     systems = list(dict.fromkeys(system for row in shared.values() for system in row["values"]))
-    marks = ["Required", "Goal", "Result"]
     everyone = Table(["Work", *systems], [])
-    ratios = Table(["Work", "Range of timerd", "Against", "Ratio", *marks], [])
-    alone = Table(["Work", OURS, "Range", *marks], [])
+    ratios = Table(["Work", "Range of timerd", "Against", "Ratio"], [])
+    alone = Table(["Work", OURS, "Range"], [])
     for key, row in rows.items():
         if key not in shared:
-            alone.rows.append([row["label"], _cell(row, OURS), _range(row), *judge(key, row)])
+            alone.rows.append([row["label"], _cell(row, OURS), _range(row)])
             continue
         everyone.rows.append([row["label"], *(_cell(row, system) for system in systems)])
         if found := peer_ratio(key, row):
             ratio = [found[1], number(found[0], "x")]
-            ratios.rows.append([row["label"], _range(row), *ratio, *judge(key, row)])
+            ratios.rows.append([row["label"], _range(row), *ratio])
     return [_without_empty_columns(table) for table in (everyone, ratios, alone) if table.rows]
 
 

@@ -1,4 +1,4 @@
-"""The benchmark commands run to their end at a small size. No figure is judged."""
+"""The benchmark commands run to their end at a small size."""
 
 import json
 import subprocess
@@ -14,7 +14,7 @@ def run(module, *words):
     return done.stdout
 
 
-def test_cases_are_repeated_saved_and_shown_with_their_marks(tmp_path):
+def test_cases_are_repeated_saved_and_shown(tmp_path):
     saved = tmp_path / "rows.json"
     cases = "bulk,stub-lateness,stub-batches"
     shown = run("benchmarks", "--only", cases, "--peers", "none", "--repeats", 2, "--save", saved)
@@ -23,7 +23,7 @@ def test_cases_are_repeated_saved_and_shown_with_their_marks(tmp_path):
     assert {key: len(row["values"]["timerd"]) for key, row in rows.items()} == dict.fromkeys(
         keys, 2
     )
-    assert "≥ 2x" in shown
+    assert all(row["label"] in shown for row in rows.values())
 
 
 def test_a_feature_is_timed_through_each_interface():

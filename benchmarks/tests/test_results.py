@@ -10,19 +10,18 @@ def row(unit, **values):
 
 
 @pytest.mark.parametrize(
-    ("key", "measured", "verdict"),
+    ("key", "measured", "expected"),
     [
-        ("bulk", row("/s", timerd=[1, 300, 900], redis=[100], beanstalkd=[5]), "goal met"),
-        ("bulk", row("/s", timerd=[300], redis=[100], beanstalkd=[200]), "MISSED"),
-        ("sequence", row("/s", timerd=[80], redis=[100], beanstalkd=[200]), "met"),
-        ("lateness_1k", row("ms", timerd=[1], redis=[2], beanstalkd=[9]), "met"),
-        ("lateness_1k", row("ms", timerd=[1], redis=[9], beanstalkd=[1.5]), "MISSED"),
-        ("bulk", row("/s", timerd=[300]), ""),
-        ("busy", row("ms", timerd=[21]), "MISSED"),
+        ("bulk", row("/s", timerd=[1, 300, 900], redis=[100], beanstalkd=[5]), (3, "redis")),
+        ("bulk", row("/s", timerd=[300], redis=[100], beanstalkd=[200]), (1.5, "beanstalkd")),
+        ("sequence", row("/s", timerd=[80], redis=[100], beanstalkd=[200]), (0.8, "redis")),
+        ("lateness_1k", row("ms", timerd=[1], redis=[2], beanstalkd=[9]), (0.5, "redis")),
+        ("lateness_1k", row("ms", timerd=[3], redis=[9], beanstalkd=[1.5]), (2, "beanstalkd")),
+        ("bulk", row("/s", timerd=[300]), None),
     ],
 )
-def test_a_median_is_judged_against_the_peer_to_beat(key, measured, verdict):
-    assert results.judge(key, measured)[-1] == verdict
+def test_a_ratio_is_of_medians_and_names_its_peer(key, measured, expected):
+    assert results.peer_ratio(key, measured) == expected
 
 
 def test_saving_a_row_again_keeps_no_peer_of_the_earlier_run(tmp_path):
