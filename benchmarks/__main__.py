@@ -28,6 +28,8 @@ FIXED_WINDOW = 256
 
 
 class Peer(NamedTuple):
+    """A system to compare timerd with, and what it needs to run."""
+
     path: str  # imported on use, so that a run needs only the libraries of its own peers
     needs: str | None = None
     once: bool = False  # it is there for context, and too slow to repeat
@@ -42,6 +44,8 @@ PEERS = {
 
 
 class Case(NamedTuple):
+    """A workload, and the peers that run it too."""
+
     run: Callable[[Any, Size], list[Figure]]
     peers: tuple[str, ...] = ()
     once: bool = False  # it takes minutes
@@ -90,6 +94,8 @@ GROUPS = {
 
 
 class Run:
+    """Runs cases on each system in turn, and collects their figures and failures."""
+
     def __init__(self, size: Size, parent: Path | None, peers: list[str]) -> None:
         self.size, self.parent = size, parent
         self.rows: Rows = {}

@@ -6,7 +6,7 @@ import click
 
 
 class Names(click.ParamType):
-    """Some of `known`, with commas between."""
+    """An option's value: a comma-separated list of names from `known`."""
 
     name = "names"
 

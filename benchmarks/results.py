@@ -18,6 +18,8 @@ Rows = dict[str, dict[str, Any]]
 
 
 class Table(NamedTuple):
+    """Formatted cells, for a terminal or for Markdown."""
+
     header: list[str]
     rows: list[list[str]]
 

@@ -1,3 +1,5 @@
+"""Fixtures for every folder: daemons, a namespace, stubs and webhook receivers."""
+
 import itertools
 
 import pytest

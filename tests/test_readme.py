@@ -1,3 +1,5 @@
+"""The README's examples."""
+
 import re
 import subprocess
 import sys

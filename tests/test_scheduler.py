@@ -25,6 +25,8 @@ HOUR_MS = 3_600_000
 
 
 class ManualClock(Clock):
+    """A clock that moves only when the test moves it."""
+
     def __init__(self):
         self.ns = 0
         self.condition = None

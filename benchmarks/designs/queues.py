@@ -15,7 +15,7 @@ TICK_US = MILLISECOND
 
 
 class Queue(ABC):
-    """Its time starts at 0."""
+    """The interface of each timer design. Its time starts at 0."""
 
     linear = False  # scheduling walks past every earlier timer
 
@@ -40,6 +40,8 @@ class Queue(ABC):
 
 
 class Link(Entry, gc=False):
+    """A timer as a node of a linked list."""
+
     previous: "Link | None" = None
     next: "Link | None" = None
     delta_us: int = 0
@@ -204,7 +206,7 @@ class HierarchicalWheel(HashedWheel):
 
 
 class Timerd(Queue):
-    """A hierarchical wheel, a sorted line and a heap, tidied in slices as the daemon does."""
+    """timerd's wheel, sorted run and heap, maintained in slices as the daemon does."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -35,6 +35,8 @@ def _paused(url: str) -> tuple[BackgroundScheduler, Engine]:
 
 
 class ApschedulerSqlite(System):
+    """Runs the workloads on APScheduler."""
+
     most = 1_000
     load_rate = 600
 

@@ -17,6 +17,8 @@ TIME_TO_RUN_S = 60
 
 
 class Connection:
+    """A socket that speaks beanstalkd's text protocol."""
+
     def __init__(self, port: int) -> None:
         self._socket = socket.create_connection((LOOPBACK, port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -47,6 +49,8 @@ class Connection:
 
 
 class Beanstalk(System):
+    """Runs the workloads on beanstalkd."""
+
     most = 5_000
     load_rate = 1_000  # `place` goes at the pace of the deadlines
 

@@ -26,6 +26,8 @@ def _app(port: int) -> Celery:
 
 
 class CeleryEta(RedisServer):
+    """Runs the workloads on Celery."""
+
     most = 1_000
 
     def open(self, cleanup: ExitStack) -> None:

@@ -73,6 +73,8 @@ def connect(port: int) -> redis.Redis:
 
 
 class RedisServer(System):
+    """A system whose server is a Redis that syncs each write."""
+
     def open(self, cleanup: ExitStack) -> None:
         if not redis.utils.HIREDIS_AVAILABLE:
             raise BenchError("Redis would be slowed without hiredis: pip install hiredis")
@@ -97,6 +99,8 @@ class RedisServer(System):
 
 
 class RedisRecipe(RedisServer):
+    """Runs the workloads on Redis alone."""
+
     @contextmanager
     def caller(self) -> Iterator[Schedule]:
         with connect(self.port) as client:

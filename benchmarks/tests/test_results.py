@@ -1,3 +1,5 @@
+"""Ratios to peers, and the file of saved figures."""
+
 import json
 
 import pytest

@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 
 class Context(ExitStack):
+    """A case's namespace, with a way to call it through each interface."""
+
     def __init__(self, timerd: Timerd, namespace: str, size: Size, webhook_url: str) -> None:
         super().__init__()
         self.timerd, self.namespace, self.size = timerd, namespace, size

@@ -1,3 +1,5 @@
+"""Tokens, roles and the tokens file, without a daemon."""
+
 import pytest
 from structlog.testing import capture_logs
 

@@ -1,3 +1,5 @@
+"""`timerd bench`, and its checks that the measured work was done right."""
+
 import json
 import subprocess
 

@@ -1,3 +1,5 @@
+"""Fixtures: a PostgreSQL server, and a cluster on it."""
+
 from contextlib import closing
 
 import pytest

@@ -33,6 +33,8 @@ _loads = itertools.count()
 
 
 class Delivery(NamedTuple):
+    """An event as a subscriber received it."""
+
     timer_id: str
     event_id: str
     at_us: int
@@ -40,6 +42,8 @@ class Delivery(NamedTuple):
 
 @dataclass
 class History:
+    """What one namespace's clients were told, to check against the promises."""
+
     deadlines_us: dict = field(default_factory=dict)  # of the timers that were confirmed
     cancels: dict = field(default_factory=dict)
     deliveries: list = field(default_factory=list)
@@ -70,7 +74,7 @@ class History:
 
 
 class Load:
-    """Checks the promises as its block ends."""
+    """Keeps producers and subscribers busy in a block, and checks the promises as it ends."""
 
     def __init__(self, nodes, namespaces):
         self.histories = {name: History() for name in namespaces}

@@ -53,6 +53,8 @@ def resend(method, request, **options):
 
 
 class Node(Daemon):
+    """A daemon that reaches its database through a proxy, which a test can break."""
+
     def __init__(self, server, user, flags, lease_s, prelude):
         self.proxy = Proxy(server.address)
         url = server.url(user, self.proxy.port)
@@ -77,6 +79,8 @@ class Node(Daemon):
 
 
 class Cluster:
+    """Starts nodes on shared tables, and reads from those which node owns what."""
+
     def __init__(self, postgres):
         self.postgres = postgres
         self.user = postgres.new_user()

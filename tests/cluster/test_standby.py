@@ -26,6 +26,8 @@ WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
 
 class Pair:
+    """A PostgreSQL primary and its standby, with a proxy between them."""
+
     def __init__(self, stack):
         self.primary = stack.enter_context(closing(Postgres())).start()
         self.wire = stack.enter_context(closing(Proxy(self.primary.address)))

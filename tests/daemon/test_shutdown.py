@@ -1,3 +1,5 @@
+"""How a daemon stops on a signal, and what it finishes first."""
+
 import signal
 import urllib.error
 

@@ -1,3 +1,5 @@
+"""Fixtures for webhooks: a closed port, fake DNS, a CA and a namespace."""
+
 import socket
 import threading
 

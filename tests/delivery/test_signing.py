@@ -1,3 +1,5 @@
+"""Webhook secrets and signatures, and the excerpts kept of replies."""
+
 from base64 import b64encode
 from datetime import UTC, datetime
 

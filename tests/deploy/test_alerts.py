@@ -1,3 +1,5 @@
+"""The shipped Prometheus alerts."""
+
 import re
 import subprocess
 

@@ -21,6 +21,8 @@ SELECTOR = re.compile(r"\b(?:timerd_\w+|process_\w+|up\b)(?:\{[^}]*\})?")
 
 
 class Prometheus:
+    """Queries a Prometheus process."""
+
     def __init__(self, process):
         self.process = process
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

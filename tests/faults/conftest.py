@@ -1,3 +1,5 @@
+"""Fixtures for the fault tests, which run on Linux only."""
+
 import sys
 
 import pytest

@@ -38,6 +38,8 @@ def until_killed():
 
 
 class CrashTest:
+    """Loads, kills and restarts one daemon, round after round."""
+
     def __init__(self, daemon, seed):
         self.daemon = daemon
         self.random = Random(seed)

@@ -15,6 +15,8 @@ def payload_of(timer_id):
 
 
 class HistoryChecker:
+    """Records replies and events, and lists each broken promise in `faults`."""
+
     def __init__(self):
         self.faults = []
         self.live = {}  # deadlines, by the id of each confirmed timer that has not ended

@@ -32,6 +32,8 @@ FULL = grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]
 
 
 class Bounds(NamedTuple):
+    """The limits that an overloaded daemon must keep."""
+
     limit_bytes: int  # --max-memory
     container_bytes: int  # which the real memory must stay within
     late_s: float = 1.0  # how late a stored timer may be
@@ -39,7 +41,7 @@ class Bounds(NamedTuple):
 
 
 class Flood:
-    """Each method is one way to offer it, and returns when all has been answered."""
+    """Offers more timers than fit. Each method is one way, and returns after the last reply."""
 
     def __init__(self, stubs, limit_bytes):
         self.stubs = itertools.cycle(stubs)

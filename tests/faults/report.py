@@ -1,4 +1,4 @@
-"""How each long run ends."""
+"""Finds faults in a daemon's log, and prints the outcome of a long run."""
 
 import sys
 

@@ -28,7 +28,7 @@ SLACK = {"memory": 6 * MIB, "disk": 4 * MIB, "threads": 4, "descriptors": 6}
 
 
 class DiscardingReceiver(Receiver):
-    """Keeps nothing, as it shares the client's process."""
+    """A webhook receiver that keeps nothing, as it shares the client's process."""
 
     def record(self, request):
         self.connections[:] = [one for one in self.connections if one.fileno() >= 0]
@@ -36,7 +36,7 @@ class DiscardingReceiver(Receiver):
 
 
 class Churn:
-    """Each timer, callback and URL has a name that is never used again."""
+    """The soak test's load. No timer, callback or URL has a name that is used again."""
 
     def __init__(self, client, proxy, daemon, receiver):
         self.client, self.proxy, self.daemon, self.receiver = client, proxy, daemon, receiver

@@ -20,6 +20,8 @@ NUMBERS = [0, 1, -1, 2, 1000, 2**31, 2**63 - 1, -(2**63), 2**64 - 1]
 
 
 class Rows(MemoryStore):
+    """A store that serves the given journal entries."""
+
     def __init__(self, rows):
         self.rows = rows
 

@@ -16,6 +16,8 @@ HOUR = 3600
 
 
 class Syncs:
+    """Makes a daemon's syncs fail or stall, through a preloaded library."""
+
     def __init__(self, folder):
         self.folder = folder
         library, source = folder / "sync_faults.so", Path(__file__).with_name("sync_faults.c")

@@ -7,6 +7,8 @@ import trustme
 
 
 class Certificates:
+    """The certificate files of a test's server."""
+
     def __init__(self, folder):
         self.cert, self.key, self.client_ca = (folder / f"{n}.pem" for n in ("cert", "key", "ca"))
         self.renew()

@@ -80,6 +80,8 @@ class Calls:
 
 
 class Events:
+    """Reads the events of a Subscribe stream one by one."""
+
     def __init__(self, stream):
         self.stream = stream
         self.opening = next(stream)

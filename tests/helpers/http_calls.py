@@ -9,6 +9,8 @@ from tests.harness import PATIENCE
 
 
 class Reply(NamedTuple):
+    """An HTTP response, read whole."""
+
     status: int
     headers: http.client.HTTPMessage
     text: str

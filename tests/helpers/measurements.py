@@ -1,4 +1,4 @@
-"""What a daemon says of itself, and what the system says of a process."""
+"""Reads a daemon's metrics, resident memory and disk use."""
 
 from contextlib import suppress
 

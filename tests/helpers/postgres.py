@@ -56,6 +56,8 @@ def sql(url, query, *values):
 
 
 class _Server:
+    """A server process with a temporary folder and a port of its own."""
+
     def __init__(self, user):
         self.user = user
         self.port = free_port()
@@ -104,7 +106,7 @@ def _program(name):
 
 
 class Postgres(_Server):
-    """With default settings, so every commit is synced."""
+    """A PostgreSQL server with default settings, so every commit is synced."""
 
     quickest_stop = signal.SIGQUIT  # which also ends its other processes
 
@@ -147,7 +149,7 @@ class Postgres(_Server):
 
 
 class PgBouncer(_Server):
-    """In transaction mode, with fewer connections to the server than it has clients."""
+    """A pooler in transaction mode, with fewer server connections than it has clients."""
 
     quickest_stop = signal.SIGKILL
 

@@ -17,6 +17,8 @@ from tests.harness import PATIENCE
 
 @dataclass
 class Request:
+    """A webhook request that arrived, with ways to answer it."""
+
     method: str
     target: str
     headers: Message
@@ -99,6 +101,8 @@ class Receiver(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Reads the requests of one connection."""
+
     protocol_version = "HTTP/1.1"
 
     def handle(self):

@@ -19,6 +19,8 @@ from timerd.store.sqlite import FILE_NAME, SqliteStore
 
 
 class OnSqlite:
+    """Opens the store under test in a SQLite file."""
+
     def __init__(self, request):
         self.folder = request.getfixturevalue("tmp_path")
 
@@ -31,6 +33,8 @@ class OnSqlite:
 
 
 class OnPostgres:
+    """Opens the store under test in PostgreSQL, through a proxy."""
+
     def __init__(self, request):
         server = request.getfixturevalue("postgres")
         name = server.new_user()

@@ -1,3 +1,5 @@
+"""Fixtures: a browser, and a namespace for the console to show."""
+
 from contextlib import closing
 
 import pytest

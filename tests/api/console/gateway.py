@@ -10,6 +10,8 @@ from tests.helpers.http_calls import request
 
 
 class Gateway:
+    """Stands between the browser and a daemon, and records the calls."""
+
     def __init__(self, daemon):
         self.daemon = daemon
         self.calls = []  # the RPC and request of each call that the daemon has answered
@@ -53,6 +55,8 @@ class Gateway:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Forwards one request to the daemon."""
+
     def do_GET(self):
         reply = request(self.server.gateway.daemon, "GET", self.path, None, self.headers.items())
         self._send(reply.status, reply.text, reply.headers["Content-Type"])

@@ -35,6 +35,8 @@ def start_browser():
 
 
 class Page:
+    """Reads and operates the console's page in a browser."""
+
     def __init__(self, browser):
         self.browser = browser
 

@@ -34,6 +34,8 @@ def by_column(ids):
 
 
 class Recorder(MemoryStore):
+    """A store that lets the test see each commit."""
+
     def __init__(self):
         self.rows = []
 

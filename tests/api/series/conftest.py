@@ -1,3 +1,5 @@
+"""Fixtures: series drivers on daemons with a manual clock."""
+
 import pytest
 
 from tests.api.series.driver import SeriesDriver

@@ -17,7 +17,7 @@ INSTANTS = {"deadline", "until"}
 
 
 class SeriesDriver:
-    """Its series is "job" and its callback "work", unless a call says otherwise."""
+    """Steps a series through time. It is "job", with the callback "work", unless a call says so."""
 
     def __init__(self, daemon, namespace="default"):
         self.daemon = daemon

@@ -1,3 +1,5 @@
+"""Fixtures: the JSON API of the shared daemon."""
+
 import pytest
 
 from tests.helpers.http_calls import Api

@@ -70,6 +70,8 @@ def test_a_port_that_is_taken_in_one_family_is_refused(host):
 )
 def test_a_kernel_without_ipv6_serves_ipv4(monkeypatch, host, bound):
     class OnlyIpv4(socket.socket):
+        """Stands in for sockets on a machine without IPv6."""
+
         def __init__(self, family, *others):
             if family == socket.AF_INET6:
                 raise OSError(errno.EAFNOSUPPORT, "Address family not supported by protocol")

@@ -1,3 +1,5 @@
+"""Loading certificate and key files."""
+
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
