@@ -19,7 +19,7 @@ def timer(**fields):
 
 @pytest.fixture(scope="module")
 def small_daemon():
-    names = ("SUBSCRIBERS", "LANES", "NAMESPACES")
+    names = ("SUBSCRIBERS", "QUEUES", "NAMESPACES")
     constants = QUICK_BACKGROUND_TASKS | {f"timerd.common.limits:{name}": LOWERED for name in names}
     flags = ["--memory", "--manual-clock", "--webhook-allow", "127.0.0.1"]
     with closing(Daemon(None, *flags, command=instrumented(constants))) as daemon:

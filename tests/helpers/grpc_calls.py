@@ -3,7 +3,7 @@
 import grpc
 import pytest
 
-from tests.harness import PATIENCE, Daemon, seconds, until
+from tests.harness import PATIENCE, seconds, until
 from timerd_client.v1 import timers_pb2 as pb
 
 
@@ -14,7 +14,7 @@ class Calls:
     """
 
     def __init__(self, server, namespace="default", token=None, wait=True):
-        self.stub = server.stub() if isinstance(server, Daemon) else server
+        self.stub = server.stub() if hasattr(server, "stub") else server
         metadata = [("timerd-namespace", namespace)]
         if token is not None:
             metadata.append(("authorization", f"Bearer {token}"))
