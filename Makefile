@@ -7,7 +7,9 @@ STUBS := clients/python/timerd_client/v1
 run: .venv/.run
 	$(BIN)/timerd serve $(ARGS)
 
+# Tests start hundreds of processes. Where Python may not cache bytecode, each would compile anew.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q timerd clients/python/timerd_client
 	$(BIN)/pytest -q -n 4 --dist loadfile -o testpaths="tests benchmarks/tests" $(ARGS)
 
 lint: .venv/.dev .venv/.lint

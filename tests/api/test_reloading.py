@@ -10,6 +10,7 @@ import trustme
 from tests.harness import PATIENCE, until
 from tests.helpers.certificates import Certificates, channel, client_context
 from tests.helpers.grpc_calls import Calls, assert_refused
+from tests.helpers.instrumented import instrumented
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 
@@ -17,7 +18,7 @@ from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 def test_a_changed_tokens_file_ends_the_streams_that_it_no_longer_allows(start_daemon, tmp_path):
     tokens = tmp_path / "tokens"
     tokens.write_text("kept write *\nrevoked write *\ndemoted write *\n")
-    stub = start_daemon("--memory", "--tokens-file", tokens).stub()
+    stub = start_daemon("--memory", "--tokens-file", tokens, command=instrumented()).stub()
     kept, revoked, demoted, added = (
         Calls(stub, token=token) for token in ("kept", "revoked", "demoted", "added")
     )
@@ -66,7 +67,9 @@ def https_status(daemon, path, authority, client=None):
 
 def test_a_renewed_certificate_is_served_on_both_ports(start_daemon, tmp_path):
     files = Certificates(tmp_path)
-    daemon = start_daemon("--memory", "--tls-cert", files.cert, "--tls-key", files.key)
+    daemon = start_daemon(
+        "--memory", "--tls-cert", files.cert, "--tls-key", files.key, command=instrumented()
+    )
     old = files.authority
     assert_refused("UNAVAILABLE", Calls(daemon, wait=False).Stats)
     with channel(daemon.address, old) as connection:
@@ -93,7 +96,9 @@ def test_a_renewed_certificate_is_served_on_both_ports(start_daemon, tmp_path):
 def test_mutual_tls_admits_the_current_cas_clients_and_probes(start_daemon, tmp_path):
     files = Certificates(tmp_path)
     pair = ["--tls-cert", files.cert, "--tls-key", files.key]
-    daemon = start_daemon("--memory", *pair, "--tls-client-ca", files.client_ca)
+    daemon = start_daemon(
+        "--memory", *pair, "--tls-client-ca", files.client_ca, command=instrumented()
+    )
 
     def admitted(client):
         return (

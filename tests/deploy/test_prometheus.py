@@ -70,7 +70,7 @@ def watched(start_daemon, secrets):
 @pytest.fixture
 def prometheus(tmp_path, secrets, watched):
     config = files.load("deploy/prometheus/prometheus.yml")
-    config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+    config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
     config["rule_files"] = [str(ROOT / "deploy/prometheus" / it) for it in config["rule_files"]]
     (job,) = config["scrape_configs"]
     job["static_configs"] = [{"targets": [watched.http_address]}]
