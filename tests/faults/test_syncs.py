@@ -69,7 +69,8 @@ def test_a_write_fails_while_firing_and_with_no_call_that_timer_and_the_next_fir
     daemon = start_daemon("--webhook-allow", "127.0.0.1", env=syncs.env, command=command)
     calls = Calls(daemon)
     if taker == "webhook":
-        calls.RegisterCallback(name="jobs", webhook={"url": receiver.url})
+        # One at a time: requests on two connections may arrive in either order.
+        calls.register("jobs", receiver.url, concurrency=1)
     source = receiver if taker == "webhook" else calls.subscribe(auto_ack=True)
     calls.schedule("that", HOUR)
     calls.schedule("next", 3 * HOUR)
