@@ -332,6 +332,8 @@ def test_several_tasks_can_shut_down_at_once_and_no_thread_is_left():
 
 def test_a_signal_handler_can_shut_down_in_the_middle_of_a_call():
     class Interrupting(Clock):
+        """A clock that raises a signal whenever the main thread reads it."""
+
         def now_ns(self):
             if threading.current_thread() is threading.main_thread():
                 signal.raise_signal(signal.SIGUSR1)
