@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 import click
 
 from benchmarks.arguments import Names
-from tests.cluster.nodes import within
 from tests.harness import Daemon, seconds
+from tests.helpers.cluster import within
 from tests.helpers.measurements import metric
 from tests.helpers.postgres import Postgres
 from timerd.bench import load, workloads

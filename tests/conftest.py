@@ -1,12 +1,15 @@
-"""Fixtures for every folder: daemons, a namespace, stubs and webhook receivers."""
+"""Fixtures for every folder: daemons, a namespace, stubs, webhook receivers and PostgreSQL."""
 
 import itertools
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
 from tests.harness import Daemon
+from tests.helpers.cluster import Cluster
 from tests.helpers.grpc_calls import Calls
+from tests.helpers.postgres import Postgres
 from tests.helpers.webhook_receiver import Receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -75,3 +78,16 @@ def start_receiver():
 @pytest.fixture
 def receiver(start_receiver):
     return start_receiver()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def cluster(postgres):
+    """A cluster with tables of its own, and no nodes yet."""
+    with closing(Cluster(postgres)) as cluster:
+        yield cluster

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import grpc
 
-from tests.cluster.nodes import within
 from tests.harness import seconds, until
+from tests.helpers.cluster import within
 from timerd_client.v1 import timers_pb2 as pb
 
 CALLBACK = "load"

@@ -7,8 +7,8 @@ import grpc
 import pytest
 
 from tests.cluster.load import Delivery, History, Load
-from tests.cluster.nodes import LEASE_S, Cluster, resend, within
 from tests.harness import seconds, until
+from tests.helpers.cluster import LEASE_S, Cluster, resend, within
 from tests.helpers.grpc_calls import assert_refused
 from tests.helpers.postgres import PgBouncer
 from timerd_client.v1 import timers_pb2 as pb

@@ -11,10 +11,10 @@ import pytest
 import trustme
 
 from tests.api.console.page import Page, start_browser
-from tests.cluster.nodes import Cluster, resend, within
 from tests.deploy import files
 from tests.harness import PATIENCE, TIMERD, clean_env, seconds, until
 from tests.helpers.certificates import channel
+from tests.helpers.cluster import Cluster, resend, within
 from timerd_client.v1 import timers_pb2 as pb
 from timerd_client.v1 import timers_pb2_grpc
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
-from tests.cluster.nodes import resend, within
 from tests.harness import PATIENCE, seconds, until
+from tests.helpers.cluster import resend, within
 from tests.helpers.postgres import PASSWORD, Session, sql
 from tests.helpers.webhook_receiver import hold
 from timerd.cluster.registry import Registry, View

@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 
-from tests.cluster.conftest import postgres  # noqa: F401
 from tests.helpers.postgres import sql
 from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View

@@ -4,11 +4,10 @@ import signal
 
 from tests.api.console.page import FIRST_COLUMN
 from tests.api.console.timers import schedule
-from tests.cluster.conftest import cluster, postgres  # noqa: F401
 from tests.helpers.http_calls import Api
 
 
-def test_a_frozen_owner_is_shown_through_another_node(page, cluster):  # noqa: F811
+def test_a_frozen_owner_is_shown_through_another_node(page, cluster):
     cluster.start(2, lease_s=60)
     owner, other = cluster.roles("shop")
     api = Api(other, "shop")

@@ -6,8 +6,8 @@ import sys
 import grpc
 import pytest
 
-from tests.cluster.nodes import resend, within
 from tests.harness import PATIENCE, TIMERD, clean_env, seconds
+from tests.helpers.cluster import resend, within
 from tests.helpers.docs import blocks
 from tests.helpers.ports import free_port
 from tests.helpers.postgres import PASSWORD

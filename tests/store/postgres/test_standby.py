@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from structlog.testing import capture_logs
 
-from tests.cluster.nodes import Cluster, resend, within
 from tests.harness import Daemon, seconds, until
+from tests.helpers.cluster import Cluster, resend, within
 from tests.helpers.postgres import PgBouncer, Postgres, Session, sql
 from tests.helpers.proxy import Proxy
 from timerd.cluster.registry import Registry, Transfer, View

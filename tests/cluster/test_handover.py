@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from tests.cluster.nodes import resend, within
 from tests.harness import PATIENCE, seconds, until
+from tests.helpers.cluster import resend, within
 from tests.helpers.webhook_receiver import hold
 from timerd_client import Client
 from timerd_client.v1 import timers_pb2 as pb
