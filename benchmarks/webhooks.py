@@ -88,13 +88,13 @@ def daemon_rate(timers: Client, target: Callable[[int], str | Webhook], count: i
     def delivered() -> int:
         return timers.stats().outcomes.get("delivered", 0)
 
-    target = delivered() + count
+    expected = delivered() + count
     due = time.time() + 1 + count / 15_000
     at = datetime.fromtimestamp(due, UTC)
     timers.schedule_many(NewTimer(target(n), at=at, payload=PAYLOAD) for n in range(count))
     if time.time() > due:
         raise click.ClickException("the timers fell due while they were still being stored")
-    wait_for(lambda: delivered() >= target, "the backlog", POLL_S)
+    wait_for(lambda: delivered() >= expected, "the backlog", POLL_S)
     return count / (time.time() - due)
 
 
