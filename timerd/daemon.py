@@ -5,6 +5,7 @@ import errno
 import signal
 import socket
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
@@ -23,24 +24,20 @@ from timerd.api.transport.grpc_server import GrpcServer
 from timerd.api.transport.tls import Tls
 from timerd.common.errors import ApiError, Code, StartupError
 from timerd.common.limits import Budget
-from timerd.core.context import SharedResources
-from timerd.core.dispatch.capacity import Capacity
+from timerd.core.engine import SharedResources, WebhookCapacity
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.sender import Sender
 from timerd.delivery.signatures import new_secret
 from timerd.delivery.webhooks import Webhooks
-from timerd.model.history import History
-from timerd.runtime.alarm import Alarm
 from timerd.runtime.clock import Clock, ManualClock
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.settings import Address, Settings
 from timerd.store.base import MemoryStore, Store
-from timerd.store.committer import Committer
 from timerd.store.salvage import salvage
 from timerd.store.sqlite import SqliteStore
 
-_DUTY_PAUSE_S = 1
-_LAST_WORDS_S = 0.25  # for each step after the grace period
+_BACKGROUND_PAUSE_S = 1
+_SHUTDOWN_STEP_S = 0.25  # for each step after the grace period
 
 log = structlog.get_logger()
 
@@ -67,47 +64,47 @@ async def serve(settings: Settings, misspelt: Mapping[str, str]) -> None:
 
 
 class Daemon:
+    """Builds every part from the settings. Each leaves its clean-up on `stack`."""
+
     def __init__(self, settings: Settings, stack: AsyncExitStack, store: Store) -> None:
         stack.push_async_callback(_briefly, store.close, 5)
         self._settings = settings
         self._stack = stack
         self._readiness_changed = asyncio.Event()
-        self._duties: list[asyncio.Task[None]] = []
+        self._background: list[asyncio.Task[None]] = []
         self._authenticator = Authenticator(settings.token, settings.tokens_file)
         self._tls = None
         if settings.tls_cert and settings.tls_key:
             self._tls = Tls(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
         self._policy = AddressPolicy(settings.webhook_allow)
         max_memory = settings.max_memory or process.default_max_memory()
-        capacity = Capacity(process.raise_descriptor_limit(), max_memory)
+        capacity = WebhookCapacity(process.raise_descriptor_limit(), max_memory)
         sender = Sender(self._policy, settings.webhook_ca, capacity.descriptors)
         self._webhooks = webhooks = Webhooks(sender)
         stack.push_async_callback(webhooks.close)
-        alarm = Alarm(_clock(settings))
-        stack.callback(alarm.close)
         shared = SharedResources(
             new_secret,
             budget=Budget(max_memory),
-            capacity=capacity,
-            history=History(settings.history),
+            webhook_capacity=capacity,
+            history=deque(maxlen=settings.history),
             origin_concurrency=settings.webhook_concurrency,
             on_failure=logs.log_failure,
         )
-        self._namespaces = NamespaceRegistry(shared, alarm, Committer(store), webhooks.post)
-        server = ServerState(self._namespaces, self._policy, version("timerd"), settings.paused)
-        self._service = Service(server, self._authenticator)
-        self._grpc = GrpcServer(self._service)
-        self._trimmer = process.MemoryTrimmer()
+        self._namespaces = NamespaceRegistry(shared, _clock(settings), store, webhooks.send)
+        stack.callback(self._namespaces.alarm.close)
         self._node = None
         if settings.store:
             from timerd.cluster.node import Node
 
-            self._node = server.cluster = node = Node(
-                settings, store, self._namespaces, self._policy
-            )
-            stack.push_async_callback(node.close)
-            node.on_readiness = self._readiness_changed.set
-            webhooks.on_late_success = node.pass_on_receipt
+            on_readiness = self._readiness_changed.set
+            self._node = Node(settings, store, self._namespaces, self._policy, on_readiness)
+            stack.push_async_callback(self._node.close)
+        server = ServerState(
+            self._namespaces, self._policy, version("timerd"), settings.paused, self._node
+        )
+        self._service = Service(server, self._authenticator)
+        self._grpc = GrpcServer(self._service)
+        self._trimmer = process.MemoryTrimmer()
 
     async def listen(self) -> None:
         """Probes are answered from here on, while the timers load."""
@@ -121,7 +118,7 @@ class Daemon:
             raise _port_error("--listen", settings.listen, "it cannot be bound") from None
         self._grpc_address = settings.listen._replace(port=port)
         await self._grpc.start()
-        self._stack.push_async_callback(self._grpc.stop, _LAST_WORDS_S)
+        self._stack.push_async_callback(self._grpc.stop, _SHUTDOWN_STEP_S)
         render = partial(metrics.render, self._service)
         app = http.make_app(settings.http, self._service, self._authenticator, self._tls, render)
         sockets = _listen("--http", settings.http)
@@ -132,21 +129,21 @@ class Daemon:
             self._policy.forbid_own(*address)
 
     def watch_files(self, hangup: asyncio.Event) -> None:
-        self._start_duty(self._keep_rereading(hangup))
+        self._start_background(self._keep_rereading(hangup))
 
     async def load(self) -> None:
         namespaces, started_s = self._namespaces, time.monotonic()
-        self._start_duty(namespaces.committer.run())
+        self._start_background(namespaces.committer.run())
         if self._node:
-            self._start_duty(self._node.watch())
-            self._start_duty(self._show_readiness())
+            self._start_background(self._node.watch())
+            self._start_background(self._show_readiness())
             self._stack.push_async_callback(self._node.leave)
             await self._node.join(self._grpc_address, self._http_address)
         else:
             await namespaces.load_all()
         await namespaces.watch_disk()
-        for duty in (namespaces.maintain, namespaces.watch_disk, self._return_memory):
-            self._start_duty(_repeat(duty))
+        for task in (namespaces.maintain, namespaces.watch_disk, self._return_memory):
+            self._start_background(_repeat(task))
         self._service.loaded = True
         namespaces.set_sending(not self._settings.paused)
         await self._grpc.show_readiness()
@@ -154,16 +151,20 @@ class Daemon:
             "ready",
             grpc=str(self._grpc_address),
             http=str(self._http_address),
-            timers=sum(namespace.engine.timers.count for namespace in namespaces.served.values()),
+            timers=sum(
+                namespace.engine.gauges().timers for namespace in namespaces.served.values()
+            ),
             load_seconds=round(time.monotonic() - started_s, 3),
             version=self._service.server.version,
             **({"paused": True} if self._settings.paused else {}),
         )
 
     async def race(self, work: Awaitable[object], *rivals: Awaitable[object]) -> bool:
-        """Whether `work` ended first. A duty never ends but by a fault, which ends the daemon."""
+        """Whether `work` ended first. A fault in a background task is raised here."""
         tasks = [asyncio.ensure_future(runner) for runner in (work, *rivals)]
-        done, _ = await asyncio.wait([*tasks, *self._duties], return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(
+            [*tasks, *self._background], return_when=asyncio.FIRST_COMPLETED
+        )
         for task in tasks:
             task.cancel()
         for task in done:
@@ -184,39 +185,38 @@ class Daemon:
                     await asyncio.gather(node.drain(), self._webhooks.idle())
                     await node.flush()
                 for namespace in list(self._namespaces.served.values()):
-                    await namespace.until(namespace.has_no_attempts)
+                    await namespace.until_none_in_flight()
 
     async def finish(self) -> None:
-        """What is still out stays stored, and goes out again after the next start."""
+        """What is still in flight stays stored, and is sent again after the next start."""
         self._stop_sending()
         namespaces = list(self._namespaces.served.values())
         for namespace in namespaces:
-            for outlet in namespace.outlets.values():
-                outlet.end(_stopping())
+            namespace.end_streams(_stopping())
         settled = partial(asyncio.gather, *(namespace.settle() for namespace in namespaces))
-        await _briefly(settled, 2 * _LAST_WORDS_S)
+        await _briefly(settled, 2 * _SHUTDOWN_STEP_S)
 
     def _stop_sending(self) -> None:
         if not self._service.server.stopping:
             self._service.server.stopping = True
             self._namespaces.set_sending(False)
             for namespace in self._namespaces.served.values():
-                for subscriber in namespace.outlets:
-                    namespace.end_when_idle(subscriber, _stopping())
+                for subscription_id in namespace.streams:
+                    namespace.end_when_idle(subscription_id, _stopping())
 
     async def _show_readiness(self) -> None:
         while await self._readiness_changed.wait():
             self._readiness_changed.clear()
             await self._grpc.show_readiness()
 
-    def _start_duty(self, duty: Awaitable[None]) -> None:
-        self._duties.append(asyncio.ensure_future(duty))
-        self._stack.callback(self._duties[-1].cancel)
+    def _start_background(self, task: Awaitable[None]) -> None:
+        self._background.append(asyncio.ensure_future(task))
+        self._stack.callback(self._background[-1].cancel)
 
     async def _keep_rereading(self, hangup: asyncio.Event) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_DUTY_PAUSE_S):
+                async with asyncio.timeout(_BACKGROUND_PAUSE_S):
                     await hangup.wait()
                 hangup.clear()
                 log.info("reload_requested")
@@ -293,10 +293,10 @@ def _stopping() -> ApiError:
     return ApiError(Code.UNAVAILABLE, "timerd is stopping; subscribe again shortly")
 
 
-async def _repeat(duty: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(task: Callable[[], Awaitable[None]]) -> None:
     while True:
-        await asyncio.sleep(_DUTY_PAUSE_S)
-        await duty()
+        await asyncio.sleep(_BACKGROUND_PAUSE_S)
+        await task()
 
 
 async def _briefly(work: Callable[[], Awaitable[object]], limit_s: float) -> None:

@@ -18,30 +18,32 @@ from timerd.api.access import Grant
 from timerd.api.service import Service
 from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import NEVER, SECOND
-from timerd.core.dispatch.queues import Queue
-from timerd.model.history import BOUNDS_US, Histogram
+from timerd.model.callback import QueueStats
+from timerd.model.counters import BOUNDS_US, Histogram
 from timerd.runtime.namespace import Namespace
 
 # The number of series must not depend on the names that clients choose.
 SHOWN_CALLBACKS = 100
-_SLICE = 1024
+_SLICE = 512
 
 
 async def render(service: Service, grant: Grant) -> bytes:
     """Totals are the whole daemon's. Callbacks are named only where the token may look."""
     namespaces = list(service.server.namespaces.served.values())
     visible = [namespace for namespace in namespaces if grant.covers(namespace.name)]
-    now_us = service.server.namespaces.alarm.clock.read().wall_us
+    service.server.namespaces.alarm.clock.read()
     families = [
-        *_of_callbacks(await _most_troubled(visible, now_us), now_us),
+        *_of_callbacks(await _most_troubled(visible)),
         *_of_timers(service, namespaces),
         *_of_daemon(service, namespaces),
         *_of_cluster(service),
     ]
-    return await asyncio.to_thread(generate_latest, _Ready(families))
+    return await asyncio.to_thread(generate_latest, _Snapshot(families))
 
 
-class _Ready(Collector):
+class _Snapshot(Collector):
+    """Gives `generate_latest` the families that were gathered on the event loop."""
+
     def __init__(self, families: list[Metric]) -> None:
         self._families = families
 
@@ -51,14 +53,14 @@ class _Ready(Collector):
 
 def _of_timers(service: Service, namespaces: list[Namespace]) -> Iterator[Metric]:
     counters = service.server.namespaces.shared.counters
-    engines = [namespace.engine for namespace in namespaces]
-    in_flight = sum(len(engine.attempts) for engine in engines)
-    paused = sum(engine.timers.paused for engine in engines)
+    gauges = [namespace.engine.gauges() for namespace in namespaces]
+    in_flight = sum(each.in_flight for each in gauges)
+    paused = sum(each.paused for each in gauges)
     states = {
-        "waiting": max(0, sum(engine.timers.count for engine in engines) - in_flight - paused),
+        "waiting": max(0, sum(each.timers for each in gauges) - in_flight - paused),
         "in_flight": in_flight,
         "paused": paused,
-        "dead": sum(engine.dead_letters.count for engine in engines),
+        "dead": sum(each.dead_letters for each in gauges),
     }
     yield _gauge("timers", "Timers by state, and dead letters.", states, "state")
     lateness = "From when an event was due, or stored if later, to its first attempt leaving."
@@ -67,7 +69,7 @@ def _of_timers(service: Service, namespaces: list[Namespace]) -> Iterator[Metric
     yield _counter("attempts", "Attempts sent.", counters.attempts, "kind")
     outcomes = {outcome.name.lower(): count for outcome, count in counters.outcomes.items()}
     yield _counter("outcomes", "How attempts and events ended.", outcomes, "outcome")
-    yield _gauge("subscribers", "Open subscriptions.", sum(len(e.subscribers) for e in engines))
+    yield _gauge("subscribers", "Open subscriptions.", sum(each.subscribers for each in gauges))
 
 
 def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric]:
@@ -99,28 +101,29 @@ def _of_cluster(service: Service) -> Iterator[Metric]:
         yield kind(f"timerd_cluster_{name}", text, value)
 
 
-async def _most_troubled(namespaces: list[Namespace], now_us: int) -> list[tuple[str, Queue]]:
+async def _most_troubled(namespaces: list[Namespace]) -> list[tuple[str, QueueStats]]:
     """Overdue queues first, and among them paused ones last, as they are overdue on purpose."""
 
-    def trouble(pair: tuple[str, Queue]) -> tuple[int, int, str, str]:
+    def trouble(pair: tuple[str, QueueStats]) -> tuple[int, int, str, str]:
         namespace, queue = pair
-        oldest_us = queue.oldest_due_us(now_us)
+        oldest_us, name = queue.oldest_due_us, queue.callback.name
         if oldest_us is not None and not queue.callback.paused:
-            return oldest_us, 0, namespace, queue.name
-        return NEVER, -queue.dead_letters - (oldest_us is not None), namespace, queue.name
+            return oldest_us, 0, namespace, name
+        return NEVER, -queue.dead_letters - (oldest_us is not None), namespace, name
 
-    found: list[tuple[str, Queue]] = []
+    found: list[tuple[str, QueueStats]] = []
     for namespace in namespaces:
-        queues = list(namespace.engine.queues.by_name.values())
-        for start in range(0, len(queues), _SLICE):
-            found += [(namespace.name, queue) for queue in queues[start : start + _SLICE]]
+        for queue in filter(
+            None, map(namespace.engine.queue_stats, namespace.engine.queue_names())
+        ):
+            found.append((namespace.name, queue))
             if len(found) >= _SLICE:
                 found = nsmallest(SHOWN_CALLBACKS, found, key=trouble)
                 await yield_to_loop()
     return nsmallest(SHOWN_CALLBACKS, found, key=trouble)
 
 
-def _of_callbacks(queues: list[tuple[str, Queue]], now_us: int) -> list[Metric]:
+def _of_callbacks(queues: list[tuple[str, QueueStats]]) -> list[Metric]:
     oldest, subscribers, dead_letters, paused = families = [
         GaugeMetricFamily(f"timerd_callback_{name}", text, labels=["namespace", "callback"])
         for name, text in {
@@ -131,10 +134,10 @@ def _of_callbacks(queues: list[tuple[str, Queue]], now_us: int) -> list[Metric]:
         }.items()
     ]
     for namespace, queue in queues:
-        labels = [namespace, queue.name]
-        if (oldest_us := queue.oldest_due_us(now_us)) is not None:
-            oldest.add_metric(labels, oldest_us / SECOND)
-        subscribers.add_metric(labels, len(queue.subscribers))
+        labels = [namespace, queue.callback.name]
+        if queue.oldest_due_us is not None:
+            oldest.add_metric(labels, queue.oldest_due_us / SECOND)
+        subscribers.add_metric(labels, queue.subscribers)
         dead_letters.add_metric(labels, queue.dead_letters)
         paused.add_metric(labels, queue.callback.paused)
     return list(families)

@@ -66,7 +66,7 @@ def interval_timer(ring: Ring) -> Iterator[Arm]:
 
 @contextmanager
 def timerd_alarm(ring: Ring) -> Iterator[Arm]:
-    alarm = Alarm(Clock())
+    alarm = Alarm(Clock(), on_step=lambda: None)
     yield lambda at_us: alarm.set(None, at_us - alarm.clock.read().wall_us, ring)
     alarm.close()
 

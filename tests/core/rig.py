@@ -2,15 +2,14 @@
 
 from random import Random
 
-from timerd.core.commands import Cancelled, IfExists, Scheduled, ScheduleOptions
-from timerd.core.context import SharedResources
-from timerd.core.engine import Engine
-from timerd.core.journal import replay
-from timerd.core.outcomes import Failure
-from timerd.model.timer import TimerOptions, Webhook, shared
+from timerd.core.engine import Engine, SharedResources
+from timerd.model.attempt import Failure
+from timerd.model.filters import DeadLetterFilter
+from timerd.model.options import IfExists, ScheduleOptions, TimerOptions, Webhook
+from timerd.model.results import CancelOutcome, ScheduleOutcome
 from timerd.recurrence.rule import Recurrence
 from timerd.runtime.clock import ManualClock
-from timerd.timing.deferred import Now
+from timerd.timing.now import Now
 
 START_US = 1_800_000_000_000_000  # on the hour
 
@@ -28,18 +27,23 @@ class SteppingClock(ManualClock):
 
 
 class Event:
-    def __init__(self, receiver, timer, event_id, receipt):
-        self.receiver, self.id, self.receipt = receiver, event_id, receipt
-        self.timer_id, self.payload = timer.public_id, timer.payload
-        self.deadline = (timer.deadline_us - START_US) / 1e6
-        self.attempt = timer.run.attempts + 1 if timer.run else 1
-        self.missed = timer.run.missed if timer.run else 0
+    """An attempt as its receiver sees it. `receiver` is a subscription id, or a queue's name."""
+
+    def __init__(self, subscription_id, attempt):
+        self.receiver = subscription_id or attempt.options.queue
+        self.is_webhook = not subscription_id
+        self.id, self.receipt = attempt.event_id, attempt.receipt
+        self.timer_id, self.payload = attempt.timer_id, attempt.payload
+        self.deadline = (attempt.deadline_us - START_US) / 1e6
+        self.attempt, self.missed = attempt.number, attempt.missed
 
 
 class Rig:
+    """Does for an engine what a namespace does, with no event loop."""
+
     def __init__(self, now=None, **shared):
         self.now = now or Now(START_US, 0)
-        self.rows = []
+        self.entries = []
         self._shared = shared
         self._random = Random(1)
         self.restart()
@@ -51,23 +55,23 @@ class Rig:
     def restart(self, loading=0):
         """As after a crash: only what was committed is left."""
         self.shared = SharedResources(lambda: "whsec_new", random=self._random, **self._shared)
-        self.engine = Engine("default", self.shared, self.now)
-        for row in self.rows:
-            replay.replay(self.engine, row)
+        self.woken = False
+        self.engine = Engine("default", self.shared, self.now, lambda: setattr(self, "woken", True))
+        for entry in self.entries:
+            self.engine.replay(entry)
         self.now.wall_us += us(loading)
         self.engine.start()
 
     def commit(self):
-        log = self.engine.context.log
-        if log.pending_bytes:
-            row, seq = log.take_row()
-            self.rows.append(row)
-            log.stored(seq)
+        if self.engine.pending_bytes:
+            entry, seq = self.engine.begin_commit()
+            self.entries.append(entry)
+            self.engine.end_commit(seq)
 
     def compact(self):
         self.commit()
-        self.rows.clear()
-        list(replay.snapshot(self.engine))
+        self.entries.clear()
+        list(self.engine.snapshot())
         self.commit()
 
     def schedule(
@@ -81,26 +85,27 @@ class Rig:
         by_delay=False,
         **options,
     ):
-        """`to` is a callback or an origin. Options are those of Spec, or of Recurrence."""
+        """`to` is a callback or an origin. Options are those of TimerOptions, or of Recurrence."""
         rule = {name: options.pop(name) for name in Recurrence.__struct_fields__ if name in options}
         webhook = Webhook(f"{to}/hook", "POST", to) if "://" in to else None
         recurrence = Recurrence(**rule).checked() if rule else None
-        order = ScheduleOptions(
-            shared(TimerOptions(to, webhook, recurrence=recurrence, **options)), IfExists[if_exists]
+        asked = ScheduleOptions(
+            TimerOptions(to, webhook, recurrence=recurrence, **options).interned(),
+            IfExists[if_exists],
         )
         deadlines_us = [] if at is None else [START_US + us(at)]
-        results = self.engine.scheduling.schedule(
-            [order], [timer_id], deadlines_us, [payload], by_delay=by_delay
+        results = self.engine.schedule(
+            [asked], [timer_id], deadlines_us, [payload], by_delay=by_delay
         )
         if results.errors:
             raise results.errors[0]
-        return Scheduled(results.outcomes[0]).name
+        return ScheduleOutcome(results.outcomes[0]).name
 
     def cancel(self, timer_id):
-        return Cancelled(self.engine.scheduling.cancel([timer_id]).outcomes[0]).name
+        return CancelOutcome(self.engine.cancel([timer_id]).outcomes[0]).name
 
-    def subscribe(self, *callbacks, limit=256, timeout=1e9):
-        return self.engine.subscribe(callbacks or ["jobs"], limit, us(timeout))
+    def subscribe(self, *callbacks, limit=256, timeout=1e9, **options):
+        return self.engine.subscribe(callbacks or ["jobs"], limit, us(timeout), **options)
 
     def at(self, time):
         """Lets time pass until then, and returns what is sent."""
@@ -115,10 +120,9 @@ class Rig:
         sent = []
         while True:
             self.commit()
-            for events in self.engine.fire():
-                rows = zip(events.timers, events.ids, events.receipts, strict=True)
-                sent += [Event(events.receiver, *row) for row in rows]
-            if self.engine.context.log.clean and self.engine.wait_us():
+            for delivery in self.engine.fire():
+                sent += [Event(delivery.subscription_id, each) for each in delivery.attempts]
+            if self.engine.all_committed() and self.engine.wait_us():
                 return sent
 
     def next_wake(self):
@@ -132,14 +136,29 @@ class Rig:
         return sent
 
     def ack(self, *events, again=None):
-        return self.engine.attempts.finish([event.receipt for event in events], again)
+        return self.engine.ack([event.receipt for event in events], again)
 
     def fail(self, *events, **details):
         receipts = [event.receipt for event in events]
-        return self.engine.attempts.fail(receipts, Failure("boom", **details))
+        return self.engine.fail(receipts, Failure("boom", **details))
+
+    def kill(self, at):
+        """The dead letter of the one event that comes by then."""
+        [event] = self.at(at)
+        self.fail(event, permanent=True)
+        return next(letter for letter in self.dead_letters() if letter.run.event_id == event.id)
+
+    def retry(self, letter):
+        list(self.engine.retry_dead_letters(DeadLetterFilter({letter.run.event_id}), False))
+
+    def delete(self, letter):
+        list(self.engine.delete_dead_letters(DeadLetterFilter({letter.run.event_id}), False))
+
+    def timers(self):
+        return list(self.engine._store.walk())
 
     def dead_letters(self):
-        return list(self.engine.dead_letters.table.walk())
+        return list(self.engine._letters.walk())
 
 
 def ids(events):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.rig import START_US, Rig, SteppingClock, ids, us
 from timerd.common.errors import ApiError
-from timerd.core.outcomes import Again
+from timerd.model.attempt import Again
 
 HOUR, DAY = 3600, 86_400
 YEARS = 1096 * DAY
@@ -85,7 +85,7 @@ def test_a_delay_that_is_given_while_the_clock_is_in_doubt_keeps_its_length(rig,
     rig.step(first_step)
     in_an_hour_us = rig.now.wall_us + us(HOUR)
     rig.schedule("new", rig.time + HOUR, by_delay=True, max_wait_us=us(2 * HOUR))
-    rig.engine.scheduling.reschedule(["moved"], [in_an_hour_us], by_delay=True)
+    rig.engine.reschedule(["moved"], [in_an_hour_us], by_delay=True)
     rig.ack(event, again=Again(in_an_hour_us, by_delay=True))
     rig.schedule("every", every_us=us(HOUR), catch_up=True)
     rig.schedule("cron", cron="0 * * * *", catch_up=True)
@@ -148,10 +148,7 @@ def test_a_backoff_that_was_counted_from_the_wrong_time_ends(rig, how):
     rig.jump(-YEARS, how)
     rig.subscribe()
     rig.fire()
-    assert [timer.run.attempts + timer.in_flight for timer in rig.engine.timers.table.walk()] == [
-        2,
-        2,
-    ]
+    assert [timer.oldest_run.attempts + timer.in_flight for timer in rig.timers()] == [2, 2]
 
 
 def test_a_run_from_the_future_neither_blocks_its_series_nor_is_lost(rig):
@@ -161,7 +158,7 @@ def test_a_run_from_the_future_neither_blocks_its_series_nor_is_lost(rig):
     rig.step(-YEARS)
     rig.fail(future)
     assert rig.runs_after(HOUR) == [(2 * HOUR, 0)]
-    rig.engine.scheduling.set_paused("job", True)
+    rig.engine.set_paused("job", True)
     assert [event.id for event in rig.wait(YEARS)] == [future.id]
 
 
@@ -172,7 +169,7 @@ def test_a_clock_that_returns_a_little_short_repeats_no_run_either(rig, how, mov
     rig.jump(-YEARS, how)
     rig.wait(61)
     if moved:
-        rig.engine.scheduling.reschedule(["bill"], [rig.now.wall_us + us(DAY)], by_delay=True)
+        rig.engine.reschedule(["bill"], [rig.now.wall_us + us(DAY)], by_delay=True)
     rig.jump(YEARS - 300, how)
     assert rig.runs_after(60) == []
     assert len(rig.runs_after(DAY + 300)) == 1
@@ -221,5 +218,5 @@ def test_a_catch_up_series_takes_no_other_schedule_while_the_clock_is_held(rig):
     rig.schedule("bill", every_us=us(DAY), catch_up=True, if_exists="REPLACE")
     with pytest.raises(ApiError, match="clock has just jumped"):
         rig.schedule("bill", every_us=us(HOUR), catch_up=True, if_exists="REPLACE")
-    assert rig.engine.scheduling.reschedule(["bill"], [START_US + us(9 * DAY)]).errors
+    assert rig.engine.reschedule(["bill"], [START_US + us(9 * DAY)]).errors
     assert rig.runs_after(60) == [(DAY, 0), (2 * DAY, 0), (3 * DAY, 0)]

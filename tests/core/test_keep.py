@@ -3,8 +3,8 @@
 import pytest
 
 from tests.core.rig import START_US, Rig, ids, us
-from timerd.core.outcomes import Again
-from timerd.core.queries import TimerFilter
+from timerd.model.attempt import Again
+from timerd.model.filters import TimerFilter
 from timerd.model.history import Outcome
 
 
@@ -36,7 +36,7 @@ def test_a_timer_that_awaits_another_attempt_is_kept(rig, how):
         case "failed":
             rig.fail(event)
         case "handed back":
-            rig.engine.attempts.hand_back([event.receipt])
+            rig.engine.hand_back([event.receipt])
         case "timed out":
             rig.at(6)
         case "stream ended":
@@ -59,7 +59,7 @@ def test_an_attempt_from_before_the_call_cannot_finish_a_timer_that_was_kept(rig
     [again] = rig.at(10)
     rig.at(11)
     assert rig.ack(again) == []
-    assert rig.engine.timers.count == 0
+    assert rig.engine.gauges().timers == 0
 
 
 @pytest.mark.parametrize("how", ["failed", "crash", "crash after a compaction"])
@@ -79,7 +79,7 @@ def test_an_event_in_flight_is_still_retried_beside_the_new_timer(rig, how):
     [second] = rig.at(100)
     assert (second.timer_id, second.payload) == ("k", b"second")
     rig.ack(second)
-    assert (rig.engine.timers.count, rig.engine.timers.displaced_count) == (0, 0)
+    assert (rig.engine._store.count, rig.engine._store.detached) == (0, 0)
 
 
 def test_an_event_in_flight_can_still_become_a_dead_letter(rig):
@@ -106,9 +106,9 @@ def test_cancel_ends_the_earlier_event_too(rig, new_has_fired, outcome):
     rig.fail(event, delay_us=us(500))
     if new_has_fired:
         rig.ack(*rig.at(100))
-    listed = TimerFilter(id_prefix="k").select(list(rig.engine.timers.table.walk()))
+    listed = TimerFilter(id_prefix="k").select(rig.timers())
     assert len(listed) == 2 - new_has_fired
     assert (rig.cancel("k"), rig.cancel("k")) == (outcome, "NOT_FOUND")
     assert ids(rig.at(1000)) == []
-    notes = rig.shared.history.notes
-    assert event.id in [note.event_id for note in notes if note.report.outcome is Outcome.CANCELLED]
+    cancelled = [entry for entry in rig.shared.history if entry.report.outcome is Outcome.CANCELLED]
+    assert event.id in [entry.event_id for entry in cancelled]

@@ -13,12 +13,11 @@ from msgspec import to_builtins
 
 from tests.core.rig import Rig, us
 from timerd.common.errors import ApiError
-from timerd.core.commands import IfExists, ScheduleOptions
-from timerd.core.journal.records import Callback
-from timerd.core.outcomes import Again
+from timerd.model.attempt import Again
+from timerd.model.callback import Callback
+from timerd.model.options import IfExists, ScheduleOptions, TimerOptions, Webhook
 from timerd.model.retry import RetryPolicy
-from timerd.model.series import Series
-from timerd.model.timer import TimerOptions, Webhook, shared
+from timerd.model.timer import State
 from timerd.model.webhook_result import Contact, WebhookResult
 from timerd.recurrence.rule import Recurrence
 
@@ -40,7 +39,7 @@ class Player:
         self.random = Random(seed)
         self.pick = self.random.choice
         self.rig = Rig(origin_concurrency=4)
-        self.held, self.old = [], []
+        self.held, self.old, self.subscriptions = [], [], []
         self.moves = [getattr(self, name) for name in dir(self) if name.startswith("do_")]
         self.moves += [self.do_schedule, self.do_wait, self.do_answer, self.do_answer] * 4
 
@@ -81,7 +80,7 @@ class Player:
             catch_up=pick([False, True]),
         ).checked()
 
-    def order(self):
+    def options(self):
         pick = self.pick
         rule = self.rule() if pick([False, True]) else None
         queue = pick([*CALLBACKS, HOOK.origin])
@@ -93,51 +92,53 @@ class Player:
             max_wait_us=0 if rule else us(pick([0, 0, 5])),
             recurrence=rule,
         )
-        return ScheduleOptions(shared(options), pick(list(IfExists)))
+        return ScheduleOptions(options.interned(), pick(list(IfExists)))
 
     def do_schedule(self):
         ids = self.some_ids()
         payloads = [b"x" * self.pick([0, 5]) for _ in ids]
-        orders, deadlines_us = [self.order() for _ in ids], [self.when_us() for _ in ids]
-        self.engine.scheduling.schedule(orders, ids, deadlines_us, payloads)
+        options, deadlines_us = [self.options() for _ in ids], [self.when_us() for _ in ids]
+        self.engine.schedule(options, ids, deadlines_us, payloads)
 
     def do_reschedule(self):
         ids = self.some_ids()
-        self.engine.scheduling.reschedule(ids, [self.when_us() for _ in ids])
+        self.engine.reschedule(ids, [self.when_us() for _ in ids])
 
     def do_cancel(self):
-        self.engine.scheduling.cancel(self.some_ids())
+        self.engine.cancel(self.some_ids())
 
     def do_pause(self):
-        self.engine.scheduling.set_paused(self.pick(IDS), self.pick([False, False, True]))
+        self.engine.set_paused(self.pick(IDS), self.pick([False, False, True]))
 
     def do_run_now(self):
-        self.engine.scheduling.run_now(self.pick(IDS))
+        self.engine.run_now(self.pick(IDS))
 
     def do_register(self):
-        pick, callbacks, name = self.pick, self.engine.callbacks, self.pick(CALLBACKS)
+        pick, engine, name = self.pick, self.engine, self.pick(CALLBACKS)
         settings = {"retry": self.retry(), "concurrency": pick([0, 1]), "rate": pick([0, 0, 2.0])}
         match pick(["register", "remove", "remove", "pause"]):
             case "register":
-                callbacks.register(Callback(name, webhook=pick([None, HOOK]), **settings))
+                engine.register_callback(Callback(name, webhook=pick([None, HOOK]), **settings))
             case "remove":
-                callbacks.remove(name)
+                engine.remove_callback(name)
             case "pause":
-                callbacks.set_paused(name, pick([False, False, True]))
+                engine.set_callback_paused(name, pick([False, False, True]))
 
     def do_subscribe(self):
         names = self.pick([CALLBACKS, CALLBACKS[:1], CALLBACKS[1:]])
-        self.rig.subscribe(*names, limit=self.pick([1, 8]), timeout=self.pick([3, 100]))
+        limit, timeout = self.pick([1, 8]), self.pick([3, 100])
+        self.subscriptions.append(self.rig.subscribe(*names, limit=limit, timeout=timeout))
 
     def do_unsubscribe(self):
-        if subscribers := list(self.engine.subscribers.values()):
-            self.engine.unsubscribe(self.pick(subscribers), by_daemon=self.pick([False, True]))
+        if self.subscriptions:
+            leaving = self.subscriptions.pop(self.random.randrange(len(self.subscriptions)))
+            self.engine.unsubscribe(leaving, by_daemon=self.pick([False, True]))
 
     def do_answer(self):
         if self.held:
             event = self.held.pop(self.random.randrange(len(self.held)))
-            if event.receiver.kind == "webhook":
-                self.engine.attempts.replied(event.receipt, self.pick(REPLIES))
+            if event.is_webhook:
+                self.engine.webhook_ended(event.receipt, self.pick(REPLIES))
             else:
                 self.answer(event)
                 self.old.append(event)
@@ -155,14 +156,13 @@ class Player:
             case "fail":
                 self.rig.fail(event, permanent=self.pick([False, False, True]))
             case "hand back":
-                self.engine.attempts.hand_back([event.receipt])
+                self.engine.hand_back([event.receipt])
             case "extend":
-                self.engine.attempts.extend([event.receipt], us(5))
+                self.engine.extend([event.receipt], us(5))
 
     def do_dead_letter(self):
         if letters := sorted(self.rig.dead_letters(), key=lambda letter: letter.run.event_id):
-            dead_letters = self.engine.dead_letters
-            self.pick([dead_letters.retry, dead_letters.delete])(self.pick(letters))
+            self.pick([self.rig.retry, self.rig.delete])(self.pick(letters))
 
     def do_wait(self):
         self.receive(self.rig.at(self.rig.time + self.pick([0.25, 1, 1, 3, 12])))
@@ -180,70 +180,78 @@ class Player:
 
     def restart(self):
         """Once every attempt has ended, the journal must hold all that memory does."""
-        list(self.engine.attempts.put_off(us(1)))
+        list(self.engine.abandon_attempts(us(1)))
         self.rig.commit()
-        before = stored(self.engine)
+        before = stored(self.rig)
         self.rig.restart()
-        assert stored(self.engine) == before
-        self.held = [event for event in self.held if event.receiver.kind != "webhook"]
+        assert stored(self.rig) == before
+        self.held = [event for event in self.held if not event.is_webhook]
+        self.subscriptions.clear()
 
     def check_counts(self):
         engine = self.engine
-        timers = list(engine.timers.table.walk())
-        assert engine.timers.count == len(timers)
-        assert engine.timers.paused == sum(timer.paused for timer in timers)
-        assert engine.timers.series == sum(bool(timer.options.recurrence) for timer in timers)
-        queues = engine.queues.by_name.values()
-        assert sum(queue.in_flight for queue in queues) == len(engine.attempts)
+        timers, gauges = self.rig.timers(), engine.gauges()
+        assert gauges.timers == len(timers)
+        assert gauges.paused == sum(timer.paused for timer in timers)
+        assert gauges.series == sum(bool(timer.options.recurrence) for timer in timers)
+        queues = list(filter(None, map(engine.queue_stats, engine.queue_names())))
+        assert sum(queue.in_flight for queue in queues) == engine.gauges().in_flight
         queued = Counter(timer.options.queue for timer in timers if timer.place is not None)
-        assert queued == Counter({queue.name: len(queue.timers) for queue in queues})
+        assert queued == Counter({queue.callback.name: queue.waiting for queue in queues})
         for timer in timers:
-            if isinstance(series := timer.progress, Series):
+            assert timer.state is not State.ENDED
+            assert (timer.state is State.IN_FLIGHT) == (timer.in_flight and not timer.paused)
+            assert (timer.state is State.PAUSED) == timer.paused
+            if series := timer.series:
                 assert timer.due_us == series.due_us(timer.options.recurrence)
 
     def check_that_all_can_finish(self):
         rig, engine = self.rig, self.engine
-        for subscriber in list(engine.subscribers.values()):
-            engine.unsubscribe(subscriber)
+        for subscription_id in self.subscriptions:
+            engine.unsubscribe(subscription_id)
         for name in CALLBACKS:
-            engine.callbacks.store(Callback(name))
-        rig.subscribe(*CALLBACKS)
-        for timer in list(engine.timers.table.walk()):
-            engine.scheduling.set_paused(timer.id, False)
-        self.held = [event for event in self.held if event.receiver.kind == "webhook"]
+            engine._callbacks.put(Callback(name))
+        subscription_id = rig.subscribe(*CALLBACKS)
+        for timer in rig.timers():
+            engine.set_paused(timer.id, False)
+        self.held = [event for event in self.held if event.is_webhook]
         for _ in range(100):
             for event in self.held:
-                if event.receiver.kind == "webhook":
-                    engine.attempts.replied(event.receipt, REPLIES[0])
+                if event.is_webhook:
+                    engine.webhook_ended(event.receipt, REPLIES[0])
                 else:
                     rig.ack(event)
-                timer = engine.timers.get(event.timer_id)
+                [timer] = engine.get_many([event.timer_id])
                 if timer and timer.options.recurrence:
                     rig.cancel(timer.id)
             self.held = rig.at(rig.time + min(engine.wait_us() / 1e6, 3600))
         for letter in rig.dead_letters():
-            engine.dead_letters.delete(letter)
+            rig.delete(letter)
         rig.fire()
         # A series whose every run is dropped sends nothing, but must still be in its queue.
-        for timer in list(engine.timers.table.walk()):
+        for timer in rig.timers():
             assert timer.options.recurrence
             assert timer.options.max_lateness_us
             assert timer.place is not None
             rig.cancel(timer.id)
-        for subscriber in list(engine.subscribers.values()):
-            engine.unsubscribe(subscriber)
+        engine.unsubscribe(subscription_id)
         rig.fire()
-        assert (len(engine.attempts), rig.shared.budget.used) == (0, 0)
+        assert (engine.gauges().in_flight, rig.shared.budget.used) == (0, 0)
 
 
-def stored(engine):
+def stored(rig):
     timers = {
-        timer.id: (timer.due_us, timer.payload, timer.options, to_builtins(timer.progress))
-        for timer in engine.timers.table.walk()
+        timer.id: (
+            timer.due_us,
+            timer.payload,
+            timer.options,
+            to_builtins(timer.run or timer.series),
+        )
+        for timer in rig.timers()
     }
-    letters = {letter.run.event_id: letter for letter in engine.dead_letters.table.walk()}
-    callbacks = {callback.name: callback for callback in engine.callbacks.walk()}
-    return timers, letters, callbacks, engine.callbacks.secret
+    letters = {letter.run.event_id: letter for letter in rig.dead_letters()}
+    callbacks = {callback.name: callback for callback in rig.engine._callbacks.walk()}
+    return timers, letters, callbacks, rig.engine._callbacks.secret
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -23,7 +23,7 @@ def test_tokens_and_certificates_are_reread_at_once(start_daemon, tmp_path):
     files, tokens = Certificates(tmp_path), tmp_path / "tokens"
     tokens.write_text("old admin *")
     flags = ["--tokens-file", tokens, "--tls-cert", files.cert, "--tls-key", files.key]
-    never_by_itself = after("from timerd import daemon; daemon._DUTY_PAUSE_S = 3600")
+    never_by_itself = after("from timerd import daemon; daemon._BACKGROUND_PAUSE_S = 3600")
     daemon = start_daemon("--memory", *flags, command=never_by_itself)
     tokens.write_text("new admin *")
     files.renew()

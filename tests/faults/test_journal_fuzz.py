@@ -64,10 +64,10 @@ def _places(holder):
 async def load_and_use(rows):
     rig = Rig()
     rig.now.wall_us = OPENED_US
-    await loader.load(Rows(rows), Journal("default", rig.engine.context.log), rig.engine)
+    await loader.load(Rows(rows), Journal("default", rig.engine, list, list))
     rig.engine.start()
-    for timer in rig.engine.timers.table.walk():
-        assert timer.state(OPENED_US) and timer.deadline_us is not None
+    for timer in rig.timers():
+        assert timer.shown_state(OPENED_US) and timer.deadline_us is not None
     rig.subscribe("jobs", "runs", "failing")
     rig.fail(*rig.at(rig.time + 30))
     rig.ack(*rig.at(rig.time + 3 * 86_400)[:50])
@@ -107,9 +107,9 @@ def test_progress_is_ignored_if_the_row_that_made_a_timer_a_series_is_lost():
     rig.commit()
     rig.schedule("k", every_us=10**6, if_exists="REPLACE")
     rig.commit()
-    rig.engine.scheduling.set_paused("k", True)
+    rig.engine.set_paused("k", True)
     rig.commit()
-    del rig.rows[1]
+    del rig.entries[1]
     rig.restart()
     rig.subscribe()
     assert [(event.timer_id, event.deadline) for event in rig.at(60)] == [("k", 60)]

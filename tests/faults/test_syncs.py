@@ -102,7 +102,7 @@ def test_store_errors_use_no_attempts(start_daemon, syncs):
 def test_a_stalled_sync_holds_back_replies_but_not_stored_timers(start_daemon, syncs, wall):
     constants = {
         "timerd.runtime.alarm:_STEP_CHECK_S": 0.02,
-        "timerd.api.service:_UNSTORED_BYTES": 100_000,
+        "timerd.api.service:_MAX_PENDING_BYTES": 100_000,
     }
     daemon = start_daemon(env=syncs.env, command=instrumented(constants, wall.file))
     calls = Calls(daemon)

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-QUICK_BACKGROUND_TASKS = {"timerd.daemon:_DUTY_PAUSE_S": 0.02}
+QUICK_BACKGROUND_TASKS = {"timerd.daemon:_BACKGROUND_PAUSE_S": 0.02}
 
 
 def instrumented(constants=QUICK_BACKGROUND_TASKS, clock_file=""):

@@ -20,7 +20,7 @@ def require(condition, promise, *details):
         raise Broken(f"{promise}: {details}")
 
 
-def displaced_key(payload):
+def detached_key(payload):
     """Where the model keeps an event that was in flight when KEEP gave its id to a new timer."""
     return f"+{payload.decode()}"
 
@@ -85,7 +85,7 @@ class Model:
             )
 
     def key_of(self, timer_id, payload):
-        return displaced_key(payload) if displaced_key(payload) in self.timers else timer_id
+        return detached_key(payload) if detached_key(payload) in self.timers else timer_id
 
     def schedule(self, timer_id, if_exists, now, found_deadline, *, deadline, absolute, **asked):
         """Returns the outcome, and the deadline if it can be told."""
@@ -98,7 +98,7 @@ class Model:
             self.timers[timer_id] = replace(old, kept=self._was_sent(old), ever_kept=True)
             return "KEPT", old.deadline
         if old and if_exists == "KEEP":
-            self._put(displaced_key(old.payload), self._displaced(timer_id, old))
+            self._put(detached_key(old.payload), self._detached(timer_id, old))
         elif old and old.rule and asked["rule"]:
             return "REPLACED", self._redeclare(timer_id, now, deadline, absolute, **asked)
         elif old:
@@ -127,7 +127,7 @@ class Model:
 
     def cancel(self, timer_id, now):
         """Returns the outcomes that are true."""
-        keys = [key for key, timer in self.timers.items() if timer.displaced_from == timer_id]
+        keys = [key for key, timer in self.timers.items() if timer.detached_from == timer_id]
         outcomes = ["NOT_FOUND"]
         for key in [*keys, timer_id]:
             if timer := self.timers.get(key):
@@ -188,7 +188,7 @@ class Model:
         if timer := self._timer_of(attempt):
             if timer.kept:
                 return False
-            if again is None or timer.rule or timer.displaced_from:
+            if again is None or timer.rule or timer.detached_from:
                 self._finish(key, timer, attempt.deadline, now)
             else:
                 self.reschedule(key, again, now)
@@ -255,9 +255,9 @@ class Model:
             most + max(1, len(timer.owed) + timer.count_through(max(now, latest))),
         )
 
-    def _displaced(self, timer_id, timer):
+    def _detached(self, timer_id, timer):
         stored = self.stored.version + 1
-        return replace(timer, displaced_from=timer_id, paused=False, untouched=False, stored=stored)
+        return replace(timer, detached_from=timer_id, paused=False, untouched=False, stored=stored)
 
     def _redeclare(self, timer_id, now, start, absolute, **asked):
         old, rule = self.timers[timer_id], asked["rule"]

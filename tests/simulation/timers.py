@@ -41,7 +41,7 @@ class Timer:
     due_at_startup: int = -1  # deadlines up to this were
     unsure_through: int = -1  # the daemon cannot know that deadlines up to this were not sent
     untouched: bool = True  # so its place among equal deadlines is still that of `life`
-    displaced_from: str = ""
+    detached_from: str = ""
     kept: bool = False  # KEEP has found it since its last attempt began
     ever_kept: bool = False
 

@@ -6,22 +6,20 @@ from random import Random
 
 from tests.core.rig import SteppingClock
 from tests.simulation.machine import Disk, SteppedLoop
-from tests.simulation.model import Model, displaced_key, require
+from tests.simulation.model import Model, detached_key, require
 from timerd.api.access import Authenticator
 from timerd.api.call import ServerState
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
 from timerd.common.errors import ApiError, Code
-from timerd.core.context import SharedResources
+from timerd.core import replay
 from timerd.core.dispatch import dispatcher
-from timerd.core.journal import replay
+from timerd.core.engine import SharedResources
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signatures import new_secret
 from timerd.model.history import Outcome
-from timerd.runtime.alarm import Alarm
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.store import compactor
-from timerd.store.committer import Committer
 from timerd.timing import deadline_queue
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -39,7 +37,7 @@ def shrink_thresholds():
     dispatcher._FEW = 1
     deadline_queue._BUCKET_SIZE, deadline_queue.SLICE = 3, 4
     replay._SLICE_TIMERS = 5
-    compactor._SMALL_BYTES, compactor._ROW_BYTES = 1_000, 1
+    compactor._SMALL_BYTES, compactor._ENTRY_BYTES = 1_000, 1
 
 
 @dataclass(eq=False)
@@ -80,19 +78,18 @@ class World:
         self.loop = SteppedLoop()
         asyncio._set_running_loop(self.loop)
         self.subscribers = []
-        self.alarm = Alarm(self.clock)
-        self.committer = Committer(self.disk)
         shared = SharedResources(new_secret, random=Random(self.random.random()))
-        self.namespaces = NamespaceRegistry(shared, self.alarm, self.committer, post=None)
+        self.namespaces = NamespaceRegistry(shared, self.clock, self.disk, send_webhooks=None)
+        self.alarm, self.committer = self.namespaces.alarm, self.namespaces.committer
         self.service = Service(
-            ServerState(self.namespaces, POLICY, "0", False), Authenticator(None, None)
+            ServerState(self.namespaces, POLICY, "0", False, None), Authenticator(None, None)
         )
         self.loop.create_task(self.committer.run())
         self.wait(self.namespaces.load_all())
         self.open_namespace()
         self.service.loaded = True
         self.namespaces.set_sending(True)
-        self._tidying = None
+        self._maintenance = None
 
     def crash(self):
         self.crashes += 1
@@ -123,7 +120,7 @@ class World:
         return task.result()
 
     def open_namespace(self):
-        """One that stays empty is dropped, and a call then waits until its rows are deleted."""
+        """One that stays empty is dropped, and a call then waits until its entries are deleted."""
         if CALLER.namespace not in self.namespaces.served:
             task = self.loop.create_task(self.namespaces.get(CALLER.namespace))
             while not task.done():
@@ -185,7 +182,7 @@ class World:
         # First, so that no commit is pictured with timeouts that the daemon has yet to see.
         if self._ring():
             for namespace in self.namespaces.served.values():
-                while namespace.engine.context.monotonic_calls.wake_us <= self.monotonic:
+                while namespace.engine._context.monotonic_calls.wake_us <= self.monotonic:
                     namespace._step()
         self.loop.pass_time(duration / 1e6)
 
@@ -211,15 +208,15 @@ class World:
 
     def count_recorded_ends(self):
         """How many runs the history has said were replaced or cancelled, since the last call."""
-        notes = self.namespaces.shared.history.notes
+        history = self.namespaces.shared.history
         causes = Outcome.REPLACED, Outcome.CANCELLED
-        count = sum(1 + note.missed for note in notes if note.report.outcome in causes)
-        notes.clear()
+        count = sum(1 + entry.missed for entry in history if entry.report.outcome in causes)
+        history.clear()
         return count
 
     def compact(self):
-        if self._tidying is None or self._tidying.done():
-            self._tidying = self.loop.create_task(self.namespaces.maintain())
+        if self._maintenance is None or self._maintenance.done():
+            self._maintenance = self.loop.create_task(self.namespaces.maintain())
 
     def settle(self):
         """Lets the daemon do all that it can, and checks what it did and did not send."""
@@ -236,7 +233,7 @@ class World:
     def compare(self):
         listed = self._read("List", pb.ListRequest(page_size=1000)).timers
         for shown in listed:
-            shown.id = displaced_key(shown.payload) if shown.id.endswith("+") else shown.id
+            shown.id = detached_key(shown.payload) if shown.id.endswith("+") else shown.id
         found = {t.id: (t.callback, t.payload, t.state == pb.TIMER_STATE_PAUSED) for t in listed}
         timers = self.model.timers
         expected = {key: (t.callback, t.payload, t.paused) for key, t in timers.items()}
@@ -262,7 +259,7 @@ class World:
         return RPCS[name].response_type.FromString(outcome)
 
     def _receive(self, subscriber):
-        """Returns the place in line of the last event that it got."""
+        """Returns the place in the order of the last event that it got."""
         last = None
         events, subscriber.inbox = subscriber.inbox, []
         for event in events:

@@ -13,7 +13,7 @@ from tests.faults.stores import make
 from tests.harness import seconds
 from tests.helpers.grpc_calls import Calls
 from timerd.common.errors import StartupError
-from timerd.core.journal.records import FORMAT, Record, decode_row
+from timerd.core.journal.records import FORMAT, Record, decode_entry
 from timerd.store.salvage import salvage
 from timerd.store.sqlite import FILE_NAME, SqliteStore
 from timerd_client.v1 import timers_pb2 as pb
@@ -31,7 +31,7 @@ def test_a_store_of_each_format_opens_whole(start_daemon, tmp_path, version):
 
 
 def test_the_store_of_the_current_format_has_every_kind_of_record():
-    kinds = {type(record) for row in rows_in(CURRENT) for record in decode_row(row.data)}
+    kinds = {type(record) for row in rows_in(CURRENT) for record in decode_entry(row.data)}
     assert kinds == set(typing.get_args(Record))
 
 

@@ -17,6 +17,8 @@ Write = Callable[[bytes], Awaitable[None]]
 
 
 class Caller(NamedTuple):
+    """What a call's metadata says."""
+
     namespace: str
     authorization: str | None
     hops: int = 0  # how many nodes have forwarded the call
@@ -30,12 +32,16 @@ class NotHere(ApiError):
 
 
 class Figure(NamedTuple):
+    """One of the cluster's metrics."""
+
     name: str  # a counter's ends in _total
     text: str
     value: float
 
 
 class Peer(Protocol):
+    """Another node, to forward calls to."""
+
     address: str
 
     async def call(self, name: str, caller: Caller, request: bytes) -> bytes: ...
@@ -46,6 +52,8 @@ class Peer(Protocol):
 
 
 class Cluster(Protocol):
+    """This daemon's node, which knows who owns each namespace."""
+
     address: str
 
     @property

@@ -7,24 +7,36 @@ from functools import cached_property
 from inspect import iscoroutinefunction
 from typing import Any
 
-from timerd.api.access import Grant, Role
-from timerd.api.call import ServerState
-from timerd.api.handlers import backup, batches, looking, operations, steering, subscriptions
+from timerd.api.access import Role
+from timerd.api.handlers import (
+    admin,
+    backup,
+    batches,
+    callbacks,
+    dead_letters,
+    queries,
+    subscriptions,
+    timers,
+)
 from timerd_client.v1 import timers_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TimerService"]
 
 
 class Kind(Enum):
+    """How `Service` runs a handler."""
+
     READ = auto()  # handler(call, request)
-    CHANGE = auto()  # the same; the reply waits for the commit, and is remembered
-    STREAM = auto()  # handler(call, request, write)
+    CHANGE = auto()  # the same; the reply waits for the commit, and is cached
+    STREAM = auto()  # handler(call, request, write, revoked)
     PIPELINE = auto()  # a stream of changes
-    DAEMON = auto()  # handler(site, grant): about no one namespace
+    DAEMON = auto()  # handler(server, grant): about no one namespace
 
 
 @dataclass(frozen=True)
 class Rpc:
+    """One method of the service, with the role that it needs."""
+
     name: str
     role: Role
     kind: Kind
@@ -42,48 +54,37 @@ class Rpc:
         return self.kind not in (Kind.STREAM, Kind.PIPELINE)
 
 
-async def _list_namespaces(server: ServerState, grant: Grant) -> pb.ListNamespacesResponse:
-    names = {name for name, served in server.namespaces.served.items() if served.in_use}
-    if server.cluster:
-        names.update(await server.cluster.namespaces())
-    return pb.ListNamespacesResponse(namespaces=sorted(filter(grant.covers, names)))
-
-
-async def _get_cluster(server: ServerState, grant: Grant) -> pb.GetClusterResponse:
-    return await server.cluster.describe(grant) if server.cluster else pb.GetClusterResponse()
-
-
 _TABLE: dict[str, tuple[Role, Kind, Callable[..., Any]]] = {
-    "Schedule": (Role.WRITE, Kind.CHANGE, operations.schedule),
-    "Cancel": (Role.WRITE, Kind.CHANGE, operations.cancel),
-    "Reschedule": (Role.WRITE, Kind.CHANGE, operations.reschedule),
+    "Schedule": (Role.WRITE, Kind.CHANGE, timers.schedule),
+    "Cancel": (Role.WRITE, Kind.CHANGE, timers.cancel),
+    "Reschedule": (Role.WRITE, Kind.CHANGE, timers.reschedule),
     "Subscribe": (Role.WRITE, Kind.STREAM, subscriptions.subscribe),
-    "Ack": (Role.WRITE, Kind.CHANGE, operations.ack),
-    "Drain": (Role.WRITE, Kind.CHANGE, steering.drain),
+    "Ack": (Role.WRITE, Kind.CHANGE, subscriptions.ack),
+    "Drain": (Role.WRITE, Kind.CHANGE, subscriptions.drain),
     "Batch": (Role.WRITE, Kind.CHANGE, batches.apply),
     "Pipeline": (Role.WRITE, Kind.PIPELINE, batches.apply),
-    "Get": (Role.READ, Kind.READ, looking.get),
-    "List": (Role.READ, Kind.READ, looking.list_timers),
-    "Stats": (Role.METRICS, Kind.READ, looking.stats),
-    "History": (Role.READ, Kind.READ, looking.history),
-    "Preview": (Role.READ, Kind.READ, looking.preview),
-    "Pause": (Role.WRITE, Kind.CHANGE, steering.pause),
-    "Resume": (Role.WRITE, Kind.CHANGE, steering.resume),
-    "RunNow": (Role.WRITE, Kind.CHANGE, steering.run_now),
-    "CancelMany": (Role.WRITE, Kind.CHANGE, steering.cancel_many),
-    "RegisterCallback": (Role.ADMIN, Kind.CHANGE, steering.register_callback),
-    "ListCallbacks": (Role.READ, Kind.READ, looking.list_callbacks),
-    "RemoveCallback": (Role.ADMIN, Kind.CHANGE, steering.remove_callback),
-    "ListDeadLetters": (Role.READ, Kind.READ, looking.list_dead_letters),
-    "RetryDeadLetters": (Role.WRITE, Kind.CHANGE, steering.retry_dead_letters),
-    "DeleteDeadLetters": (Role.WRITE, Kind.CHANGE, steering.delete_dead_letters),
-    "GetSecret": (Role.ADMIN, Kind.CHANGE, steering.get_secret),  # which may make it
-    "RotateSecret": (Role.ADMIN, Kind.CHANGE, steering.rotate_secret),
+    "Get": (Role.READ, Kind.READ, queries.get),
+    "List": (Role.READ, Kind.READ, queries.list_timers),
+    "Stats": (Role.METRICS, Kind.READ, queries.stats),
+    "History": (Role.READ, Kind.READ, queries.history),
+    "Preview": (Role.READ, Kind.READ, queries.preview),
+    "Pause": (Role.WRITE, Kind.CHANGE, timers.pause),
+    "Resume": (Role.WRITE, Kind.CHANGE, timers.resume),
+    "RunNow": (Role.WRITE, Kind.CHANGE, timers.run_now),
+    "CancelMany": (Role.WRITE, Kind.CHANGE, timers.cancel_many),
+    "RegisterCallback": (Role.ADMIN, Kind.CHANGE, callbacks.register),
+    "ListCallbacks": (Role.READ, Kind.READ, callbacks.list_all),
+    "RemoveCallback": (Role.ADMIN, Kind.CHANGE, callbacks.remove),
+    "ListDeadLetters": (Role.READ, Kind.READ, dead_letters.list_all),
+    "RetryDeadLetters": (Role.WRITE, Kind.CHANGE, dead_letters.retry),
+    "DeleteDeadLetters": (Role.WRITE, Kind.CHANGE, dead_letters.delete),
+    "GetSecret": (Role.ADMIN, Kind.CHANGE, callbacks.get_secret),  # which may make it
+    "RotateSecret": (Role.ADMIN, Kind.CHANGE, callbacks.rotate_secret),
     "Export": (Role.ADMIN, Kind.STREAM, backup.export),
     "Import": (Role.ADMIN, Kind.CHANGE, backup.import_items),
-    "ListNamespaces": (Role.METRICS, Kind.DAEMON, _list_namespaces),
-    "GetCluster": (Role.READ, Kind.DAEMON, _get_cluster),
-    "AdvanceClock": (Role.ADMIN, Kind.CHANGE, steering.advance_clock),
+    "ListNamespaces": (Role.METRICS, Kind.DAEMON, admin.list_namespaces),
+    "GetCluster": (Role.READ, Kind.DAEMON, admin.get_cluster),
+    "AdvanceClock": (Role.ADMIN, Kind.CHANGE, admin.advance_clock),
 }
 
 RPCS = {

@@ -7,8 +7,9 @@ from typing import Any
 import structlog
 
 from timerd.api.access import Authenticator, Grant
-from timerd.api.call import Call, Once, ServerState, apply_once
+from timerd.api.call import Call, ServerState
 from timerd.api.handlers import batches
+from timerd.api.idempotency import IdempotentRequest, apply_once
 from timerd.api.routing import Caller, Peer, Write
 from timerd.api.rpcs import Kind, Rpc
 from timerd.common.errors import ApiError, Code
@@ -19,16 +20,16 @@ from timerd.store.committer import Waiter, unconfirmed
 __all__ = ["Caller", "Service"]
 
 # Callers are turned away once this much waits for a disk that is slow.
-_UNSTORED_BYTES = 64 * MIB
+_MAX_PENDING_BYTES = 64 * MIB
 # A large request waits, still unparsed, behind this much for the disk or this many long batches.
-_CROWD_BYTES, _CROWD_BATCHES = 4 * MIB, 2
-_CROWD_PAUSE_S = 0.001
+_BUSY_BYTES, _BUSY_BATCHES = 4 * MIB, 2
+_BUSY_PAUSE_S = 0.001
 
 log = structlog.get_logger()
 
 
 class Service:
-    """Its methods raise nothing but `ApiError`."""
+    """What gRPC and HTTP both hand their calls to. Its methods raise nothing but `ApiError`."""
 
     def __init__(self, server: ServerState, authenticator: Authenticator) -> None:
         self.server = server
@@ -36,8 +37,8 @@ class Service:
         self._authenticator = authenticator
         self._long_changes: dict[tuple[str, str], asyncio.Task[bytes]] = {}
         self._long_batches = 0
-        self._entrance = asyncio.Lock()
-        self._streams: dict[int, tuple[Rpc, Caller, Call]] = {}
+        self._waiting_for_room = asyncio.Lock()
+        self._streams: dict[asyncio.Future[ApiError], tuple[Rpc, Caller]] = {}
 
     @property
     def ready(self) -> bool:
@@ -49,17 +50,17 @@ class Service:
         grant.require(rpc.role, None if rpc.kind is Kind.DAEMON else caller.namespace)
         return grant
 
-    async def make_way(self) -> None:
-        """Await it before parsing a large request, which then takes many times its size.
+    async def wait_for_room(self) -> None:
+        """Backpressure. Await it before parsing a large request, which multiplies its size.
 
         A disk that has stalled keeps none waiting: acks must be taken, and others refused.
         """
         committer = self.server.namespaces.committer
-        async with self._entrance:
+        async with self._waiting_for_room:
             while not committer.stalled and (
-                self._long_batches >= _CROWD_BATCHES or committer.waiting_bytes > _CROWD_BYTES
+                self._long_batches >= _BUSY_BATCHES or committer.waiting_bytes > _BUSY_BYTES
             ):
-                await asyncio.sleep(_CROWD_PAUSE_S)
+                await asyncio.sleep(_BUSY_PAUSE_S)
             await yield_to_loop()
 
     async def call(self, rpc: Rpc, caller: Caller, request: Any) -> bytes:
@@ -70,8 +71,8 @@ class Service:
                     return await peer.call(rpc.name, caller, request.SerializeToString())
             except Exception as error:
                 raise self.refuse(error) from None
-        outcome, stored = await self.begin(rpc, caller, request)
-        if stored and (refusal := await stored):
+        outcome, committed = await self.begin(rpc, caller, request)
+        if committed and (refusal := await committed):
             raise self.refuse(refusal)
         if isinstance(outcome, ApiError):
             raise outcome
@@ -80,7 +81,7 @@ class Service:
     async def begin(
         self, rpc: Rpc, caller: Caller, request: Any
     ) -> tuple[bytes | ApiError, Waiter | None]:
-        """Applies a call. Even a refusal may rest on a change, so both wait for the commit."""
+        """Applies a call. Even an error may rest on a change, so both wait for the commit."""
         call = None
         outcome: bytes | ApiError
         try:
@@ -92,8 +93,8 @@ class Service:
                 response = rpc.handler(call, request)
                 response = await response if rpc.sliced else response
                 outcome = response.SerializeToString()
-            elif trouble := self._store_trouble(call, request):
-                return self.refuse(trouble), None
+            elif error := self._store_error(call, request):
+                return self.refuse(error), None
             elif rpc.sliced:
                 outcome = await self._long_change(rpc.handler, call, request)
             elif batches.is_long(request):
@@ -104,19 +105,18 @@ class Service:
             outcome = self.refuse(error)
         if call is None or (rpc.kind is Kind.READ and self.server.namespaces.committer.failing):
             return outcome, None
-        return outcome, call.namespace.stored()
+        return outcome, call.namespace.committed()
 
     async def stream(self, rpc: Rpc, caller: Caller, request: Any, write: Write) -> None:
         """A call with a stream of responses."""
+        revoked: asyncio.Future[ApiError] = asyncio.get_running_loop().create_future()
+        self._streams[revoked] = rpc, caller
         try:
-            call = await self._enter(rpc, caller)
-            self._streams[id(call)] = rpc, caller, call
-            try:
-                await rpc.handler(call, request, write)
-            finally:
-                del self._streams[id(call)]
+            await rpc.handler(await self._enter(rpc, caller), request, write, revoked)
         except Exception as error:
             raise self.refuse(error) from None
+        finally:
+            del self._streams[revoked]
 
     async def locate(self, rpc: Rpc, caller: Caller) -> Peer | None:
         """The node to forward to, if any. A caller that is refused here costs no other node."""
@@ -146,11 +146,12 @@ class Service:
 
     def recheck_streams(self) -> None:
         """Ends those whose tokens are no longer good for them."""
-        for rpc, caller, call in self._streams.values():
+        for revoked, (rpc, caller) in self._streams.items():
             try:
                 self.authorize(rpc, caller)
             except ApiError as refusal:
-                call.interrupt(refusal)
+                if not revoked.done():
+                    revoked.set_result(refusal)
 
     def refuse(self, error: Exception) -> ApiError:
         """What to tell the caller, which is never the text of a fault of the daemon's own."""
@@ -175,10 +176,10 @@ class Service:
             namespace = namespaces.served.get(name) or await namespaces.get(name)
         return Call(self.server, grant, namespace, namespace.enter())
 
-    def _store_trouble(self, call: Call, request: Any) -> ApiError | None:
+    def _store_error(self, call: Call, request: Any) -> ApiError | None:
         """Acks are always taken, so that a fault of the store costs no event an attempt."""
         failing = self.server.namespaces.committer.failing
-        behind = call.engine.context.log.pending_bytes > _UNSTORED_BYTES
+        behind = call.engine.pending_bytes > _MAX_PENDING_BYTES
         if not (failing or behind) or batches.has_only_acks(request):
             return None
         if failing:
@@ -188,7 +189,7 @@ class Service:
     async def _long_batch(self, call: Call, request: Any) -> bytes:
         self._long_batches += 1
         try:
-            return await self._long_change(batches.apply_in_turns, call, request)
+            return await self._long_change(batches.apply_sliced, call, request)
         finally:
             self._long_batches -= 1
 
@@ -197,15 +198,15 @@ class Service:
         key = call.namespace.name, request.request_id or f"\n{id(call)}"
         while running := self._long_changes.get(key):
             await asyncio.wait([running])
-        once = Once(call.engine, request) if request.request_id else None
-        if once and (reply := once.recall()) is not None:
+        once = IdempotentRequest(call, request) if request.request_id else None
+        if once and (reply := once.first_reply()) is not None:
             return reply
 
         async def change() -> bytes:
             try:
                 response = await handler(call, request)
-                call.namespace.enter()  # no await from here on: the answer joins the last change
-                return once.answered(response) if once else bytes(response.SerializeToString())
+                call.namespace.enter()  # no await from here on: the reply joins the last change
+                return once.save(response) if once else bytes(response.SerializeToString())
             finally:
                 del self._long_changes[key]
 

@@ -13,6 +13,7 @@ from timerd.cli.output import print_note
 from timerd.cli.parsing.click_types import DURATION, HEADER, NAME, TEXT, Parsed, parse_count
 from timerd.cli.parsing.zones import parse_zone
 from timerd.cli.schedule_request import parse_max_attempts, payload_limit
+from timerd.common.webhook_methods import METHODS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,7 +72,7 @@ header_option = click.option(
 )
 method_option = click.option(
     "--method",
-    type=click.Choice(["POST", "PUT", "PATCH", "DELETE", "GET"], case_sensitive=False),
+    type=click.Choice(METHODS, case_sensitive=False),
     metavar="METHOD",
     help="For a webhook: POST (the default), PUT, PATCH, DELETE or GET.",
 )

@@ -1,11 +1,11 @@
-"""This node's lease on its life, and its latest view of the cluster."""
+"""This node's lease, and its latest view of the cluster."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Protocol
 
 import structlog
 from msgspec.structs import replace
@@ -24,17 +24,28 @@ _now_s = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_
 log = structlog.get_logger()
 
 
+class Listener(Protocol):
+    """Is told what becomes of a node's membership."""
+
+    def on_view(self) -> None: ...
+
+    def on_lease_lapsed(self) -> None: ...
+
+    def on_lease_regained(self) -> None: ...
+
+    def on_expelled(self) -> None: ...
+
+
 class Membership:
-    def __init__(self, registry: Registry, lease_s: float) -> None:
+    """Renews the lease that says that this node is alive, and keeps `view` current."""
+
+    def __init__(self, registry: Registry, lease_s: float, listener: Listener) -> None:
         self.id = ""
         self.view = View()
         self.tick_s = min(lease_s / _RENEWALS_PER_LEASE, _LONGEST_TICK_S)
         self.clock_offset_s = 0.0  # how far this node's clock is ahead of the database's
         self.lapses = 0
-        self.on_view: Callable[[], None] = lambda: None
-        self.on_lapse: Callable[[], None] = lambda: None
-        self.on_regain: Callable[[], None] = lambda: None
-        self.on_expulsion: Callable[[], None] = lambda: None
+        self._listener = listener
         self._registry = registry
         self._lease_s = lease_s
         self._good_until_s = 0.0
@@ -42,7 +53,7 @@ class Membership:
         self._in_touch_since_s = 0.0
         self._lapse: asyncio.TimerHandle | None = None
         self._expel = False
-        self._news = asyncio.Event()
+        self._stale = asyncio.Event()
         self._refreshing = asyncio.Lock()
         self._refreshes = 0
 
@@ -64,10 +75,10 @@ class Membership:
                 log.error("lease_not_renewed", error=str(error))
 
     async def keep_view(self) -> None:
-        """Apart from renewals, which must wait for nothing. Each prompts what is still to do."""
+        """Refreshes the view when a renewal asks for it. Renewals must not wait for that."""
         while True:
-            await self._news.wait()
-            self._news.clear()
+            await self._stale.wait()
+            self._stale.clear()
             with suppress(StoreError):
                 if self._expel:
                     self._expel = False
@@ -85,7 +96,7 @@ class Membership:
             self._refreshes += 1
             if view is not self.view:
                 self.view = view
-                self.on_view()
+                self._listener.on_view()
 
     async def look_up(self, namespace: str) -> None:
         """Like `refresh` for one namespace, at a cost that does not grow with the others."""
@@ -97,7 +108,7 @@ class Membership:
             # An owner that is not among a view's members counts as dead, so it needs a whole one.
             if lease and lease.owner in view.members:
                 self.view = replace(view, leases={**view.leases, namespace: lease})
-                self.on_view()
+                self._listener.on_view()
                 return
         await self.refresh()
 
@@ -120,7 +131,7 @@ class Membership:
         if not pulse.alive:
             log.error("expelled", node=self.id)
             self.id, self._good_until_s = "", 0.0
-            self.on_expulsion()
+            self._listener.on_expelled()
             return
         now_s = _now_s()
         if now_s - asked_s < self.tick_s / 4:
@@ -132,19 +143,19 @@ class Membership:
         # After a fault of the database all leases have run out. The others get time to renew too.
         self._expel = pulse.any_expired and now_s - self._in_touch_since_s > self._lease_s
         if self._expel or pulse.revision != self.view.revision:
-            self._news.set()
+            self._stale.set()
 
     def _extend(self, until_s: float) -> None:
         regained = not self.leased()
         self._good_until_s = until_s
         if self._lapse:
             self._lapse.cancel()
-        self._lapse = asyncio.get_running_loop().call_later(until_s - _now_s(), self._run_out)
+        self._lapse = asyncio.get_running_loop().call_later(until_s - _now_s(), self._lapsed)
         if regained:
-            self.on_regain()
+            self._listener.on_lease_regained()
 
-    def _run_out(self) -> None:
+    def _lapsed(self) -> None:
         self._good_until_s = 0.0
         self.lapses += 1
         log.error("lease_lapsed", node=self.id)
-        self.on_lapse()
+        self._listener.on_lease_lapsed()

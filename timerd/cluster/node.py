@@ -40,16 +40,19 @@ log = structlog.get_logger()
 
 
 class Node:
+    """The `Cluster` that the API routes by, and the listener of its own membership."""
+
     def __init__(
         self,
         settings: Settings,
         store: Store,
         namespaces: NamespaceRegistry,
         policy: AddressPolicy,
+        on_readiness: Callable[[], None],
     ) -> None:
         assert isinstance(store, PostgresStore)
         self.address = ""
-        self.on_readiness: Callable[[], None] = lambda: None
+        self._on_readiness = on_readiness
         self._settings = settings
         self._store = store
         self._namespaces = namespaces
@@ -57,20 +60,15 @@ class Node:
         self._tasks = tasks = BackgroundTasks()
         self._dialer = Dialer(settings)
         self._registry = registry = Registry(store.database)
-        self._membership = membership = Membership(registry, settings.lease_s)
+        self._membership = membership = Membership(registry, settings.lease_s, self)
         self._ownership = Ownership(
             namespaces, store, registry, membership, tasks, settings.grace_s
         )
-        self.pass_on_receipt = self._ownership.pass_on_receipt
         self._peers: dict[str, Peer] = {}
         self._forbidden: set[str] = set()
         self._being_made: dict[str, str] = {}  # the owners of namespaces that no view has yet
         self._forwarded = 0
         self._leaving = False
-        membership.on_view = self._take_view
-        membership.on_lapse = self._lapsed
-        membership.on_regain = self._regained
-        membership.on_expulsion = self._ownership.lose_all
 
     @property
     def ready(self) -> bool:
@@ -89,8 +87,8 @@ class Node:
         except StoreError as error:
             raise StartupError(f"cannot join the cluster of --store: {error}") from None
         replicas = ownership.replicas
-        for duty in (membership.keep_view, ownership.run, replicas.tail, replicas.maintain):
-            self._tasks.start(duty())
+        for work in (membership.keep_view, ownership.run, replicas.tail, replicas.maintain):
+            self._tasks.start(work())
         while ownership.loading:
             await ownership.changed()
 
@@ -107,14 +105,14 @@ class Node:
         """Serves each namespace until its next owner is warm. Returns if there can be none."""
         membership = self._membership
         self._leaving = True
-        self.on_readiness()
+        self._on_readiness()
         with suppress(StoreError):
             if membership.leased():
                 await self._registry.mark_leaving(membership.id)
                 await membership.refresh()
-                while self._has_heirs() and self._owned()[membership.id]:
+                while self._has_successors() and self._owned()[membership.id]:
                     await self._ownership.changed()
-                if self._has_heirs():  # the others forward here until they have seen the change
+                if self._has_successors():  # they forward here until they have seen the change
                     await asyncio.sleep(2 * membership.tick_s)
 
     async def drain(self) -> None:
@@ -206,6 +204,31 @@ class Node:
         )
         yield Figure("clock_offset_seconds", "This node's clock less the database's.", offset_s)
 
+    def on_view(self) -> None:
+        members = self._membership.view.members
+        for node in self._peers.keys() - members.keys():
+            self._tasks.start(self._peers.pop(node).close())
+        for node, member in members.items():
+            # One with this address is this node, or one that ran here before it.
+            if node not in self._peers and member.address != self.address:
+                self._peers[node] = Peer(member.address, self._dialer)
+            for endpoint in set(member.endpoints) - self._forbidden:
+                self._forbidden.add(endpoint)
+                self._policy.forbid_own(*Address.parse(endpoint))
+        self._ownership.apply_view()
+
+    def on_lease_lapsed(self) -> None:
+        self._ownership.turn_away()
+        self._on_readiness()
+
+    def on_lease_regained(self) -> None:
+        self._namespaces.wake()
+        self._ownership.apply_view()  # it may have a new id
+        self._on_readiness()
+
+    def on_expelled(self) -> None:
+        self._ownership.lose_all()
+
     @contextmanager
     def _using_database(self) -> Iterator[None]:
         if not self._membership.leased():
@@ -250,32 +273,10 @@ class Node:
     def _owned(self) -> Counter[str]:
         return Counter(lease.owner for lease in self._membership.view.leases.values())
 
-    def _has_heirs(self) -> bool:
+    def _has_successors(self) -> bool:
         members, me = self._membership.view.members, self._membership.id
         others = any(not member.leaving for node, member in members.items() if node != me)
         return others and self._membership.leased()
-
-    def _take_view(self) -> None:
-        members = self._membership.view.members
-        for node in self._peers.keys() - members.keys():
-            self._tasks.start(self._peers.pop(node).close())
-        for node, member in members.items():
-            # One with this address is this node, or one that ran here before it.
-            if node not in self._peers and member.address != self.address:
-                self._peers[node] = Peer(member.address, self._dialer)
-            for endpoint in set(member.endpoints) - self._forbidden:
-                self._forbidden.add(endpoint)
-                self._policy.forbid_own(*Address.parse(endpoint))
-        self._ownership.take_view()
-
-    def _lapsed(self) -> None:
-        self._ownership.turn_away()
-        self.on_readiness()
-
-    def _regained(self) -> None:
-        self._namespaces.wake()
-        self._ownership.take_view()  # it may have a new id
-        self.on_readiness()
 
 
 async def _uncancelled(work: Coroutine[Any, Any, None]) -> None:

@@ -6,6 +6,7 @@ it has not held before. A new namespace, a hand-over and a takeover all just wri
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
@@ -23,13 +24,15 @@ from timerd.store.base import Damaged, StoreError
 from timerd.store.committer import unconfirmed
 from timerd.store.postgres.store import PostgresStore
 
-# A hand-over waits this long for the attempts that are out. The rest can end at the new owner.
+# A hand-over waits this long for the attempts in flight. The rest can end at the new owner.
 _QUIET_S = 0.2
 
 log = structlog.get_logger()
 
 
 class Ownership:
+    """The `Owner` of the namespaces on a node."""
+
     def __init__(
         self,
         namespaces: NamespaceRegistry,
@@ -39,7 +42,6 @@ class Ownership:
         tasks: BackgroundTasks,
         grace_s: float,
     ) -> None:
-        self.replicas = Replicas(namespaces, store, tasks)
         self.takeovers = 0
         self.damaged: set[str] = set()
         self._namespaces = namespaces
@@ -48,6 +50,7 @@ class Ownership:
         self._membership = membership
         self._tasks = tasks
         self._grace_us = round(grace_s * SECOND)
+        self._sending: set[Namespace] = set()
         self._adopting: set[str] = set()
         self._handing_over: set[str] = set()
         self._closing: set[str] = set()  # of those, the ones that take no more calls
@@ -57,8 +60,7 @@ class Ownership:
         self._planned: tuple[View, dict[str, Placement]] = View(), {}
         self._work = asyncio.Event()
         self._change = asyncio.Event()
-        self.replicas.on_warm = self._work.set
-        namespaces.erase = self._erase
+        self.replicas = Replicas(partial(namespaces.new, owner=self), store, tasks, self._work.set)
 
     @property
     def loading(self) -> bool:
@@ -79,12 +81,12 @@ class Ownership:
         self._work.set()
         self._wake_waiters()
 
-    def take_view(self) -> None:
-        """Does all that needs no plan."""
+    def apply_view(self) -> None:
+        """Drops the namespaces that the view gives to others, and adopts its new ones."""
         leases, me = self._membership.view.leases, self._membership.id
         for name, epoch in list(self._store.epochs.items()):
             if name not in leases or leases[name].epoch != epoch:
-                self._lose(self._namespaces.served[name])
+                self.lose(self._namespaces.served[name])
         self._spent = {
             name: epoch
             for name, epoch in self._spent.items()
@@ -100,19 +102,21 @@ class Ownership:
 
     def lose_all(self) -> None:
         for namespace in list(self._namespaces.served.values()):
-            self._lose(namespace)
+            self.lose(namespace)
 
     def turn_away(self) -> None:
         """With no lease, callers are better off at another node than waiting here."""
-        refusal = ApiError(Code.UNAVAILABLE, "this node has lost its database; subscribe again")
+        error = ApiError(Code.UNAVAILABLE, "this node has lost its database; subscribe again")
         for namespace in self._namespaces.served.values():
             namespace.journal.fail_waiters(unconfirmed())
-            for outlet in namespace.outlets.values():
-                outlet.end(refusal)
+            namespace.end_streams(error)
         self.announce()
 
-    def pass_on_receipt(self, namespace: str, receipt: str) -> None:
-        self._receipts.append((namespace, receipt))
+    def may_send(self, namespace: Namespace) -> bool:
+        return namespace in self._sending and self._namespaces.sending and self._membership.leased()
+
+    def pass_on_ack(self, namespace: Namespace, receipt: str) -> None:
+        self._receipts.append((namespace.name, receipt))
         self._work.set()
 
     async def run(self) -> None:
@@ -139,14 +143,14 @@ class Ownership:
         copies, transfers, warm = {}, [], []
         for name, lease in view.leases.items():
             owner, second, moving = places.get(name) or Placement("", "", False)
-            ripe = moving and lease.follower == second
+            ready = moving and lease.follower == second
             if name in epochs:
-                if ripe and epochs[name] == lease.epoch and name not in self._handing_over:
+                if ready and epochs[name] == lease.epoch and name not in self._handing_over:
                     self._handing_over.add(name)
                     self._tasks.start(self._hand_over(self._namespaces.served[name]))
             elif lease.owner == me and self._spent.get(name) == lease.epoch:
                 if name not in self._handing_over:
-                    transfers.append(Transfer(name, lease.epoch, second if ripe else me))
+                    transfers.append(Transfer(name, lease.epoch, second if ready else me))
             elif me in (owner, second, lease.follower):
                 copies[name] = lease
                 if owner == me != lease.owner:
@@ -173,7 +177,7 @@ class Ownership:
             # Used before they are deleted, so that no failure there makes a webhook repeat.
             used = [entry for entry in await self._registry.receipts(names) if entry[0] in served]
             for name, receipt in used:
-                served[name].enter().attempts.finish([receipt])
+                served[name].enter().ack([receipt])
             await self._registry.delete_receipts(used)
         return bool(leaving or names)
 
@@ -208,35 +212,33 @@ class Ownership:
         self.announce()
 
     def _serve(self, namespace: Namespace, lease: Lease) -> None:
-        namespaces, leased = self._namespaces, self._membership.leased
         self._store.epochs[namespace.name] = lease.epoch
         self.damaged.discard(namespace.name)
-        namespaces.serve(namespace)
-        namespace.may_send = lambda: namespaces.sending and leased()
-        namespace.journal.on_lost = lambda: self._lose(namespace)
+        self._sending.add(namespace)
+        self._namespaces.serve(namespace)
         if lease.position:
             self.takeovers += 1
-            count = namespace.engine.timers.count
+            count = namespace.engine.gauges().timers
             log.info("namespace_taken", namespace=namespace.name, epoch=lease.epoch, timers=count)
 
     async def _hand_over(self, namespace: Namespace) -> None:
         """Stores what the next owner should know, and lets go. `follow_plan` does the transfer."""
         name, served = namespace.name, self._namespaces.served
-        namespace.may_send = lambda: False
+        self._sending.discard(namespace)
         with suppress(TimeoutError):
-            await asyncio.wait_for(namespace.until(namespace.has_no_attempts), _QUIET_S)
+            await asyncio.wait_for(namespace.until_none_in_flight(), _QUIET_S)
         with suppress(ApiError):
-            await namespace.finish(None for _ in namespace.engine.attempts.put_off(self._grace_us))
+            await namespace.run_sliced(namespace.engine.abandon_attempts(self._grace_us))
             if served.get(name) is namespace:
                 self._closing.add(name)  # calls wait, so that the commits come to an end
-                while not (namespace.closed or namespace.journal.records.clean):
+                while not (namespace.closed or namespace.engine.all_committed()):
                     await namespace.confirm()
         if self._release(namespace):
             log.info("namespace_handed_over", namespace=name)
         self._closing.discard(name)
         self._handing_over.remove(name)
 
-    def _lose(self, namespace: Namespace) -> None:
+    def lose(self, namespace: Namespace) -> None:
         if self._release(namespace):
             log.warning("namespace_lost", namespace=namespace.name)
 
@@ -247,12 +249,13 @@ class Ownership:
         if self._namespaces.served.get(name) is not namespace:
             return False
         del self._namespaces.served[name]
+        self._sending.discard(namespace)
         self._spent[name] = self._store.epochs.pop(name)
         namespace.closed = True  # at once: `close` starts only on the loop's next turn
         self._tasks.start(namespace.close())
         return True
 
-    async def _erase(self, namespace: Namespace) -> None:
+    async def erase(self, namespace: Namespace) -> None:
         name = namespace.name
         if name not in self._handing_over and self._release(namespace):
             self._handing_over.add(name)  # or the plan would take it up again

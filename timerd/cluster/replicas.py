@@ -11,7 +11,6 @@ from timerd.cluster.registry import Lease
 from timerd.cluster.tasks import BackgroundTasks
 from timerd.common.event_loop import yield_to_loop
 from timerd.runtime.namespace import Namespace
-from timerd.runtime.registry import NamespaceRegistry
 from timerd.store import loader
 from timerd.store.base import Damaged, StoreError
 from timerd.store.postgres.store import PostgresStore
@@ -26,19 +25,27 @@ log = structlog.get_logger()
 
 @dataclass
 class _Replica:
+    """One copy. `birth` tells it from a later namespace of the same name."""
+
     namespace: Namespace
     birth: int
     warm: bool = False  # it has caught up at least once
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Replicas:
+    """Keeps each copy up to date with its journal, so that a takeover has little to load."""
+
     def __init__(
-        self, namespaces: NamespaceRegistry, store: PostgresStore, tasks: BackgroundTasks
+        self,
+        new_namespace: Callable[[str], Namespace],
+        store: PostgresStore,
+        tasks: BackgroundTasks,
+        on_warm: Callable[[], None],
     ) -> None:
-        self.on_warm: Callable[[], None] = lambda: None
         self.reloads = 0
-        self._namespaces = namespaces
+        self._new_namespace = new_namespace
+        self._on_warm = on_warm
         self._store = store
         self._tasks = tasks
         self._replicas: dict[str, _Replica] = {}
@@ -75,7 +82,7 @@ class Replicas:
             await asyncio.sleep(_BUSY_PAUSE_S if grown else _IDLE_PAUSE_S)
 
     async def maintain(self) -> None:
-        """What an owner does as it fires."""
+        """The maintenance that an owner's engine does as it fires."""
         while True:
             await asyncio.sleep(_IDLE_PAUSE_S)
             for count, (name, replica) in enumerate(list(self._replicas.items()), 1):
@@ -95,14 +102,14 @@ class Replicas:
         if name in self._replicas and self._replicas[name].birth != lease.birth:
             self._discard(name)
         if name not in self._replicas:
-            self._replicas[name] = _Replica(self._namespaces.new(name), lease.birth)
+            self._replicas[name] = _Replica(self._new_namespace(name), lease.birth)
         return self._replicas[name]
 
     def _discard(self, name: str) -> None:
         self._tasks.start(self._free(self._replicas.pop(name)))
 
     async def _free(self, replica: _Replica) -> None:
-        async with replica.turn:
+        async with replica.lock:
             await replica.namespace.close()
 
     def _follow(self, name: str, through: int) -> None:
@@ -123,20 +130,20 @@ class Replicas:
             self._following.remove(name)
 
     async def _catch_up(self, name: str, replica: _Replica, through: int) -> None:
-        async with replica.turn:
+        async with replica.lock:
             try:
                 await self._load(name, replica, through)
             except loader.Gap:
-                # The owner has compacted rows that this copy had not read, cancels among them.
+                # The owner has compacted entries that this copy had not read, cancels among them.
                 log.info("follower_reloading", namespace=name)
                 self.reloads += 1
-                stale, replica.namespace = replica.namespace, self._namespaces.new(name)
+                stale, replica.namespace = replica.namespace, self._new_namespace(name)
                 replica.warm = False
                 await stale.close()
                 await self._load(name, replica, through)
             if not replica.warm:
                 replica.warm = True
-                self.on_warm()
+                self._on_warm()
 
     async def _load(self, name: str, replica: _Replica, through: int) -> None:
         def check_wanted() -> None:
@@ -146,6 +153,6 @@ class Replicas:
         check_wanted()
         namespace = replica.namespace
         namespace.enter()
-        await loader.load(self._store, namespace.journal, namespace.engine, through)
+        await loader.load(self._store, namespace.journal, through)
         check_wanted()
         namespace.enter()

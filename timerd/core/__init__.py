@@ -1,1 +1,1 @@
-"""Every rule about timers. No I/O, clock, protobuf or asyncio: the time is handed in."""
+"""Every rule about timers, behind `engine.Engine`. No I/O, clock, protobuf or asyncio."""

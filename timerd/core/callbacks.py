@@ -6,16 +6,14 @@ from msgspec.structs import replace
 
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code
-from timerd.common.units import DAY, SECOND
 from timerd.core.context import Context
-from timerd.core.dispatch.queues import Queues
-from timerd.core.journal.records import Callback, Secret
-
-DEFAULT_TIMEOUT_US = 20 * SECOND
-DEFAULT_OVERLAP_US = DAY
+from timerd.core.queues.registry import Queues
+from timerd.model.callback import Callback, Secret
 
 
 class Callbacks:
+    """Changes the settings of callbacks. Each is held by the queue that it governs."""
+
     def __init__(self, context: Context, queues: Queues) -> None:
         self.secret: Secret | None = None  # the namespace's, made when first needed
         self._context = context
@@ -33,45 +31,50 @@ class Callbacks:
                 yield callback
 
     def register(self, callback: Callback) -> None:
-        """It stays paused if it was, and keeps its secret unless it brings another."""
+        """Replaces its settings. It stays paused, and keeps its secret unless given another."""
         limits.check_http_values(callback.headers)
         old = self.get(callback.name)
         secret = callback.secret
         if not secret or (old.secret and old.secret.current == secret.current):
             secret = old.secret
-        self.store(replace(callback, registered=True, paused=old.paused, secret=secret))
+        self.put(replace(callback, registered=True, paused=old.paused, secret=secret))
 
     def remove(self, name: str) -> None:
-        self.store(Callback(name, paused=self.registered(name).paused))
+        self.put(Callback(name, paused=self._registered(name).paused))
 
     def set_paused(self, name: str, paused: bool) -> None:
-        self.store(replace(self.get(name), paused=paused))
+        self.put(replace(self.get(name), paused=paused))
 
-    def store(self, callback: Callback) -> None:
+    def put(self, callback: Callback) -> None:
         context = self._context
-        self._queues.require_room(callback.name)
+        self._queues.reserve(callback.name)
         if callback.registered and not self.get(callback.name).registered:
             context.shared.budget.require(1)
         if callback.webhook:
             self.secret_for("")
         queue = self._queues.configure(callback)
-        context.log.write(callback)
+        context.journal.write(callback)
         # No request may be signed with a secret that a crash could lose.
-        self._queues.await_commit(queue, context.log.next_seq())
+        self._queues.await_commit(queue, context.journal.next_seq())
 
     def secret_for(self, name: str) -> Secret:
-        """That of the callback, or with no name of the namespace."""
+        """The secret that signs for this callback; with no name, the namespace's."""
         if secret := name and self.get(name).secret:
             return secret
         return self.secret or self.set_secret(Secret(self._context.shared.new_secret()))
 
+    def show_secret(self, name: str) -> Secret:
+        """Like `secret_for`, but a callback must be registered."""
+        return self.secret_for(name and self._registered(name).name)
+
     def set_secret(self, secret: Secret) -> Secret:
         self.secret = secret
-        self._context.log.write(secret)
+        self._context.journal.write(secret)
         return secret
 
     def rotate(self, name: str, current: str, overlap_us: int) -> Secret:
-        callback = self.registered(name) if name else None
+        """Changes to this secret, or to a new one. The old one signs too during the overlap."""
+        callback = self._registered(name) if name else None
         old = self.secret_for(name)
         if current == old.current:
             return old
@@ -79,16 +82,17 @@ class Callbacks:
         secret = Secret(current or self._context.shared.new_secret(), old.current, until_us)
         if callback is None:
             return self.set_secret(secret)
-        self.store(replace(callback, secret=secret))
+        self.put(replace(callback, secret=secret))
         return secret
 
     def signing_secrets(self, name: str) -> tuple[str, ...]:
+        """The keys that a request of this callback is signed with now."""
         secret = self.secret_for(name)
         if secret.previous_until_us > self._context.now.wall_us:
             return secret.current, secret.previous
         return (secret.current,)
 
-    def registered(self, name: str) -> Callback:
+    def _registered(self, name: str) -> Callback:
         callback = self.get(name)
         if not callback.registered:
             raise ApiError(Code.NOT_FOUND, f"no callback is registered as {name!r}")

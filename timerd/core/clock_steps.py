@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from timerd.common.errors import ApiError, Code
 from timerd.common.units import DAY, NEVER
-from timerd.core import queries
+from timerd.core import search
 from timerd.core.context import Context
-from timerd.core.lifecycle import Timers
+from timerd.core.lifecycle import Lifecycle
+from timerd.core.runs import Runs
+from timerd.core.timer_store import TimerStore
 from timerd.model.run import Run
 from timerd.model.series import Series
 from timerd.model.timer import Timer
@@ -20,9 +22,15 @@ from timerd.timing.deadline_queue import SLICE
 
 
 class ClockSteps:
-    def __init__(self, context: Context, timers: Timers) -> None:
+    """Notices such a step, live or across a restart, and then adjusts the timers in slices."""
+
+    def __init__(
+        self, context: Context, store: TimerStore, runs: Runs, lifecycle: Lifecycle
+    ) -> None:
         self._context = context
-        self._timers = timers
+        self._store = store
+        self._runs = runs
+        self._lifecycle = lifecycle
         self._delayed: dict[str, tuple[int, int]] = {}  # by id: its setting, and `stepped_us` then
         self._stepped_us = 0
         self._provisional = False
@@ -38,20 +46,16 @@ class ClockSteps:
         self._any_rewound |= bool(series.rewinds)
 
     def note_delayed(self, timers: list[Timer]) -> None:
-        """Call for timers whose deadlines have just been counted from the present."""
-        now = self._context.now
-        for timer in timers if now.provisional else ():
+        """Call for timers whose deadlines have just been counted from a provisional time."""
+        for timer in timers:
             # A series that was only declared again has kept its phase.
-            if not isinstance(timer.progress, Series) or timer.progress.phase_seq == timer.seq:
-                self._delayed[timer.id] = _setting(timer), now.stepped_us
+            if not timer.series or timer.series.phase_seq == timer.seq:
+                self._delayed[timer.id] = _setting(timer), self._context.now.stepped_us
 
     def check_change(self, old: Timer) -> None:
         """Refuses another schedule for a series whose owed runs depend on a time in doubt."""
-        if (
-            self._context.now.provisional
-            and old.options.recurrence
-            and old.options.recurrence.catch_up
-        ):
+        rule = old.options.recurrence
+        if self._context.now.provisional and rule and rule.catch_up:
             raise ApiError(
                 Code.FAILED_PRECONDITION,
                 "the daemon's clock has just jumped by over a day, so it cannot tell what this "
@@ -62,7 +66,7 @@ class ClockSteps:
         """Call before the watermark starts."""
         now = self._context.now
         self._stepped_us = now.stepped_us
-        marks = self._context.log.watermarks
+        marks = self._context.journal.watermarks
         went_back = any(seq == NEVER and us > now.wall_us + DAY for seq, us in marks)
         if went_back or self._any_rewound or self._latest_us > now.wall_us + DAY:
             self._work = self._adjust(went_back)
@@ -88,13 +92,13 @@ class ClockSteps:
 
     def _adjust(self, went_back: bool) -> Iterator[None]:
         yield from self._shift_delayed()
-        for timers in queries.matches(self._timers.table, _with_progress, 4 * SLICE):
-            with self._timers.updating():
+        for timers in search.matches(self._store, _with_progress, 4 * SLICE):
+            with self._lifecycle.one_record():
                 for timer in timers:
-                    if isinstance(timer.progress, Series):
-                        self._adjust_series(timer, timer.progress, went_back)
-                    elif went_back and timer.progress and (run := self._retry_now(timer.progress)):
-                        self._timers.update(timer, run)
+                    if timer.series:
+                        self._adjust_series(timer, timer.series, went_back)
+                    elif went_back and timer.run and (run := self._retry_now(timer.run)):
+                        self._lifecycle.save_run(timer, run)
             yield
 
     def _shift_delayed(self) -> Iterator[None]:
@@ -102,7 +106,7 @@ class ClockSteps:
         now, delayed, self._delayed = self._context.now, self._delayed, {}
         while delayed:
             timer_id, (setting, stepped_us) = delayed.popitem()
-            timer, step_us = self._timers.get(timer_id), now.stepped_us - stepped_us
+            timer, step_us = self._store.get(timer_id), now.stepped_us - stepped_us
             if timer and _setting(timer) == setting:
                 if step_us:
                     self._shift(timer, step_us)
@@ -113,14 +117,13 @@ class ClockSteps:
 
     def _shift(self, timer: Timer, step_us: int) -> None:
         timer.scheduled_us += step_us
-        if isinstance(series := timer.progress, Series):
+        if series := timer.series:
             assert timer.options.recurrence
-            series.shift(step_us, self._context.log.next_seq(), timer.options.recurrence)
-            self._timers.update(timer, series)
-        elif not self._timers.may_have_been_sent(timer):
-            run = self._timers.run_of(timer)
-            due_us = run.deadline_us + step_us
-            self._timers.update(timer, replace(run, deadline_us=due_us, due_us=due_us))
+            series.shift(step_us, self._context.journal.next_seq(), timer.options.recurrence)
+            self._lifecycle.save_series(timer)
+        elif not (run := self._runs.copy_of(timer)).sent:
+            run.deadline_us = run.due_us = run.deadline_us + step_us
+            self._lifecycle.save_run(timer, run)
 
     def _adjust_series(self, timer: Timer, series: Series, went_back: bool) -> None:
         rule, now_us = timer.options.recurrence, self._context.now.wall_us
@@ -131,34 +134,31 @@ class ClockSteps:
         reached_us = series.reached_us(rule, timer.scheduled_us)
         # Without proof of a large step, a series that is a little ahead just waits for the clock.
         if reached_us > now_us + (0 if went_back else DAY):
-            series.rewind(rule, reached_us, self._context.log.next_seq(), now_us)
+            series.rewind(rule, reached_us, self._context.journal.next_seq(), now_us)
             timer.scheduled_us, changed = now_us, True
         for run in list(series.unfinished.values()):
             if run.deadline_us > now_us + DAY and not self._context.now.provisional:
                 # It cannot be retried before its deadline, and must not block the series till then.
-                self._timers.displace(timer, run)
+                self._lifecycle.detach(timer, run)
                 series.finish(run, rule, now_us)
                 changed = True
         for run in list(series.unfinished.values()) if went_back else ():
             if retry := self._retry_now(run):
                 series.unfinished[run.event_id], changed = retry, True
         if changed:
-            self._timers.update(timer, series)
+            self._lifecycle.save_series(timer)
 
     def _retry_now(self, run: Run) -> Run | None:
         """The run without its backoff, which was counted from the time before the step."""
         due_us = max(run.deadline_us, self._context.now.wall_us)
-        return (
-            replace(run, due_us=due_us)
-            if run.sent and not run.in_flight and run.due_us > due_us
-            else None
-        )
+        backing_off = run.sent and not run.in_flight and run.due_us > due_us
+        return replace(run, due_us=due_us) if backing_off else None
 
 
 def _setting(timer: Timer) -> int:
     """Changes when the timer is set anew."""
-    return timer.progress.phase_seq if isinstance(timer.progress, Series) else timer.deadline_us
+    return timer.series.phase_seq if timer.series else timer.deadline_us
 
 
 def _with_progress(timers: list[Timer]) -> list[Timer]:
-    return [timer for timer in timers if timer.progress]
+    return [timer for timer in timers if timer.run or timer.series]

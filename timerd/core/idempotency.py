@@ -1,4 +1,4 @@
-"""The answers to recent requests, by request id, so that a resent one takes effect once."""
+"""The replies to recent requests, by request id, so that a resent one takes effect once."""
 
 from collections import deque
 
@@ -6,64 +6,66 @@ from timerd.common import limits
 from timerd.common.errors import InvalidArgument
 from timerd.common.units import SECOND
 from timerd.core.context import Context
-from timerd.core.journal.records import Answer
+from timerd.core.journal.records import CachedReply
 from timerd.core.table import Table
 from timerd.timing.deadline_queue import SLICE
 
 # The promise is 60 s. The rest covers a resend that is slow to arrive.
 WINDOW_US = 75 * SECOND
-ANSWER_BYTES = 330
+CACHED_REPLY_BYTES = 330
 
 
 class IdempotencyCache:
+    """Keeps each reply for `WINDOW_US`, in memory and in the journal."""
+
     def __init__(self, context: Context) -> None:
-        self.table: Table[Answer] = Table()
         self._context = context
+        self._table: Table[CachedReply] = Table()
         # Two queues and not one of pairs, which the collector would have to visit.
-        self._answers: deque[Answer] = deque()
-        self._ends_us: deque[int] = deque()  # in monotonic time
+        self._replies: deque[CachedReply] = deque()
+        self._expiries_us: deque[int] = deque()  # in monotonic time
+        self.walk = self._table.walk
+        self.clear = self._table.clear
 
     def __len__(self) -> int:
-        return len(self._answers)
+        return len(self._replies)
 
-    def recall(self, request_id: str, fingerprint: int) -> bytes | None:
+    def get(self, request_id: str, fingerprint: int) -> bytes | None:
+        """The first reply to this request, if it has come before."""
         limits.check_size("request_id", len(request_id.encode()), limits.REQUEST_ID_BYTES)
-        answer = self.table.get(request_id)
-        if answer and answer.fingerprint != fingerprint:
+        cached = self._table.get(request_id)
+        if cached and cached.fingerprint != fingerprint:
             raise InvalidArgument("request_id was used for a different request; give each its own")
-        return answer.reply if answer else None
+        return cached.reply if cached else None
 
-    def remember(self, request_id: str, fingerprint: int, reply: bytes) -> None:
-        answer = Answer(request_id, fingerprint, reply, self._context.now.wall_us)
-        self.add(answer)
-        self._context.log.write(answer)
+    def put(self, request_id: str, fingerprint: int, reply: bytes) -> None:
+        """Call right after the change, so that both are in one commit."""
+        cached = CachedReply(request_id, fingerprint, reply, self._context.now.wall_us)
+        self.load(cached)
+        self._context.journal.write(cached)
 
-    def add(self, answer: Answer) -> None:
+    def load(self, cached: CachedReply) -> None:
         context = self._context
-        if answer.at_us + WINDOW_US < context.now.wall_us:
+        if cached.at_us + WINDOW_US < context.now.wall_us:
             return
-        if not self._answers:
-            context.after(WINDOW_US, self._forget)
-        self.table.put(answer.request_id, answer)
-        self._answers.append(answer)
-        self._ends_us.append(context.now.monotonic_us + WINDOW_US)
-        context.charge(_size_bytes(answer))
+        if not self._replies:
+            context.call_later(WINDOW_US, self._expire)
+        self._table.put(cached.request_id, cached)
+        self._replies.append(cached)
+        self._expiries_us.append(context.now.monotonic_us + WINDOW_US)
+        context.charge(CACHED_REPLY_BYTES + len(cached.reply))
 
-    def _forget(self) -> int:
-        context, ends_us = self._context, self._ends_us
+    def _expire(self) -> int:
+        context, expiries_us = self._context, self._expiries_us
         count = 0
-        while ends_us and ends_us[0] <= context.now.monotonic_us and count < SLICE:
-            ends_us.popleft()
-            answer = self._answers.popleft()
-            if self.table.get(answer.request_id) is answer:
-                self.table.pop(answer.request_id)
-            context.charge(-_size_bytes(answer))
+        while expiries_us and expiries_us[0] <= context.now.monotonic_us and count < SLICE:
+            expiries_us.popleft()
+            cached = self._replies.popleft()
+            if self._table.get(cached.request_id) is cached:
+                self._table.pop(cached.request_id)
+            context.charge(-CACHED_REPLY_BYTES - len(cached.reply))
             count += 1
-        if ends_us:
-            wait_us = ends_us[0] - context.now.monotonic_us
-            context.after(max(wait_us, SECOND) if wait_us > 0 else 0, self._forget)
+        if expiries_us:
+            wait_us = expiries_us[0] - context.now.monotonic_us
+            context.call_later(max(wait_us, SECOND) if wait_us > 0 else 0, self._expire)
         return count
-
-
-def _size_bytes(answer: Answer) -> int:
-    return ANSWER_BYTES + len(answer.reply)

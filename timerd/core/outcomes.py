@@ -1,209 +1,177 @@
-"""What the end of an attempt means for its timer: finished, tried again, or a dead letter.
+"""Decides what the end of an attempt means for its timer: finished, retried, or a dead letter.
 
 An attempt finds its timer by event id, so it can never touch a newer timer or run.
 """
 
-from msgspec import Struct
+from functools import partial
+
 from msgspec.structs import replace
 
 from timerd.common.errors import ApiError
-from timerd.core.commands import Scheduling
+from timerd.core.commands import Commands
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
-from timerd.core.dispatch.queues import Queues
-from timerd.core.journal.records import DeadLetter
-from timerd.core.lifecycle import Timers
-from timerd.model import retry
+from timerd.core.lifecycle import Lifecycle
+from timerd.core.queues.registry import Queues
+from timerd.core.runs import Runs
+from timerd.core.timer_store import TimerStore
+from timerd.model.attempt import Again, Attempt, Failure
+from timerd.model.dead_letter import DeadLetter
 from timerd.model.history import Outcome, Report
+from timerd.model.retry import RetryPolicy
 from timerd.model.run import Run
-from timerd.model.series import Series
-from timerd.model.timer import Timer
-from timerd.model.webhook_result import WebhookResult
+from timerd.model.timer import State, Timer
 
-_GONE = 410
 _DISCONNECTED = "the subscriber's stream ended"
 
 
-class Again(Struct, frozen=True, gc=False):
-    deadline_us: int
-    payload: bytes | None = None
-    by_delay: bool = False
-
-
-class Failure(Struct, frozen=True, gc=False):
-    error: str
-    outcome: Outcome = Outcome.FAILED
-    permanent: bool = False
-    delay_us: int | None = None  # instead of the backoff
-    at_least_us: int = 0  # Retry-After
-    status: int = 0
-    excerpt: str = ""
-    from_subscriber: bool = False
-
-    @classmethod
-    def of(cls, reply: WebhookResult) -> "Failure":
-        return cls(
-            reply.error,
-            permanent=reply.status == _GONE,
-            at_least_us=reply.retry_after_us or 0,
-            status=reply.status,
-            excerpt=reply.excerpt,
-        )
-
-
 class Outcomes:
+    """Applies the retry policy, with one method for each way that an attempt can end."""
+
     def __init__(
         self,
         context: Context,
+        store: TimerStore,
         queues: Queues,
-        timers: Timers,
-        scheduling: Scheduling,
+        runs: Runs,
+        lifecycle: Lifecycle,
+        commands: Commands,
         dead_letters: DeadLetters,
     ) -> None:
         self._context = context
+        self._store = store
         self._queues = queues
-        self._timers = timers
-        self._scheduling = scheduling
+        self._runs = runs
+        self._lifecycle = lifecycle
+        self._commands = commands
         self._dead_letters = dead_letters
 
-    def finish(self, attempts: list[Timer], again: Again | None) -> None:
-        for attempt, event_id in zip(attempts, self._timers.event_ids(attempts), strict=True):
-            if owner := self._timers.owner(attempt.id, event_id):
-                self._finish(owner[0], owner[1], again)
+    def acked(self, attempts: list[Attempt], again: Again | None) -> None:
+        if not again:
+            # Most are of one-shot timers that nothing has touched since, and need no look-up.
+            in_flight = State.IN_FLIGHT
+            untouched = [a.timer for a in attempts if not a.run and a.timer.state is in_flight]
+            self._lifecycle.end(untouched)
+            if len(untouched) == len(attempts):
+                return
+        with self._lifecycle.one_record():
+            for attempt in attempts:
+                if found := self._runs.find(attempt.timer.id, attempt.event_id):
+                    self._finish(*found, again)
 
-    def finish_late(self, timer_id: str, event_id: str, again: Again | None) -> bool:
-        """Returns whether the event was still unfinished."""
-        context = self._context
+    def acked_late(self, receipt: str, again: Again | None) -> bool:
+        """A success for an attempt that has ended otherwise. Returns whether it still counts."""
+        event_id, _, rest = receipt.partition(".")
+        context, find = self._context, self._runs.find
         report = context.report(Outcome.DELIVERED)
         # A retried dead letter may live under its event id.
-        owner = self._timers.owner(timer_id, event_id) or self._timers.owner(event_id, event_id)
-        if owner:
-            timer, run = owner
+        if found := find(rest.partition(".")[2], event_id) or find(event_id, event_id):
+            timer, run = found
             if run.kept:
                 return False  # it began before the call that was told KEPT
-            context.note(report, timer.id, timer.options.queue, run, max(run.attempts, 1))
+            context.record(report, timer.id, timer.options.queue, run, max(run.attempts, 1))
             self._finish(timer, run, again)
             return True
-        if letter := self._dead_letters.table.get(event_id):
-            context.note(
-                report, letter.timer_id, letter.options.queue, letter.run, letter.run.attempts
-            )
+        if letter := self._dead_letters.get(event_id):
+            run = letter.run
+            context.record(report, letter.timer_id, letter.options.queue, run, run.attempts)
             self._dead_letters.delete(letter)
         return letter is not None
 
-    def fail(self, attempt: Timer, sent_us: int, failure: Failure) -> None:
+    def failed(self, attempt: Attempt, sent_us: int, failure: Failure) -> None:
         report = self._context.report(failure.outcome, sent_us, failure.error)
         report.status, report.excerpt = failure.status, failure.excerpt
         report.from_subscriber = failure.from_subscriber
-        timer, run = self._ended(attempt, failure.error)
+        timer, run = self._count_attempt(attempt, failure.error)
         if timer:
-            policy = self._policy(timer)
-            attempts = run.attempts - run.forgiven
+            policy, attempts = self._policy(timer), run.attempts - run.forgiven
             if failure.permanent or policy.is_spent(attempts):
-                self._bury(timer, run, report)
+                self._dead_letter(timer, run, report)
             elif failure.delay_us is not None:
                 self._retry(timer, run, failure.delay_us)
             else:
                 backoff_us = policy.backoff_us(attempts, self._context.shared.random)
                 asked_us = min(failure.at_least_us, policy.max_backoff_us)
                 self._retry(timer, run, max(backoff_us, asked_us))
-        self._context.note(report, attempt.id, attempt.options.queue, run, run.attempts)
+        self._context.record(report, attempt.timer_id, attempt.options.queue, run, run.attempts)
 
-    def lose(self, attempt: Timer, sent_us: int, blamed: bool, by_daemon: bool) -> None:
-        """The stream ended. The attempt counts against the event only if it is to blame."""
+    def disconnected(self, attempt: Attempt, sent_us: int, blamed: bool, by_daemon: bool) -> None:
+        """The stream ended. The attempt counts against the event only if it is `blamed`."""
         report = self._context.report(Outcome.DISCONNECTED, sent_us, _DISCONNECTED)
-        timer, run = self._ended(attempt, _DISCONNECTED)
+        timer, run = self._count_attempt(attempt, _DISCONNECTED)
         if timer:
             policy = self._policy(timer)
             first = by_daemon or not run.disconnects
             run.disconnects += not by_daemon
             run.forgiven += by_daemon or not blamed
             if first:
-                self._store(timer, run, keep_turn=True)
+                self._lifecycle.save_run(timer, run, keep_order=True)
             elif blamed and policy.is_spent(run.attempts):
-                self._bury(timer, run, report)
+                self._dead_letter(timer, run, report)
             else:
                 random = self._context.shared.random
                 self._retry(timer, run, policy.backoff_us(run.disconnects - 1, random))
-        self._context.note(report, attempt.id, attempt.options.queue, run, run.attempts)
+        self._context.record(report, attempt.timer_id, attempt.options.queue, run, run.attempts)
 
-    def put_back(self, attempt: Timer, *, later: bool = False) -> None:
+    def handed_back(self, attempt: Attempt, *, with_backoff: bool = False) -> None:
         """The attempt never started, and so does not count."""
-        if owner := self._owner(attempt):
-            timer, run = owner
-            run = replace(run, in_flight=False)
-            if later:
+        if found := self._find(attempt):
+            timer, run = found[0], replace(found[1], in_flight=False)
+            if with_backoff:
                 random = self._context.shared.random
                 self._retry(timer, run, self._policy(timer).backoff_us(1, random))
             else:
-                self._store(timer, run, keep_turn=True)
+                self._lifecycle.save_run(timer, run, keep_order=True)
 
-    def put_off(self, attempt: Timer, delay_us: int) -> None:
-        """The daemon stops waiting for the answer, which is no fault of the event's."""
-        timer, run = self._ended(attempt, "the namespace moved to another node")
+    def abandoned(self, attempt: Attempt, delay_us: int) -> None:
+        """The daemon stops waiting for the ack, which is no fault of the event's."""
+        timer, run = self._count_attempt(attempt, "the namespace moved to another node")
         if timer:
             run.forgiven += 1
             self._retry(timer, run, delay_us)
 
-    def is_suspect(self, attempt: Timer) -> bool:
-        """Whether one more lost stream could make it a dead letter."""
-        run = attempt.run
-        return bool(run and run.disconnects and self._policy(attempt).is_spent(run.attempts + 1))
+    def is_suspect(self, attempt: Attempt) -> bool:
+        """Whether the event may be what kills its workers, and is on its last attempt."""
+        disconnects = attempt.run and attempt.run.disconnects
+        return bool(disconnects and self._policy(attempt.timer).is_spent(attempt.number))
 
-    def _owner(self, attempt: Timer) -> tuple[Timer, Run] | None:
-        owner = self._timers.owner(attempt.id, self._timers.run_of(attempt).event_id)
-        return owner if owner and owner[1].in_flight else None
+    def _find(self, attempt: Attempt) -> tuple[Timer, Run] | None:
+        found = self._runs.find(attempt.timer.id, attempt.event_id)
+        return found if found and found[1].in_flight else None
 
-    def _ended(self, attempt: Timer, error: str) -> tuple[Timer | None, Run]:
-        """The attempt's timer if it still has one, and its run with the attempt counted."""
-        timer, run = self._owner(attempt) or (None, self._timers.run_of(attempt))
+    def _count_attempt(self, attempt: Attempt, error: str) -> tuple[Timer | None, Run]:
+        """The attempt's timer if it still has one, and its run with one more attempt ended."""
+        timer, run = self._find(attempt) or (None, attempt.run)
+        run = run or Run(attempt.event_id, attempt.deadline_us, attempt.deadline_us)
         return timer, replace(run, in_flight=False, attempts=run.attempts + 1, last_error=error)
 
-    def _policy(self, timer: Timer) -> retry.RetryPolicy:
-        return self._queues.get(timer.options.queue).retry_policy(timer)
+    def _policy(self, timer: Timer) -> RetryPolicy:
+        return self._queues.get(timer.options.queue).retry_policy(timer.options)
 
     def _finish(self, timer: Timer, run: Run, again: Again | None) -> None:
-        series, rule = timer.progress, timer.options.recurrence
-        if isinstance(series, Series) and rule:
-            series.finish(run, rule, self._context.now.wall_us)
-            if again and self._set_again(timer, again):
-                return
-            # The next run of a gap is counted from this ack, so it waits for the ack's commit.
-            self._timers.update(timer, series, keep_turn=not rule.gap_us)
-        elif not (again and self._set_again(timer, again)):
-            self._timers.end(timer)
+        # A run that was detached cannot be set again: a newer timer has taken over.
+        set_again = partial(self._set_again, timer, again) if again and not timer.detached else None
+        self._lifecycle.finish_run(timer, run, set_again)
 
-    def _set_again(self, timer: Timer, again: Again) -> bool:
-        if timer.displaced:
-            return False  # a newer timer has taken over
+    def _set_again(self, timer: Timer, again: Again) -> Timer | None:
         try:
-            successor = self._scheduling.moved(timer, again.deadline_us, again.by_delay)
+            successor = self._commands.moved(timer, again.deadline_us, again.by_delay)
         except ApiError:
-            return False  # past the end of its series, or a limit
-        if isinstance(successor.progress, Series) and successor.progress.ended:
-            return False
+            return None  # past the end of its series, or a limit
         if again.payload is not None:
             successor.payload = again.payload
-        self._timers.store(successor)
-        return True
+        return None if successor.series and successor.series.ended else successor
 
     def _retry(self, timer: Timer, run: Run, delay_us: int) -> None:
-        # After a backward step of the clock, its deadline can be ahead again.
+        # After a step back of the clock, its deadline can be ahead again.
         run.due_us = max(self._context.now.wall_us + delay_us, run.deadline_us)
-        self._store(timer, run, keep_turn=False)
+        self._lifecycle.save_run(timer, run)
 
-    def _store(self, timer: Timer, run: Run, *, keep_turn: bool) -> None:
-        if isinstance(timer.progress, Series):
-            timer.progress.unfinished[run.event_id] = run
-            self._timers.update(timer, timer.progress, keep_turn=keep_turn)
-        else:
-            self._timers.update(timer, run, keep_turn=keep_turn)
-
-    def _bury(self, timer: Timer, run: Run, report: Report) -> None:
+    def _dead_letter(self, timer: Timer, run: Run, report: Report) -> None:
         report.outcome = Outcome.DEAD
-        series = timer.progress.prefix if isinstance(timer.progress, Series) else ""
+        series = timer.series.prefix if timer.series else ""
         letter = DeadLetter(timer.id, timer.payload, timer.options, run, report.at_us, series)
-        full = self._dead_letters.store(letter)
-        self._finish(timer, run, None)
-        if full and (live := self._timers.get(timer.id)):
-            self._timers.set_paused(live, True)
+        too_many = self._dead_letters.add(letter)
+        self._lifecycle.finish_run(timer, run)
+        if too_many and (live := self._store.get(timer.id)):
+            self._lifecycle.set_paused(live, True)

@@ -12,6 +12,8 @@ V = TypeVar("V")
 
 
 class Table(Generic[V]):
+    """Values by a text key."""
+
     __slots__ = ("shards",)
 
     def __init__(self) -> None:
@@ -34,6 +36,12 @@ class Table(Generic[V]):
             for key in list(shard):
                 if (value := shard.get(key)) is not None:
                     yield value
+
+    def scan(self, from_shard: int) -> Iterator[tuple[int, list[V]]]:
+        """The number and values of each shard from this one on. A key never changes its shard."""
+        for number in sorted(self.shards):
+            if number >= from_shard:
+                yield number, list(self.shards[number].values())
 
     def clear(self) -> Iterator[None]:
         """Empties the table, a shard at a time."""

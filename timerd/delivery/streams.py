@@ -4,81 +4,82 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from timerd.common.errors import ApiError
-from timerd.core.dispatch.receivers import Subscriber
-from timerd.core.sending import Events
+from timerd.model.attempt import Attempt
 from timerd.runtime.namespace import Namespace
 
 HEARTBEAT_S = 5
 
 
 class Stream:
-    """Takes no events while it writes: they wait in their queues, where they can be cancelled."""
+    """Writes a subscriber's events and heartbeats.
 
-    def __init__(self, namespace: Namespace, subscriber: Subscriber, *, auto_ack: bool) -> None:
+    It is busy while it writes, so that further events wait where they can still be cancelled.
+    """
+
+    def __init__(self, namespace: Namespace, subscription_id: str, *, auto_ack: bool) -> None:
         self._namespace = namespace
-        self._subscriber = subscriber
+        self._engine = namespace.engine
+        self._id = subscription_id
         self._auto_ack = auto_ack
         self._loop = asyncio.get_running_loop()
-        self._news = asyncio.Event()
-        self._events: Events | None = None
-        self._beat_due = False
+        self._work = asyncio.Event()
+        self._attempts: list[Attempt] = []
+        self._heartbeat_due = False
         self._ended = False
-        self._refusal: ApiError | None = None
-        subscriber.busy = True
-        namespace.outlets[subscriber] = self
-        self._beat()
+        self._error: ApiError | None = None
+        self._engine.set_busy(subscription_id, True)
+        namespace.streams[subscription_id] = self
+        self._ask_for_heartbeat()
 
-    def put(self, events: Events) -> None:
-        self._subscriber.busy = True
-        self._events = events
-        self._news.set()
+    def put(self, attempts: list[Attempt]) -> None:
+        self._engine.set_busy(self._id, True)
+        self._attempts = attempts
+        self._work.set()
 
-    def end(self, refusal: ApiError | None) -> None:
-        """With a refusal the daemon ends it, which is no fault of the events that it holds."""
+    def end(self, error: ApiError | None) -> None:
+        """With an error the daemon ends it, which is no fault of the events that it holds."""
         if not self._ended:
-            self._ended, self._refusal = True, refusal
-            self._subscriber.limit = 0
-            self._news.set()
+            self._ended, self._error = True, error
+            self._engine.drain(self._id)
+            self._work.set()
 
     async def run(
-        self, send: Callable[[Events], Awaitable[None]], beat: Callable[[], Awaitable[None]]
+        self,
+        send: Callable[[list[Attempt]], Awaitable[None]],
+        send_heartbeat: Callable[[], Awaitable[None]],
     ) -> None:
         """The only writer of the stream. The first heartbeat opens it."""
-        namespace, subscriber = self._namespace, self._subscriber
+        namespace, set_busy = self._namespace, self._engine.set_busy
         try:
-            while True:
-                await self._news.wait()
-                self._news.clear()
-                if self._ended:
-                    break
-                if events := self._events:
-                    self._events = None
+            while await self._work.wait() and not self._ended:
+                self._work.clear()
+                if attempts := self._attempts:
+                    self._attempts = []
                     if self._auto_ack:
-                        namespace.enter().attempts.finish(events.receipts)
-                        await namespace.until_stored()
-                    await send(events)
-                if self._beat_due:
-                    self._beat_due, subscriber.busy = False, True
-                    await beat()
-                if subscriber.busy and not self._events:
-                    subscriber.busy = False
-                    if subscriber.parked:
-                        namespace.enter().queues.touch(subscriber)
+                        namespace.enter().ack([attempt.receipt for attempt in attempts])
+                        await namespace.confirm_eventually()
+                    await send(attempts)
+                if self._heartbeat_due:
+                    self._heartbeat_due = False
+                    set_busy(self._id, True)
+                    await send_heartbeat()
+                if not self._attempts and set_busy(self._id, False):
+                    namespace.wake()
         finally:
             self._close()
-        if self._refusal:
-            raise self._refusal
+        if self._error:
+            raise self._error
 
-    def _beat(self) -> None:
-        self._beat_due = True
-        self._news.set()
-        self._heart = self._loop.call_later(HEARTBEAT_S, self._beat)
+    def _ask_for_heartbeat(self) -> None:
+        self._heartbeat_due = True
+        self._work.set()
+        self._next_heartbeat = self._loop.call_later(HEARTBEAT_S, self._ask_for_heartbeat)
 
     def _close(self) -> None:
-        self._heart.cancel()
-        del self._namespace.outlets[self._subscriber]
+        self._ended = True
+        self._next_heartbeat.cancel()
+        del self._namespace.streams[self._id]
         if not self._namespace.closed:
             engine = self._namespace.enter()
-            if self._events:
-                engine.attempts.hand_back(self._events.receipts)
-            engine.unsubscribe(self._subscriber, by_daemon=self._refusal is not None)
+            engine.hand_back([attempt.receipt for attempt in self._attempts])
+            engine.unsubscribe(self._id, by_daemon=self._error is not None)

@@ -1,51 +1,47 @@
-"""Posts the events of webhook queues, and tells the engine what came of each."""
+"""Turns attempts into webhook requests, and tells the engine what came of each."""
 
 import asyncio
-from collections.abc import Callable
 
 from timerd.common.limits import Headers, is_reserved_header
-from timerd.core.callbacks import DEFAULT_TIMEOUT_US
-from timerd.core.sending import Events
 from timerd.delivery.sender import Sender, WebhookRequest
+from timerd.model.attempt import Attempt
+from timerd.model.callback import DEFAULT_TIMEOUT_US
 from timerd.runtime.namespace import Namespace
 
 
 class Webhooks:
+    """The webhook requests in flight, with a task for each."""
+
     def __init__(self, sender: Sender) -> None:
-        # Given the namespace's name and the receipt, if the namespace has moved meanwhile.
-        self.on_late_success: Callable[[str, str], None] = lambda namespace, receipt: None
         self._sender = sender
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def post(self, namespace: Namespace, events: Events) -> None:
-        callbacks = namespace.engine.callbacks
-        for timer, event_id, receipt in zip(
-            events.timers, events.ids, events.receipts, strict=True
-        ):
-            options, run = timer.options, timer.run
+    def send(self, namespace: Namespace, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            options = attempt.options
             webhook, headers, timeout_us = options.webhook, options.headers, 0
             if webhook is None:
-                callback = callbacks.get(options.queue)
+                callback = namespace.engine.callback(options.queue)
                 webhook, timeout_us = callback.webhook, callback.timeout_us
                 headers = _merged(headers, callback.headers) if headers else callback.headers
             assert webhook
-            post = WebhookRequest(
+            request = WebhookRequest(
                 namespace=namespace.name,
                 url=webhook.url,
                 origin=webhook.origin,
                 method=webhook.method,
                 headers=headers,
-                body=timer.payload,
-                event_id=event_id,
-                timer_id=timer.public_id,
-                deadline_us=timer.deadline_us,
-                attempt=run.attempts + 1 if run else 1,
-                missed=run.missed if run else 0,
-                secrets=callbacks.signing_secrets(options.callback),
+                body=attempt.payload,
+                event_id=attempt.event_id,
+                timer_id=attempt.timer_id,
+                deadline_us=attempt.deadline_us,
+                attempt=attempt.number,
+                missed=attempt.missed,
+                secrets=namespace.engine.signing_secrets(options.callback),
                 timeout_us=timeout_us or DEFAULT_TIMEOUT_US,
             )
-            task = self._loop.create_task(self._attempt(namespace, post, receipt))
+            task = self._loop.create_task(self._send(namespace, request, attempt.receipt))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
@@ -59,12 +55,12 @@ class Webhooks:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._sender.close()
 
-    async def _attempt(self, namespace: Namespace, post: WebhookRequest, receipt: str) -> None:
-        reply = await self._sender.send(post)
+    async def _send(self, namespace: Namespace, request: WebhookRequest, receipt: str) -> None:
+        result = await self._sender.send(request)
         if not namespace.closed:
-            namespace.enter().attempts.replied(receipt, reply)
-        elif not reply.error:
-            self.on_late_success(namespace.name, receipt)
+            namespace.enter().webhook_ended(receipt, result)
+        elif not result.error:
+            namespace.owner.pass_on_ack(namespace, receipt)
 
 
 def _merged(own: Headers, registered: Headers) -> Headers:

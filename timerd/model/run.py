@@ -1,22 +1,22 @@
-"""One run of a timer, from its first attempt to its last."""
+"""One firing of a timer, from its first attempt to its last. Receivers know it as an event."""
 
 from msgspec import Struct
 
 
 class Run(Struct, array_like=True, gc=False, tag=0):
-    """A one-shot timer has one only once something out of the ordinary has happened to it."""
+    """The progress of one event. Most one-shot timers fire and are acked without needing one."""
 
     event_id: str
     deadline_us: int
     due_us: int  # when its next attempt may start
-    missed: int = 0
+    missed: int = 0  # earlier runs of its series that are folded into it
     sent: bool = False  # or may have been
     in_flight: bool = False
     attempts: int = 0  # that have ended
-    disconnects: int = 0
-    forgiven: int = 0  # attempts that were lost through no fault of this event
+    disconnects: int = 0  # attempts that ended with their subscriber's stream
+    forgiven: int = 0  # attempts that do not count, as they were lost through no fault of its own
     last_error: str = ""
-    paused: bool = False  # of a one-shot timer
-    timer_id: str = ""  # what its events call it, if another timer has taken that id
+    paused: bool = False  # only for a one-shot timer
+    timer_id: str = ""  # the id that its events carry, if another timer has taken that
     kept: bool = False  # an `if_exists` of KEEP counts on an attempt that has yet to start
     owed: bool = False  # under an earlier schedule with `catch_up`, so it never folds

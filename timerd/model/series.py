@@ -4,12 +4,14 @@ Missed runs are only ever counted. The series knows when it could next start som
 decides what that is at the moment a receiver takes it.
 """
 
+from typing import NamedTuple
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.limits import EARLIEST_US, check_deadline
-from timerd.common.units import DAY, MINUTE, NEVER
+from timerd.common.units import DAY, MINUTE, NEVER, NO_LIMIT
 from timerd.model.run import Run
 from timerd.recurrence.rule import MAX_CONCURRENT, Recurrence
 
@@ -18,8 +20,8 @@ MAX_BACKLOGS = 100
 _LATE_START_US = MINUTE
 
 
-class Start(Struct, gc=False):
-    """What happened when a series had its turn."""
+class Start(NamedTuple):
+    """The run that a series starts, and the failed ones that are folded into it."""
 
     run: Run
     too_late: bool = False  # then the run was dropped, with those that it counts as missed
@@ -34,6 +36,8 @@ class Backlog(Struct, array_like=True, gc=False):
 
 
 class Series(Struct, array_like=True, gc=False, tag=1):
+    """The position of a recurring timer: its next deadline, and its unfinished runs."""
+
     prefix: str  # of its event ids
     phase_seq: int  # when its phase was set
     next_us: int | None  # None once it has ended, and for `gap` while a run is unfinished
@@ -335,7 +339,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         return deadline_us + rule.jitter(self.prefix, deadline_us)
 
     def _runs_left(self, rule: Recurrence) -> int:
-        return rule.max_runs - self.runs if rule.max_runs else NEVER
+        return rule.max_runs - self.runs if rule.max_runs else NO_LIMIT
 
     def _take_next(self, rule: Recurrence, max_lateness_us: int, now_us: int) -> Run:
         first_us, anchor_us = self.next_us, self.anchor_us

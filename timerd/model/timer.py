@@ -1,151 +1,98 @@
-"""A timer: what was asked for, and what can be said about where it stands."""
+"""A timer as the engine holds it. Only `core/lifecycle.py` changes its state."""
 
+from collections.abc import Iterable
 from enum import IntEnum
-from functools import lru_cache
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from timerd.common.limits import Headers
-from timerd.common.units import KIB
-from timerd.model.retry import INHERIT, RetryPolicy
+from timerd.model.options import RUN_BYTES, TimerOptions
 from timerd.model.run import Run
 from timerd.model.series import Series
-from timerd.recurrence.rule import Recurrence
 from timerd.timing.deadline_queue import Entry
-
-# Measured bytes of the objects round an id and a payload, for the memory budget.
-TIMER_BYTES = 330
-RUN_BYTES = 270
-SERIES_BYTES = 600
-
-
-class Webhook(Struct, frozen=True, array_like=True, gc=False):
-    url: str
-    method: str
-    origin: str
-
-
-class TimerOptions(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
-    """The options of a timer. Timers that were asked for alike share one."""
-
-    queue: str  # the callback, or the origin of the webhook
-    webhook: Webhook | None = None
-    headers: Headers = ()
-    retry: RetryPolicy = INHERIT
-    max_lateness_us: int = 0
-    max_wait_us: int = 0
-    recurrence: Recurrence | None = None
-    size_bytes: int = 0  # see `shared`
-
-    @property
-    def callback(self) -> str:
-        return "" if self.webhook else self.queue
-
-    def for_one_run(self) -> "TimerOptions":
-        """For a run that is sent again by hand, however late and whatever became of its series."""
-        return shared(TimerOptions(self.queue, self.webhook, self.headers, self.retry))
-
-
-@lru_cache(maxsize=16_384)
-def _one_copy(options: TimerOptions) -> TimerOptions:
-    return options
-
-
-def shared(options: TimerOptions) -> TimerOptions:
-    """`options` with the size of a timer that has it; the same object each time, if it is small.
-
-    Each timer is charged as if its options were its alone, which they often are.
-    """
-    size_bytes = TIMER_BYTES + sum(200 + len(name) + len(value) for name, value in options.headers)
-    if options.webhook:
-        size_bytes += 300 + len(options.webhook.url)
-    elif options.headers or options.retry != INHERIT or options.max_wait_us:
-        size_bytes += 280
-    if options.recurrence:
-        size_bytes += SERIES_BYTES
-    if options.max_lateness_us:
-        size_bytes += 400
-    options = replace(options, size_bytes=size_bytes)
-    return _one_copy(options) if size_bytes < 2 * KIB else options
 
 
 class State(IntEnum):
+    """Where a timer is in its life. The numbers are the proto's."""
+
+    ENDED = 0  # this object is no longer in the store
     WAITING = 1
-    DUE = 2
+    DUE = 2  # only ever shown: a WAITING timer whose time has come
     IN_FLIGHT = 3
     RETRYING = 4
     PAUSED = 5
 
 
 class Timer(Entry):
-    """An entry of a queue. There are millions, so all that is rare hangs off `progress`.
+    """A one-shot timer or a series, queued by `due_us`: when it can next start an attempt.
 
-    A series is one timer that stands in its queue for whatever it will start next. Each of its
-    attempts is a copy, with the run as its `progress`.
+    There are millions, so all that is rare is in `run` or `series`. At most one of them is set.
     """
 
     id: str
     payload: bytes
     options: TimerOptions
-    progress: Run | Series | None
+    state: State
+    run: Run | None  # of a one-shot timer, once it has failed, been paused or the like
+    series: Series | None
     # With `max_wait`, when the first call of the burst came. Last, because msgspec orders two
     # equal structs by their last field, which must allow it.
     scheduled_us: int
 
+    @classmethod
+    def new(
+        cls, timer_id: str, payload: bytes, options: TimerOptions, due_us: int, seq: int, at_us: int
+    ) -> "Timer":
+        """One that is scheduled at `at_us`, and has no progress yet."""
+        return cls(due_us, seq, None, timer_id, payload, options, State.WAITING, None, None, at_us)
+
     @property
     def size_bytes(self) -> int:
-        size_bytes = self.options.size_bytes + len(self.id) + len(self.payload)
-        if type(self.progress) is Run:
-            size_bytes += RUN_BYTES + len(self.progress.last_error)
-        return size_bytes
+        return sizes([self])[0]
 
     @property
     def public_id(self) -> str:
-        """What its events call it."""
-        return (type(self.progress) is Run and self.progress.timer_id) or self.id
+        """The timer id that its events carry."""
+        return (self.run and self.run.timer_id) or self.id
 
     @property
-    def displaced(self) -> bool:
-        """Whether it is an unfinished run whose timer has moved on; see `Timers.displace`."""
-        return type(self.progress) is Run and self.id.startswith(f"{self.progress.event_id}+")
+    def detached(self) -> bool:
+        """Whether it is an unfinished run whose timer has moved on; see `Lifecycle.detach`."""
+        return self.run is not None and self.id.startswith(f"{self.run.event_id}+")
 
     @property
     def paused(self) -> bool:
-        return self.progress is not None and self.progress.paused
-
-    @property
-    def deadline_us(self) -> int:
-        progress = self.progress
-        if progress is None:
-            return self.due_us
-        if isinstance(progress, Run):
-            return progress.deadline_us
-        if (coming_us := progress.coming_us) is not None:
-            return coming_us
-        return max(run.deadline_us for run in progress.unfinished.values())
-
-    @property
-    def run(self) -> Run | None:
-        """Its own run, or the oldest unfinished one of its series."""
-        if isinstance(self.progress, Series):
-            return next(iter(self.progress.unfinished.values()), None)
-        return self.progress
+        progress = self.run or self.series
+        return progress is not None and progress.paused
 
     @property
     def in_flight(self) -> bool:
-        progress = self.progress
-        if progress is None:
-            return self.place is None
-        if isinstance(progress, Run):
-            return progress.in_flight
-        return any(run.in_flight for run in progress.unfinished.values())
+        """Whether an attempt is in flight, as one can be in the state PAUSED too."""
+        if self.series:
+            return any(run.in_flight for run in self.series.unfinished.values())
+        return self.run.in_flight if self.run else self.state is State.IN_FLIGHT
 
-    def state(self, now_us: int) -> State:
-        if self.paused or (isinstance(self.progress, Series) and self.progress.fault):
-            return State.PAUSED
-        if self.in_flight:
-            return State.IN_FLIGHT
-        if (run := self.run) and run.attempts:
-            return State.RETRYING
-        return State.DUE if self.due_us <= now_us else State.WAITING
+    @property
+    def deadline_us(self) -> int:
+        """For a series, that of its coming run, or of its last if none is to come."""
+        if series := self.series:
+            if (coming_us := series.coming_us) is not None:
+                return coming_us
+            return max(run.deadline_us for run in series.unfinished.values())
+        return self.run.deadline_us if self.run else self.due_us
+
+    @property
+    def oldest_run(self) -> Run | None:
+        """Its own run, or the oldest unfinished one of its series."""
+        return next(iter(self.series.unfinished.values()), None) if self.series else self.run
+
+    def shown_state(self, now_us: int) -> State:
+        return State.DUE if self.state is State.WAITING and self.due_us <= now_us else self.state
+
+
+def sizes(timers: Iterable[Timer]) -> list[int]:
+    """What each of these counts for in the memory budget."""
+    return [
+        t.options.size_bytes
+        + len(t.id)
+        + len(t.payload)
+        + (RUN_BYTES + len(t.run.last_error) if t.run else 0)
+        for t in timers
+    ]

@@ -10,9 +10,9 @@ from collections.abc import Callable
 import structlog
 
 from timerd.common.units import MILLISECOND, NEVER, SECOND
-from timerd.model.history import Histogram
+from timerd.model.counters import Histogram
 from timerd.runtime.clock import Clock, ManualClock
-from timerd.timing.deferred import DeferredCalls, Wake
+from timerd.timing.deferred import DeferredCalls, Handle
 
 _STEP_CHECK_S = 0.5
 _NOTICED_STEP_US = MILLISECOND
@@ -22,15 +22,18 @@ log = structlog.get_logger()
 
 
 class Alarm:
-    """Rings in monotonic time. A ring is only a hint: whoever is woken reads the clock again."""
+    """Makes calls at monotonic times, and `on_step` when the wall clock has been stepped.
 
-    def __init__(self, clock: Clock) -> None:
+    A wake-up is only a hint: whoever is woken reads the clock again.
+    """
+
+    def __init__(self, clock: Clock, on_step: Callable[[], None]) -> None:
         self.clock = clock
         self.lag = Histogram()
         self.steps = 0
-        self.on_step: Callable[[], None] = lambda: None
+        self._on_step = on_step
         self._loop = asyncio.get_running_loop()
-        self._bells = DeferredCalls()
+        self._calls = DeferredCalls()
         self._set_for_us = NEVER
         self._timer = (
             None
@@ -39,19 +42,19 @@ class Alarm:
         )
         self._watch_for_steps(clock.system_offset_us, clock.changes)
 
-    def set(self, old: Wake | None, wait_us: int, ring: Callable[[], None]) -> Wake:
-        """Replaces `old`, unless that is still to ring and no later."""
+    def set(self, old: Handle | None, wait_us: int, call: Callable[[], None]) -> Handle:
+        """Replaces `old`, unless that is still to come and no later."""
         monotonic_us = self.clock.now.monotonic_us
         due_us = monotonic_us + wait_us
         if old and old.subject and old.due_us <= due_us:
             return old
-        self._bells.cancel(old)
+        self._calls.cancel(old)
         if due_us < self._set_for_us:
             self._set_timer(due_us)
-        return self._bells.add(due_us, ring, monotonic_us)
+        return self._calls.add(due_us, call, monotonic_us)
 
-    def cancel(self, bell: Wake | None) -> None:
-        self._bells.cancel(bell)
+    def cancel(self, wake_up: Handle | None) -> None:
+        self._calls.cancel(wake_up)
 
     def close(self) -> None:
         self._step_check.cancel()
@@ -61,11 +64,11 @@ class Alarm:
     def _woken(self) -> None:
         monotonic_us = self.clock.read().monotonic_us
         self.lag.observe(max(0, monotonic_us - self._set_for_us))
-        self._set_for_us = 0  # the bells may set others; the timer is set once, after them
+        self._set_for_us = 0  # the calls may set others; the timer is set once, after them
         try:
-            self._bells.run(monotonic_us)
+            self._calls.run(monotonic_us)
         finally:
-            self._set_timer(max(self._bells.wake_us, monotonic_us))
+            self._set_timer(max(self._calls.wake_us, monotonic_us))
 
     def _set_timer(self, due_us: int) -> None:
         self._set_for_us = due_us
@@ -81,7 +84,7 @@ class Alarm:
             self.steps += 1
             log.warning("clock_stepped", seconds=round(step_us / SECOND, 3))
         if abs(step_us) >= _NOTICED_STEP_US or changes != last_changes:
-            self.on_step()
+            self._on_step()
         else:
             offset_us = last_offset_us
         self._step_check = self._loop.call_later(

@@ -5,7 +5,7 @@ import time
 import structlog
 
 from timerd.common.units import DAY, MINUTE, SECOND
-from timerd.timing.deferred import Now
+from timerd.timing.now import Now
 
 HOLD_US = MINUTE
 
@@ -22,7 +22,7 @@ class Clock:
     def __init__(self) -> None:
         self.now = Now()
         self.held = False
-        self.changes = 0  # of `held`, and of the standing of `now`
+        self.changes = 0  # of `held`, and of `now.provisional`
         wall_us, monotonic_us = self._read_system()
         self.system_offset_us = self._offset_us = wall_us - monotonic_us
         self._offset_before_us = 0  # before a step back that is provisional
@@ -35,7 +35,7 @@ class Clock:
         self.system_offset_us = offset_us = wall_us - monotonic_us
         now.monotonic_us = monotonic_us
         if now.provisional or not -DAY <= offset_us - self._offset_us <= DAY:
-            self._weigh_step(offset_us - self._offset_us)
+            self._handle_step(offset_us - self._offset_us)
         if not self.held:
             self._offset_us = offset_us
         now.wall_us = monotonic_us + self._offset_us
@@ -44,12 +44,12 @@ class Clock:
     def _read_system(self) -> tuple[int, int]:
         return time.time_ns() // 1000, time.monotonic_ns() // 1000
 
-    def _weigh_step(self, step_us: int) -> None:
+    def _handle_step(self, step_us: int) -> None:
         now = self.now
         if now.provisional and now.monotonic_us >= self._provisional_until_us:
             if self.held and step_us > DAY:
                 log.warning("clock_hold_ended", step="followed")
-                self._enter(step_us=step_us)
+                self._set_state(step_us=step_us)
                 return
             now.provisional = False
             self.changes += 1
@@ -57,18 +57,20 @@ class Clock:
             if step_us > DAY:
                 return
             log.warning("clock_hold_ended", step="undone")
-            self._enter()
+            self._set_state()
         if step_us < -DAY:
             self._offset_before_us = self._offset_us
-            self._enter(step_us=step_us, provisional=True)
+            self._set_state(step_us=step_us, provisional=True)
         elif step_us > DAY:
             if now.provisional and self.system_offset_us <= self._offset_before_us + DAY:
-                self._enter(step_us=step_us)  # it only undoes a step back
+                self._set_state(step_us=step_us)  # it only undoes a step back
             else:
                 log.error("clock_held", seconds=step_us // SECOND, for_seconds=HOLD_US // SECOND)
-                self._enter(provisional=True, held=True)
+                self._set_state(provisional=True, held=True)
 
-    def _enter(self, *, step_us: int = 0, provisional: bool = False, held: bool = False) -> None:
+    def _set_state(
+        self, *, step_us: int = 0, provisional: bool = False, held: bool = False
+    ) -> None:
         self.held, self.now.provisional = held, provisional
         self.now.stepped_us += step_us
         self._provisional_until_us = self.now.monotonic_us + HOLD_US
@@ -76,6 +78,8 @@ class Clock:
 
 
 class ManualClock(Clock):
+    """For --manual-clock: stands still until it is advanced."""
+
     def __init__(self, start_us: int) -> None:
         self._start_us = start_us
         self._elapsed_us = 0

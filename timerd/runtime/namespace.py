@@ -1,65 +1,80 @@
-"""Wires one engine to its journal, the alarm and its deliveries."""
+"""Runs one engine on the event loop: wakes it, commits its journal and sends what it fires."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Protocol, TypeVar
 
 from timerd.common.errors import ApiError, Code
 from timerd.common.event_loop import yield_to_loop
+from timerd.common.slicing import Sliced
 from timerd.common.units import DAY, MILLISECOND
-from timerd.core.context import SharedResources
-from timerd.core.dispatch.receivers import Receiver
-from timerd.core.engine import Engine
-from timerd.core.sending import Events
+from timerd.core.engine import Engine, SharedResources
+from timerd.model.attempt import Attempt
 from timerd.runtime.alarm import Alarm
 from timerd.store.committer import Committer, Journal, Waiter
 from timerd.store.compactor import Compactor
-from timerd.timing.deferred import Wake
+from timerd.timing.deferred import Handle
 
 _AFTER_A_FAULT_US = 100 * MILLISECOND
 
 T = TypeVar("T")
+SendWebhooks = Callable[["Namespace", list[Attempt]], None]
 
 
-class Outlet(Protocol):
-    """The stream of a subscriber."""
+class EventStream(Protocol):
+    """Where the events of one subscription go."""
 
-    def put(self, events: Events) -> None: ...
+    def put(self, attempts: list[Attempt]) -> None: ...
 
-    def end(self, refusal: ApiError | None) -> None: ...
+    def end(self, error: ApiError | None) -> None: ...
+
+
+class Owner(Protocol):
+    """What a namespace is served by: a standalone daemon's registry, or a node of a cluster."""
+
+    def may_send(self, namespace: "Namespace") -> bool: ...
+
+    def lose(self, namespace: "Namespace") -> None:
+        """The store says that another daemon has taken it over."""
+
+    def pass_on_ack(self, namespace: "Namespace", receipt: str) -> None:
+        """A webhook has succeeded since it was closed here."""
+
+    async def erase(self, namespace: "Namespace") -> None:
+        """Deletes it, as it is empty."""
 
 
 class Namespace:
-    """To change its timers: `engine = namespace.enter()`, give commands, await `stored()`."""
+    """An engine with all its I/O. To change timers: `enter()`, give commands, `confirm()`."""
 
     def __init__(
         self,
         name: str,
+        owner: Owner,
         shared: SharedResources,
         alarm: Alarm,
         committer: Committer,
-        post: Callable[["Namespace", Events], None],
+        send_webhooks: SendWebhooks,
     ) -> None:
         self.name = name
-        self.engine = Engine(name, shared, alarm.clock.read())
-        self.engine.context.wake = self.wake
-        self.journal = Journal(name, self.engine.context.log)
-        self.journal.on_commit = self._committed
-        self.compactor = Compactor(self.engine, self.journal, committer)
-        self.outlets: dict[Receiver, Outlet] = {}
-        self.may_send: Callable[[], bool] = lambda: True
+        self.owner = owner
+        self.engine = Engine(name, shared, alarm.clock.read(), self.wake)
+        self.journal = Journal(name, self.engine, self._on_commit, partial(owner.lose, self))
+        self.compactor = Compactor(self.journal, committer)
+        self.streams: dict[str, EventStream] = {}  # by subscription id
         self.closed = False
         self._alarm = alarm
         self._committer = committer
-        self._post = post
+        self._send_webhooks = send_webhooks
         self._loop = asyncio.get_running_loop()
-        self._bell: Wake | None = None
+        self._wake_up: Handle | None = None
         self._step_planned = False
         self._watchers: list[tuple[Callable[[], bool], Callable[[], None]]] = []
 
     def enter(self) -> Engine:
-        """The engine, told the time. What a command makes due leaves when the caller waits."""
+        """The engine, told the time. A step follows as soon as the caller awaits anything."""
         self.check_open()
         self._alarm.clock.read()
         self.wake()
@@ -68,26 +83,27 @@ class Namespace:
     @property
     def in_use(self) -> bool:
         """Whether more has happened to it than being looked at."""
-        return bool(self.journal.records.written) or not self.engine.empty
+        return bool(self.engine.records_written) or not self.engine.empty
 
     def check_open(self) -> None:
         if self.closed:
             raise ApiError(Code.UNAVAILABLE, "the namespace is no longer served here; try again")
 
-    def stored(self) -> Waiter:
-        return self._committer.stored(self.journal)
+    def committed(self) -> Waiter:
+        return self._committer.committed(self.journal)
 
     async def confirm(self) -> None:
-        if refusal := await self.stored():
-            raise refusal
+        """Waits until all changes so far are committed. Raises if the store is failing."""
+        if error := await self.committed():
+            raise error
 
-    async def until_stored(self) -> None:
+    async def confirm_eventually(self) -> None:
         """Like `confirm`, but waits out a store that is failing."""
-        while await self.stored():
+        while await self.committed():
             self.check_open()
             await self.until(lambda: not self._committer.failing)
 
-    async def finish(self, work: Generator[None, None, T]) -> T:
+    async def run_sliced(self, work: Sliced[T]) -> T:
         """Runs long work on the engine, and lets all else have a turn wherever it yields."""
         while True:
             await yield_to_loop()
@@ -100,7 +116,7 @@ class Namespace:
 
     @asynccontextmanager
     async def in_one_commit(self) -> AsyncIterator[None]:
-        """Nothing is stored from the start of the block until its caller next waits after it."""
+        """Nothing is committed from the start of the block until the first await after it."""
         async with self._committer.holding:
             await self.confirm()  # or blocks that follow each other could put it off for ever
             self.journal.held = True
@@ -120,41 +136,45 @@ class Namespace:
         self.when(condition, met.set)
         await met.wait()
 
-    def has_no_attempts(self) -> bool:
-        return not self.engine.attempts
+    async def until_none_in_flight(self) -> None:
+        await self.until(lambda: not self.engine.gauges().in_flight)
 
-    def end_when_idle(self, subscriber: Receiver, refusal: ApiError | None) -> None:
+    def end_when_idle(self, subscription_id: str, error: ApiError | None) -> None:
         """Ends its stream once it holds no event."""
-        outlet = self.outlets[subscriber]
-        self.when(lambda: not subscriber.in_flight, lambda: outlet.end(refusal))
+        stream = self.streams[subscription_id]
+        self.when(lambda: not self.engine.held_by(subscription_id), lambda: stream.end(error))
+
+    def end_streams(self, error: ApiError) -> None:
+        for stream in self.streams.values():
+            stream.end(error)
 
     async def settle(self) -> None:
         """Waits until nothing more can be done without time passing or a receiver answering."""
         while True:
             await self.until(lambda: self.engine.wait_us(sending=self._sending()) > 0)
-            if self.closed or self.journal.records.clean or await self.stored():
+            if self.closed or self.engine.all_committed() or await self.committed():
                 return
 
     def wake(self) -> None:
+        """Has a step made on the loop's next turn."""
         if not self._step_planned:
             self._step_planned = True
             self._loop.call_soon(self._planned_step)
 
     async def close(self) -> None:
-        """Forgets all that is not stored, and frees the memory."""
+        """Forgets all that is not committed, and frees the memory."""
         self.closed = True
-        self._alarm.cancel(self._bell)
+        self._alarm.cancel(self._wake_up)
         self._committer.forget(self.journal)
-        for outlet in self.outlets.values():
-            outlet.end(ApiError(Code.UNAVAILABLE, "the namespace has moved; subscribe again"))
+        self.end_streams(ApiError(Code.UNAVAILABLE, "the namespace has moved; subscribe again"))
         self._tell_watchers()
         for _ in self.engine.clear():
             await asyncio.sleep(0)
 
     def _sending(self) -> bool:
-        return not (self._committer.failing or self._alarm.clock.held) and self.may_send()
+        return not (self._committer.failing or self._alarm.clock.held) and self.owner.may_send(self)
 
-    def _committed(self) -> None:
+    def _on_commit(self) -> None:
         if self.engine.awaiting_commit:
             self.wake()
 
@@ -163,23 +183,24 @@ class Namespace:
         self._step()
 
     def _step(self) -> None:
+        """Sends what is due, asks for a commit, and sets the alarm for the next step."""
         if not self.closed:
             self._alarm.clock.read()
             sending = self._sending()
             try:
-                due = self.engine.fire(sending=sending)
+                deliveries = self.engine.fire(sending=sending)
             except Exception:
                 # A fault with one timer must not leave the others with no alarm.
-                self._bell = self._alarm.set(self._bell, _AFTER_A_FAULT_US, self._step)
+                self._wake_up = self._alarm.set(self._wake_up, _AFTER_A_FAULT_US, self._step)
                 raise
-            for events in due:
-                if outlet := self.outlets.get(events.receiver):
-                    outlet.put(events)
+            for delivery in deliveries:
+                if delivery.subscription_id:
+                    self.streams[delivery.subscription_id].put(delivery.attempts)
                 else:
-                    self._post(self, events)
+                    self._send_webhooks(self, delivery.attempts)
             self._committer.request(self.journal)
             if wait_us := self.engine.wait_us(sending=sending):
-                self._bell = self._alarm.set(self._bell, min(wait_us, DAY), self._step)
+                self._wake_up = self._alarm.set(self._wake_up, min(wait_us, DAY), self._step)
             else:
                 self.wake()
         if self._watchers:

@@ -1,7 +1,6 @@
-"""The namespaces that this daemon serves: loading them, keeping them in order, letting them go."""
+"""The namespaces that this daemon serves: loads, compacts and drops them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 import structlog
 
@@ -9,12 +8,12 @@ from timerd.common import limits
 from timerd.common.errors import ApiError, Code, StartupError
 from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import MIB, MINUTE
-from timerd.core.context import SharedResources
-from timerd.core.sending import Events
+from timerd.core.engine import SharedResources
 from timerd.runtime.alarm import Alarm
-from timerd.runtime.namespace import Namespace
+from timerd.runtime.clock import Clock
+from timerd.runtime.namespace import Namespace, Owner, SendWebhooks
 from timerd.store import compactor, loader
-from timerd.store.base import Damaged, StoreError
+from timerd.store.base import Damaged, Store, StoreError
 from timerd.store.committer import Committer
 
 # Beside a snapshot, the disk must have this much room for acks and cancels.
@@ -25,24 +24,23 @@ log = structlog.get_logger()
 
 
 class NamespaceRegistry:
+    """Namespaces by name, and the alarm and committer that they share.
+
+    On a standalone daemon it is also their `Owner`.
+    """
+
     def __init__(
-        self,
-        shared: SharedResources,
-        alarm: Alarm,
-        committer: Committer,
-        post: Callable[[Namespace, Events], None],
+        self, shared: SharedResources, clock: Clock, store: Store, send_webhooks: SendWebhooks
     ) -> None:
         self.shared = shared
-        self.alarm = alarm
-        self.committer = committer
         self.served: dict[str, Namespace] = {}
+        self.alarm = Alarm(clock, on_step=self.wake)
+        self.committer = Committer(store, on_recovery=self.wake)
         self.sending = False
         self.compactions = 0
-        self.erase: Callable[[Namespace], Awaitable[None]] = self._erase
-        self._post = post
+        self._send_webhooks = send_webhooks
         self._loading = asyncio.Lock()
         self._empty_since_us: dict[str, tuple[int, int]] = {}  # and how much it had written
-        alarm.on_step = committer.on_recovery = self.wake
 
     async def load_all(self) -> None:
         store = self.committer.store
@@ -71,20 +69,16 @@ class NamespaceRegistry:
                     raise ApiError(Code.UNAVAILABLE, "the store cannot be read just now") from None
         return self.served[name]
 
-    def new(self, name: str) -> Namespace:
+    def new(self, name: str, owner: Owner) -> Namespace:
         """An empty one, to load a journal into."""
-        namespace = Namespace(name, self.shared, self.alarm, self.committer, self._post)
-        namespace.may_send = lambda: False
-        return namespace
+        return Namespace(name, owner, self.shared, self.alarm, self.committer, self._send_webhooks)
 
     def serve(self, namespace: Namespace) -> None:
         """Starts one that is loaded."""
-        namespace.may_send = lambda: self.sending
         self.served[namespace.name] = namespace
-        engine = namespace.enter()
-        engine.start()
-        if engine.timers.faulty:
-            log.error("series_set_aside", namespace=namespace.name, count=engine.timers.faulty)
+        namespace.enter().start()
+        if faulty := namespace.engine.gauges().faulty_series:
+            log.error("series_set_aside", namespace=namespace.name, count=faulty)
 
     def set_sending(self, sending: bool) -> None:
         self.sending = sending
@@ -98,7 +92,7 @@ class NamespaceRegistry:
         """Stops taking new timers while there is still room to deal with those that are stored."""
         try:
             if (free := await self.committer.store.free_bytes()) is not None:
-                sizes = (namespace.engine.snapshot_bytes for namespace in self.served.values())
+                sizes = (namespace.engine.snapshot_bytes() for namespace in self.served.values())
                 low = free < max(sizes, default=0) + _RESERVE_BYTES
                 if low:
                     log.error("disk_low", free_bytes=free)
@@ -126,17 +120,26 @@ class NamespaceRegistry:
         """Deletes an empty namespace, so that it no longer counts towards the limit."""
         async with self._loading:
             if namespace.engine.empty:
-                await self.erase(namespace)
+                await namespace.owner.erase(namespace)
 
-    async def _erase(self, namespace: Namespace) -> None:
+    def may_send(self, namespace: Namespace) -> bool:
+        return self.sending and self.served.get(namespace.name) is namespace
+
+    def lose(self, namespace: Namespace) -> None:
+        """Cannot happen, as no other daemon shares the store."""
+
+    def pass_on_ack(self, namespace: Namespace, receipt: str) -> None:
+        """Is not needed, as only an empty namespace is ever closed."""
+
+    async def erase(self, namespace: Namespace) -> None:
         del self.served[namespace.name]
         await namespace.close()
         await compactor.trim(self.committer.store, namespace.name, namespace.journal.position)
 
     async def _load(self, name: str) -> None:
-        namespace = self.new(name)
+        namespace = self.new(name, self)
         try:
-            await loader.load(self.committer.store, namespace.journal, namespace.engine)
+            await loader.load(self.committer.store, namespace.journal)
         except (StoreError, Damaged):
             await namespace.close()
             raise
@@ -147,7 +150,7 @@ class NamespaceRegistry:
         since = self._empty_since_us.pop(namespace.name, None)
         if not namespace.engine.empty:
             return False
-        now_us, written = self.alarm.clock.now.monotonic_us, namespace.journal.records.written
+        now_us, written = self.alarm.clock.now.monotonic_us, namespace.engine.records_written
         if since is None or since[1] != written:
             since = now_us, written
         elif now_us - since[0] > (_EMPTY_FOR_US if written else MINUTE):

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import structlog
 
 from timerd.common.errors import ApiError, Code
-from timerd.core.journal.records import Log
-from timerd.model.history import Histogram
+from timerd.core.engine import Engine
+from timerd.model.counters import Histogram
 from timerd.store.base import Damaged, JournalEntry, Store, StoreError
 
 _FIRST_RETRY_S = 0.02
@@ -30,39 +30,46 @@ def unconfirmed() -> ApiError:
 
 
 class Journal:
-    """One namespace's rows in the store, and those who wait for the next."""
+    """Where one engine's journal stands in the store, and who waits for its commits."""
 
-    def __init__(self, namespace: str, records: Log) -> None:
+    def __init__(
+        self,
+        namespace: str,
+        engine: Engine,
+        on_commit: Callable[[], None],
+        on_lost: Callable[[], None],
+    ) -> None:
         self.namespace = namespace
-        self.records = records
-        self.position = 0  # of the last row that is stored
-        self.size = 0  # of the rows that are stored, in bytes
-        self.forgotten = False  # nothing more of it is stored
-        self.held = False  # what is pending must not be stored without what is to follow
-        self.on_commit: Callable[[], None] = lambda: None
-        self.on_lost: Callable[[], None] = lambda: None  # another daemon has taken it over
+        self.engine = engine
+        self.on_commit = on_commit
+        self.on_lost = on_lost  # another daemon has taken it over
+        self.position = 0  # of the last committed entry
+        self.size = 0  # of the committed entries, in bytes
+        self.forgotten = False  # nothing more of it is committed
+        self.held = False  # what is pending must not be committed without what is to follow
         self.in_commit: list[Waiter] = []
         self.in_next: list[Waiter] = []
 
-    def fail_waiters(self, refusal: ApiError) -> None:
-        _release(self.in_commit, refusal)
-        _release(self.in_next, refusal)
+    def fail_waiters(self, error: ApiError) -> None:
+        _release(self.in_commit, error)
+        _release(self.in_next, error)
 
 
 class Committer:
-    """A commit that fails is tried again until it succeeds, so memory never has to be undone.
+    """Commits the pending records of all journals, one commit after another.
 
-    Its callers are told at once that it is unconfirmed, and nothing is sent meanwhile.
+    A commit that fails is retried until it succeeds, so memory never has to be undone. Its callers
+    are told at once that it is unconfirmed, and nothing is sent meanwhile.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, on_recovery: Callable[[], None]) -> None:
         self.store = store
         self.failing = False
         self.errors = 0
         self.durations = Histogram()
         # For holding a journal: one at a time, so that none is held for longer than its own work.
         self.holding = asyncio.Lock()
-        self.on_recovery: Callable[[], None] = lambda: None
+        self._on_recovery = on_recovery
         self._loop = asyncio.get_running_loop()
         self._dirty: dict[Journal, None] = {}
         self._work = asyncio.Event()
@@ -70,14 +77,14 @@ class Committer:
 
     @property
     def waiting_bytes(self) -> int:
-        return sum(journal.records.pending_bytes for journal in self._dirty)
+        return sum(journal.engine.pending_bytes for journal in self._dirty)
 
     @property
     def stalled(self) -> bool:
         return self._began_s is not None and self._loop.time() - self._began_s > _STALLED_S
 
     def request(self, journal: Journal) -> None:
-        if journal.records.pending_bytes and not journal.forgotten:
+        if journal.engine.pending_bytes and not journal.forgotten:
             self._dirty[journal] = None
             self._work.set()
 
@@ -86,15 +93,15 @@ class Committer:
         self._dirty.pop(journal, None)
         journal.fail_waiters(unconfirmed())
 
-    def stored(self, journal: Journal) -> Waiter:
+    def committed(self, journal: Journal) -> Waiter:
         """Ends once all that the journal's engine has written so far is synced."""
         waiter: Waiter = self._loop.create_future()
-        if journal.records.clean:
+        if journal.engine.all_committed():
             waiter.set_result(None)
         elif self.failing or journal.forgotten:
             waiter.set_result(unconfirmed())
         else:
-            pending = journal.records.pending_bytes
+            pending = journal.engine.pending_bytes
             (journal.in_next if pending else journal.in_commit).append(waiter)
         self.request(journal)
         return waiter
@@ -110,37 +117,37 @@ class Committer:
                 self._began_s = None
 
     async def _commit(self, journals: list[Journal]) -> None:
-        rows, seqs = [], []
+        entries, seqs = [], []
         for journal in journals:
-            data, seq = journal.records.take_row()
-            rows.append(JournalEntry(journal.namespace, journal.position + 1, data))
+            data, seq = journal.engine.begin_commit()
+            entries.append(JournalEntry(journal.namespace, journal.position + 1, data))
             seqs.append(seq)
             journal.in_commit, journal.in_next = journal.in_next, []
         retry_s = _FIRST_RETRY_S
         while True:
             started_ns = time.perf_counter_ns()
             try:
-                lost = await self.store.append(rows)
+                lost = await self.store.append(entries)
                 break
             except (StoreError, Damaged) as error:
                 self._fail([*journals, *self._dirty], error)
             await asyncio.sleep(retry_s)
             retry_s = min(2 * retry_s, _LAST_RETRY_S)
         self.durations.observe((time.perf_counter_ns() - started_ns) // 1000)
-        for journal, row, seq in zip(journals, rows, seqs, strict=True):
+        for journal, entry, seq in zip(journals, entries, seqs, strict=True):
             if journal.namespace in lost:
                 self.forget(journal)
                 journal.on_lost()
                 continue
-            journal.position = row.position
-            journal.size += len(row.data)
-            journal.records.stored(seq)
+            journal.position = entry.position
+            journal.size += len(entry.data)
+            journal.engine.end_commit(seq)
             _release(journal.in_commit, None)
             journal.on_commit()
         if self.failing:
             self.failing = False
             log.info("store_recovered")
-            self.on_recovery()
+            self._on_recovery()
 
     def _fail(self, journals: list[Journal], error: Exception) -> None:
         self.failing = True

@@ -1,11 +1,9 @@
-"""Keeps a journal in proportion to what is live: write it all again, then drop the older rows."""
+"""Keeps a journal in proportion to what is live: writes a snapshot, then trims older entries."""
 
 from collections.abc import Callable
 
 from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import KIB, MIB
-from timerd.core.engine import Engine
-from timerd.core.journal import replay
 from timerd.store.base import Store
 from timerd.store.committer import Committer, Journal
 
@@ -14,13 +12,15 @@ _SLACK = 1.5
 _SMALL_BYTES = 256 * KIB
 # While a burst drains, a snapshot would slow it down to copy timers that are about to end.
 _SHRINKING = 0.99
-# Replies wait for the commit that they share with the snapshot, so its rows stay small.
-_ROW_BYTES = MIB // 4
+# Replies wait for the commit that they share with the snapshot, so its entries stay small.
+_ENTRY_BYTES = MIB // 4
 
 
 class Compactor:
-    def __init__(self, engine: Engine, journal: Journal, committer: Committer) -> None:
-        self._engine = engine
+    """Decides when one journal needs compacting, and does it."""
+
+    def __init__(self, journal: Journal, committer: Committer) -> None:
+        self._engine = journal.engine
         self._journal = journal
         self._committer = committer
         self._live_bytes = 0
@@ -29,7 +29,7 @@ class Compactor:
     @property
     def wanted(self) -> bool:
         """Ask about once a second."""
-        before, self._live_bytes = self._live_bytes, self._engine.snapshot_bytes
+        before, self._live_bytes = self._live_bytes, self._engine.snapshot_bytes()
         if self._live_bytes < _SHRINKING * before:
             return False
         return self._journal.size > _SLACK * (self._correction * self._live_bytes + _SMALL_BYTES)
@@ -38,19 +38,19 @@ class Compactor:
         """Safe to give up at any point, which it does if a commit fails or `check_open` raises."""
         journal = self._journal
         through, old_size = journal.position, journal.size
-        snapshot_size, estimate = 0, self._engine.snapshot_bytes
-        slices = replay.snapshot(self._engine)
+        snapshot_size, estimate = 0, self._engine.snapshot_bytes()
+        slices = self._engine.snapshot()
         done = False
         while not done:
             await yield_to_loop()
             check_open()
-            before = journal.records.pending_bytes
+            before = self._engine.pending_bytes
             done = next(slices, True) is True
-            snapshot_size += journal.records.pending_bytes - before
-            row_is_full = done or journal.records.pending_bytes >= _ROW_BYTES
-            if row_is_full and (refusal := await self._committer.stored(journal)):
-                raise refusal
-        estimate = max(estimate, self._engine.snapshot_bytes)
+            snapshot_size += self._engine.pending_bytes - before
+            is_full = done or self._engine.pending_bytes >= _ENTRY_BYTES
+            if is_full and (error := await self._committer.committed(journal)):
+                raise error
+        estimate = max(estimate, self._engine.snapshot_bytes())
         self._correction = (snapshot_size + _SMALL_BYTES) / (estimate + _SMALL_BYTES)
         await trim(self._committer.store, journal.namespace, through)
         journal.size -= old_size

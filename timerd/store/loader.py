@@ -7,8 +7,6 @@ from contextlib import aclosing
 import msgspec
 
 from timerd.common.event_loop import yield_to_loop
-from timerd.core.engine import Engine
-from timerd.core.journal import replay
 from timerd.store.base import Damaged, JournalEntry, Store
 from timerd.store.committer import Journal
 
@@ -16,34 +14,34 @@ _SLICE_BYTES = 64 * 1024
 
 
 class Gap(Damaged):
-    """For a follower this need be no damage: a compaction may have outrun it."""
+    """An entry is missing. For a follower that may only mean that a compaction has outrun it."""
 
 
-async def load(store: Store, journal: Journal, engine: Engine, through: int | None = None) -> None:
-    """Replays the rows after `journal.position`, in slices: all, or at least up to `through`.
+async def load(store: Store, journal: Journal, through: int | None = None) -> None:
+    """Replays the entries after `journal.position`, in slices: all, or at least up to `through`.
 
-    An empty engine may start at any first row, as rows are trimmed only behind a snapshot.
+    An empty engine may start at any first entry, as entries are trimmed only behind a snapshot.
     """
-    unbroken = 0
-    async with aclosing(_rows(store, journal.namespace, journal.position, through)) as rows:
-        async for row in rows:
-            if journal.position and row.position != journal.position + 1:
+    in_slice = 0
+    async with aclosing(_entries(store, journal.namespace, journal.position, through)) as entries:
+        async for entry in entries:
+            if journal.position and entry.position != journal.position + 1:
                 raise Gap(f"row {journal.position + 1} is missing")
             try:
-                replay.replay(engine, row.data)
+                journal.engine.replay(entry.data)
             except msgspec.DecodeError:
-                raise Damaged(f"row {row.position} cannot be decoded") from None
-            journal.position = row.position
-            journal.size += len(row.data)
-            unbroken += len(row.data)
-            if unbroken > _SLICE_BYTES:
-                unbroken = 0
+                raise Damaged(f"row {entry.position} cannot be decoded") from None
+            journal.position = entry.position
+            journal.size += len(entry.data)
+            in_slice += len(entry.data)
+            if in_slice > _SLICE_BYTES:
+                in_slice = 0
                 await yield_to_loop()
     if journal.position < (through or 0):
         raise Gap(f"row {journal.position + 1} is missing")
 
 
-async def _rows(
+async def _entries(
     store: Store, namespace: str, after: int, through: int | None
 ) -> AsyncGenerator[JournalEntry, None]:
     """The store reads the next few while these are replayed."""
@@ -54,10 +52,10 @@ async def _rows(
 
     reading = read_on(after)
     try:
-        while reading and (rows := await reading):
-            reading = read_on(rows[-1].position)
-            for row in rows:
-                yield row
+        while reading and (entries := await reading):
+            reading = read_on(entries[-1].position)
+            for entry in entries:
+                yield entry
     finally:
         if reading:
             # Not cancelled, which would cost PostgreSQL its connection.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from timerd.common.errors import StartupError
-from timerd.core.journal.records import decode_row
+from timerd.core.engine import decode_entry
 from timerd.store import sqlite
 from timerd.store.base import Damaged, JournalEntry
 
@@ -71,7 +71,7 @@ def _entries(connection: sqlite3.Connection) -> Iterator[JournalEntry | None]:
         try:
             ((namespace, position, expected, data),) = connection.execute(query, (rowid,))
             entry = JournalEntry(namespace, position, data)
-            decode_row(data)
+            decode_entry(data)
             yield entry if sqlite.checksum(entry) == expected else None
         except (sqlite3.DatabaseError, msgspec.DecodeError, TypeError, ValueError):
             yield None

@@ -1,8 +1,8 @@
-"""A hierarchical wheel for far deadlines; a line and a min-heap for the exact order of near ones.
+"""A priority queue by deadline, for millions of entries that are mostly cancelled or moved.
 
-A slot that comes near is sorted, and joins the end of the line; so do near entries that come in
-order, as a burst does. Only the rest go into the heap, because a pop from a large heap spends most
-of its time on cache misses.
+Far entries wait in a hierarchical timing wheel. A slot that comes near is sorted, and appended to
+a sorted run; so are near entries that come in order, as a burst does. Only the rest go into a
+min-heap, because a pop from a large heap spends most of its time on cache misses.
 
 No call costs more than the limit that it is given, however many entries there are.
 """
@@ -21,7 +21,7 @@ SLICE = 256
 
 # Slots are about 1 s, 34 s, 18 min, ... wide. An entry goes into the widest that is at most
 # half its distance. A slot opens one width before it starts, and at least 1 s, which leaves that
-# long to move its entries a level down, and in the end into the line.
+# long to move its entries a level down, and in the end into the sorted run.
 _LAST_SHIFT = 20
 _SHIFT_BY_DISTANCE_BITS = [max((bits - 2) // 5 * 5, _LAST_SHIFT) for bits in range(65)]
 # In a large queue the last slots are 33 ms wide, so that each can be sorted in one step.
@@ -40,7 +40,7 @@ _DUE_US, _SEQ, _KEY = attrgetter("due_us"), attrgetter("seq"), attrgetter("due_u
 
 
 class _InHeap(dict[int, Any]):
-    """The place of what is in the heap. It ties with None, as replay can bring a key back."""
+    """The `place` of an entry in the heap. It ties with None, as a replay can repeat a key."""
 
     def __lt__(self, other: object) -> bool:
         return False
@@ -52,7 +52,7 @@ _IN_HEAP = _InHeap()
 
 
 class Entry(Struct, order=True, gc=False):
-    """Ordered by `due_us`, then `seq`. No two entries of one queue may share both.
+    """What a queue holds, ordered by `due_us` and then `seq`. No two may share both.
 
     A removed entry can linger in the heap, so it must not be changed or added again: add a
     copy with a new `seq`. One that `pop_due` returned is free for both.
@@ -73,8 +73,8 @@ class DeadlineQueue(Generic[E]):
         self._heap: list[E] = []
         self._swept: list[E] = []  # a former heap, mostly stale, that is being emptied
         self._stale = 0  # in both heaps
-        self._line: list[dict[int, E]] = []  # buckets like a slot's, but in order
-        self._line_end = FIRST_KEY
+        self._sorted: list[dict[int, E]] = []  # the sorted run, in buckets like a slot's
+        self._sorted_end = FIRST_KEY
         self._slots: dict[int, list[dict[int, E]]] = {}  # by start | shift
         self._keys: dict[int, list[int]] = {}  # of the slots: a heap for each shift
         self._fence_us = NEVER  # nothing in the wheel is due before this
@@ -96,9 +96,9 @@ class DeadlineQueue(Generic[E]):
                 key = due_us >> shift << shift | shift
                 if shift > _LAST_SHIFT or key - shift - now_us > 1 << _LAST_SHIFT:
                     slot = self._slots.get(key) or self._new_slot(key)
-            if slot is None and (end := (due_us, entry.seq)) > self._line_end:
-                self._line_end = end
-                slot = self._line
+            if slot is None and (end := (due_us, entry.seq)) > self._sorted_end:
+                self._sorted_end = end
+                slot = self._sorted
                 if not slot:
                     slot.append({})
         if slot is None:
@@ -142,19 +142,19 @@ class DeadlineQueue(Generic[E]):
                 before = min(before, _KEY(self._swept[0]))
         before = min(before, (min(now_us + 1, self._fence_us), 0))
         due = self._take_from_heap(limit, before, max_seq)
-        if self._line and (run := self._take_from_line(limit - len(due), before, max_seq)):
+        if self._sorted and (taken := self._take_from_sorted(limit - len(due), before, max_seq)):
             heap = self._heap
-            if heap and _KEY(heap[0]) < _KEY(run[-1]):  # then the heap has to merge them
-                for entry in run:
+            if heap and _KEY(heap[0]) < _KEY(taken[-1]):  # then the heap has to merge them
+                for entry in taken:
                     entry.place = _IN_HEAP
                     heappush(heap, entry)
-                run = self._take_from_heap(len(run), before, max_seq)
-            due += run
+                taken = self._take_from_heap(len(taken), before, max_seq)
+            due += taken
         self._size -= len(due)
         return due
 
     def head(self) -> tuple[int, int]:
-        """A `(due_us, seq)` that no entry is below. Exact for a due one, once all is tidy."""
+        """A `(due_us, seq)` that no entry is below. Exact for a due one, after `maintain`."""
         head = (self._fence_us, 0)
         if self._heap:
             entry = self._heap[0]
@@ -162,7 +162,7 @@ class DeadlineQueue(Generic[E]):
                 head = (entry.due_us, entry.seq)
         if self._swept:
             head = min(head, _KEY(self._swept[0]))
-        return min(head, self._line_head()) if self._line else head
+        return min(head, self._sorted_head()) if self._sorted else head
 
     @property
     def maintain_us(self) -> int:
@@ -177,7 +177,7 @@ class DeadlineQueue(Generic[E]):
         return min(self.maintain_us, self.head()[0])
 
     def maintain(self, now_us: int) -> None:
-        """One slice of the upkeep: drops stale entries, and moves those that have come near."""
+        """One slice of maintenance: drops stale entries, and moves those that have come near."""
         if self._swept:
             self._sweep(SLICE)
         heap = self._heap
@@ -201,12 +201,12 @@ class DeadlineQueue(Generic[E]):
             for start in range(0, len(heap), step):
                 entries = heap[start : start + step]
                 yield len([e for e in entries if e.due_us <= now_us and e.place is not None])
-        for bucket in list(self._line):
+        for bucket in list(self._sorted):
             yield len([entry for entry in bucket.values() if entry.due_us <= now_us])
 
     def clear(self) -> Iterator[None]:
         """Empties the queue in slices. The collector cannot see the cycles that entries are in."""
-        for buckets in (self._line, *self._slots.values()):
+        for buckets in (self._sorted, *self._slots.values()):
             while buckets:
                 buckets.pop().clear()
                 yield
@@ -219,18 +219,18 @@ class DeadlineQueue(Generic[E]):
         self._size = self._stale = 0
         self._fence_us = self._opens_us = NEVER
 
-    def _line_head(self) -> tuple[int, int]:
-        line = self._line
-        while line:
-            for entry in line[0].values():
+    def _sorted_head(self) -> tuple[int, int]:
+        buckets = self._sorted
+        while buckets:
+            for entry in buckets[0].values():
                 return entry.due_us, entry.seq
-            del line[0]
-        self._line_end = FIRST_KEY
+            del buckets[0]
+        self._sorted_end = FIRST_KEY
         return LAST_KEY
 
     def _take_from_heap(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
         heap = self._heap
-        last_us, end_seq = min(before, self._line_head()) if heap and self._line else before
+        last_us, end_seq = min(before, self._sorted_head()) if heap and self._sorted else before
         taken: list[E] = []
         for _ in range(limit):
             if not heap:
@@ -249,11 +249,11 @@ class DeadlineQueue(Generic[E]):
             taken.append(entry)
         return taken
 
-    def _take_from_line(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
-        line, (last_us, end_seq) = self._line, before
+    def _take_from_sorted(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
+        buckets, (last_us, end_seq) = self._sorted, before
         taken: list[E] = []
-        while line:
-            bucket, start = line[0], len(taken)
+        while buckets:
+            bucket, start = buckets[0], len(taken)
             for entry in islice(bucket.values(), limit - start):
                 if entry.due_us >= last_us and (entry.due_us > last_us or entry.seq >= end_seq):
                     break
@@ -265,8 +265,8 @@ class DeadlineQueue(Generic[E]):
                 del bucket[entry.seq]
             if bucket:
                 return taken
-            del line[0]
-        self._line_end = FIRST_KEY
+            del buckets[0]
+        self._sorted_end = FIRST_KEY
         return taken
 
     def _sweep(self, limit: int) -> None:
@@ -280,7 +280,7 @@ class DeadlineQueue(Generic[E]):
     def _cascade(self, now_us: int) -> None:
         key = min(keys[0] for keys in self._keys.values() if _opens_us(keys[0]) <= now_us)
         slot, shift = self._slots[key], key & _SHIFT_MASK
-        if shift > _LAST_SHIFT or not self._join_line(slot):
+        if shift > _LAST_SHIFT or not self._append_sorted(slot):
             entries = _take_first(slot, SLICE)
             self._size -= len(entries)
             for entry in entries:
@@ -294,26 +294,26 @@ class DeadlineQueue(Generic[E]):
             for keys in self._keys.values():
                 self._note_slot(keys[0])
 
-    def _join_line(self, slot: list[dict[int, E]]) -> bool:
-        """Moves its first bucket there, sorted, unless the line has a later entry."""
+    def _append_sorted(self, slot: list[dict[int, E]]) -> bool:
+        """Sorts a slot's first bucket into the sorted run, unless that has a later entry."""
         bucket = slot[0]
-        if not bucket or self._line_end[0] > next(iter(bucket.values())).due_us:
+        if not bucket or self._sorted_end[0] > next(iter(bucket.values())).due_us:
             return False
         # Python sorts by a plain number far quicker than by the entries' own order.
         entries = sorted(bucket.values(), key=_SEQ)
         entries.sort(key=_DUE_US)
-        if _KEY(entries[0]) < self._line_end:
+        if _KEY(entries[0]) < self._sorted_end:
             return False
         slot.pop(0).clear()
-        line = self._line
-        if line and len(line[-1]) + len(entries) <= _BUCKET_SIZE:
-            bucket = line[-1]  # or a line that is stuck would grow by a dict for each slot
+        buckets = self._sorted
+        if buckets and len(buckets[-1]) + len(entries) <= _BUCKET_SIZE:
+            bucket = buckets[-1]  # or a run that is stuck would grow by a dict for each slot
             for entry in entries:
                 entry.place = bucket
         else:
-            _extend(line, bucket)
+            _extend(buckets, bucket)
         bucket.update(zip(map(_SEQ, entries), entries, strict=True))
-        self._line_end = _KEY(entries[-1])
+        self._sorted_end = _KEY(entries[-1])
         return True
 
     def _new_slot(self, key: int) -> list[dict[int, E]]:

@@ -1,4 +1,4 @@
-"""The time as the core is told it, and small jobs to be done at a time."""
+"""Functions to call at a later time: timeouts, cooldowns and maintenance."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,57 +6,47 @@ from typing import Any
 from timerd.timing.deadline_queue import SLICE, DeadlineQueue, Entry
 
 
-class Now:
-    """Deadlines follow `wall_us`. Time limits follow `monotonic_us`, which is never stepped."""
+class Handle(Entry):
+    """Stands for any object in a `DeadlineQueue`. The garbage collector cannot see through it."""
 
-    __slots__ = ("monotonic_us", "provisional", "stepped_us", "wall_us")
-
-    def __init__(self, wall_us: int = 0, monotonic_us: int = 0) -> None:
-        self.wall_us = wall_us
-        self.monotonic_us = monotonic_us
-        self.stepped_us = 0  # the sum of the steps of over a day that `wall_us` has made
-        self.provisional = False  # such a step may be about to come, or to be undone
-
-
-class Wake(Entry):
     subject: Any
 
 
 class DeferredCalls:
-    """A chore may return how many timers it dealt with, so that a pass can stay short."""
+    """Calls by deadline. Each may return how many timers it handled, so that `run` stays short."""
 
     __slots__ = ("_queue", "_seq")
 
     def __init__(self) -> None:
-        self._queue: DeadlineQueue[Wake] = DeadlineQueue()
+        self._queue: DeadlineQueue[Handle] = DeadlineQueue()
         self._seq = 0
 
-    def add(self, due_us: int, action: Callable[[], int | None], now_us: int) -> Wake:
+    def add(self, due_us: int, call: Callable[[], int | None], now_us: int) -> Handle:
         self._seq += 1
-        wake = Wake(due_us, self._seq, None, action)
-        self._queue.add(wake, now_us)
-        return wake
+        handle = Handle(due_us, self._seq, None, call)
+        self._queue.add(handle, now_us)
+        return handle
 
-    def cancel(self, wake: Wake | None) -> None:
-        if wake is not None:
-            wake.subject = None
-            self._queue.remove(wake)
+    def cancel(self, handle: Handle | None) -> None:
+        if handle is not None:
+            handle.subject = None
+            self._queue.remove(handle)
 
     @property
     def wake_us(self) -> int:
         return self._queue.wake_us
 
     def run(self, now_us: int) -> None:
-        """Does a slice of those that are due."""
+        """Makes a slice of the calls that are due."""
         queue = self._queue
         work = 0
         while work < SLICE and queue.wake_us <= now_us:
             if queue.maintain_us <= now_us:
                 queue.maintain(now_us)
             work += 1
-            for wake in queue.pop_due(now_us, 1):
-                action, wake.subject = wake.subject, None
-                work += action() or 0
+            for handle in queue.pop_due(now_us, 1):
+                call, handle.subject = handle.subject, None
+                work += call() or 0
                 break
             else:
                 work += SLICE // 4

@@ -10,14 +10,12 @@ from timerd.api.call import ServerState
 from timerd.api.rpcs import RPCS
 from timerd.api.service import Caller, Service
 from timerd.common.event_loop import yield_to_loop
-from timerd.core.context import SharedResources
+from timerd.core.engine import SharedResources
 from timerd.core.journal import records
 from timerd.delivery.addresses import AddressPolicy
-from timerd.runtime.alarm import Alarm
 from timerd.runtime.clock import ManualClock
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.store.base import MemoryStore
-from timerd.store.committer import Committer
 from timerd_client.v1 import timers_pb2 as pb
 
 COUNT = 4_500
@@ -37,26 +35,25 @@ class Recorder(MemoryStore):
     """A store that lets the test see each commit."""
 
     def __init__(self):
-        self.rows = []
+        self.entries = []
 
-    async def append(self, rows):
-        self.rows += [records.decode_row(row.data) for row in rows]
+    async def append(self, entries):
+        self.entries += [records.decode_entry(entry.data) for entry in entries]
         return ()
 
 
 @pytest.fixture
 async def service():
-    alarm, committer = Alarm(ManualClock(10**15)), Committer(Recorder())
-    namespaces = NamespaceRegistry(SharedResources(str), alarm, committer, None)
+    namespaces = NamespaceRegistry(SharedResources(str), ManualClock(10**15), Recorder(), None)
     service = Service(
-        ServerState(namespaces, AddressPolicy([]), "0", False), Authenticator(None, None)
+        ServerState(namespaces, AddressPolicy([]), "0", False, None), Authenticator(None, None)
     )
     service.loaded = True
     namespaces.set_sending(True)
-    committing = asyncio.create_task(committer.run())
+    committing = asyncio.create_task(namespaces.committer.run())
     yield service
     committing.cancel()
-    alarm.close()
+    namespaces.alarm.close()
 
 
 def start(service, name, **fields):
@@ -77,25 +74,25 @@ async def test_events_leave_and_calls_are_taken_but_no_part_is_stored_alone(serv
 
     batch = {"operations": form([f"t{n}" for n in range(COUNT)]), "request_id": "long"}
     first = start(service, "Batch", **batch)
-    await namespace.until(lambda: namespace.engine.timers.count > 1)
+    await namespace.until(lambda: namespace.engine.gauges().timers > 1)
     resent = start(service, "Batch", **batch)
     other = start(service, "Schedule", id="other", callback="far", delay={"seconds": 60})
     namespaces.alarm.clock.advance(100_000)
     namespace.wake()
     assert pb.SubscribeResponse.FromString(await messages.get()).events[0].timer_id == "soon"
-    assert namespace.engine.timers.count < COUNT
+    assert namespace.engine.gauges().timers < COUNT
     service.server.stopping = True
 
     assert await first == await resent
     assert not any(r.HasField("error") for r in pb.BatchResponse.FromString(await first).results)
     await other
-    row = namespaces.committer.store.rows[-1]
-    assert sum(len(r.payloads) for r in row if isinstance(r, records.Stored)) == COUNT + 1
-    assert [r.request_id for r in row if isinstance(r, records.Answer)] == ["long"]
+    entry = namespaces.committer.store.entries[-1]
+    assert sum(len(r.payloads) for r in entry if isinstance(r, records.PutTimers)) == COUNT + 1
+    assert [r.request_id for r in entry if isinstance(r, records.CachedReply)] == ["long"]
     stream.cancel()
 
 
-def test_each_row_keeps_its_place_in_the_answer_across_slices_and_a_restart(start_daemon):
+def test_each_row_keeps_its_place_in_the_reply_across_slices_and_a_restart(start_daemon):
     daemon = start_daemon()
     calls = Calls(daemon)
     kept = calls.schedule("kept", 5).deadline.ToMicroseconds()
@@ -120,7 +117,7 @@ async def test_a_large_request_waits_while_the_disk_is_behind(service, monkeypat
     committer, synced = service.server.namespaces.committer, asyncio.Event()
     monkeypatch.setattr("timerd.store.committer._STALLED_S", 1e9)
 
-    async def slow_append(rows):
+    async def slow_append(entries):
         await synced.wait()
         return ()
 
@@ -129,7 +126,7 @@ async def test_a_large_request_waits_while_the_disk_is_behind(service, monkeypat
     for _ in range(20):
         await service.begin(RPCS["Schedule"], CALLER, pb.ScheduleRequest(**timer))
         await yield_to_loop()
-    entering = asyncio.create_task(service.make_way())
+    entering = asyncio.create_task(service.wait_for_room())
     for _ in range(3):
         await yield_to_loop()
     assert not entering.done()

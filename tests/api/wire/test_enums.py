@@ -2,8 +2,9 @@
 
 import pytest
 
-from timerd.core.commands import Cancelled, IfExists, Scheduled
 from timerd.model.history import Outcome
+from timerd.model.options import IfExists
+from timerd.model.results import CancelOutcome, ScheduleOutcome
 from timerd.model.timer import State
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -12,12 +13,13 @@ from timerd_client.v1 import timers_pb2 as pb
     ("ours", "theirs"),
     [
         (Outcome, pb.Outcome),
-        (Cancelled, pb.CancelOutcome),
+        (CancelOutcome, pb.CancelOutcome),
         (IfExists, pb.IfExists),
-        (Scheduled, pb.ScheduleOutcome),
+        (ScheduleOutcome, pb.ScheduleOutcome),
         (State, pb.TimerState),
     ],
 )
 def test_the_numbers_of_the_core_are_those_of_the_proto(ours, theirs):
+    ours = [member for member in ours if member is not State.ENDED]  # which is never shown
     assert len(ours) == len(theirs.keys()) - 1
     assert all(theirs.Name(member).endswith(f"_{member.name}") for member in ours)

@@ -1,48 +1,46 @@
 """Export and Import."""
 
-from collections.abc import Awaitable, Callable, Generator, Iterator
-from operator import attrgetter
+import asyncio
+from contextlib import closing
 
 from timerd.api.call import Call
-from timerd.api.handlers.operations import write_error
-from timerd.api.replies import REPLY_BYTES, shorten
-from timerd.api.wire import definitions, items
+from timerd.api.replies import REPLY_BYTES, shorten, write_error
+from timerd.api.routing import Write
+from timerd.api.wire import items, options
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
 from timerd.common.event_loop import yield_to_loop
+from timerd.common.slicing import Sliced
 from timerd.common.units import KIB, MIB
-from timerd.core import queries
-from timerd.core.importer import Importer, Item
-from timerd.core.journal.records import Callback, DeadLetter, Secret
-from timerd.model.timer import Timer
+from timerd.model.backup import Item, TimerCopy
+from timerd.model.callback import Callback
+from timerd.model.dead_letter import DeadLetter
 from timerd.timing.deadline_queue import SLICE
 from timerd_client.v1 import timers_pb2 as pb
 
-_MESSAGE_WEIGHT = MIB // 4
+_MESSAGE_BYTES = MIB // 4
 # For the errors of one series' runs. With them its item fits any message, also to import it.
 _RUN_ERRORS_BYTES = 128 * KIB
 
 
 async def export(
-    call: Call, request: pb.ExportRequest, write: Callable[[bytes], Awaitable[None]]
+    call: Call, request: pb.ExportRequest, write: Write, revoked: asyncio.Future[ApiError]
 ) -> None:
     """Not one moment's picture, but all that is stored from its start to its end is in it."""
-    engine = call.engine
-    response = pb.ExportResponse(estimated_items=engine.timers.count + engine.dead_letters.count)
+    gauges = call.engine.gauges()
+    response = pb.ExportResponse(estimated_items=gauges.timers + gauges.dead_letters)
     size_bytes = 0
-    refusals: list[ApiError] = []
-    call.interrupt = refusals.append
-    with engine.dead_letters.watch_retried() as retried:
-        for thing in _walk(call, retried):
-            if thing is not None:
-                size_bytes += _write_item(call, response.items.add(), thing)
-                if size_bytes <= _MESSAGE_WEIGHT:
+    with closing(call.engine.export()) as exported:
+        for item in exported:
+            if item is not None:
+                size_bytes += _write_item(call, response.items.add(), item)
+                if size_bytes <= _MESSAGE_BYTES:
                     continue
                 await write(response.SerializeToString())
                 response, size_bytes = pb.ExportResponse(), 0
             await yield_to_loop()
-            if refusals:
-                raise refusals[0]
+            if revoked.done():
+                raise revoked.result()
             call.namespace.enter()
     await write(response.SerializeToString())
 
@@ -51,69 +49,45 @@ async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportRespon
     call.server.require_running()
     if len(request.items) > limits.BATCH_OPERATIONS:
         raise InvalidArgument(f"items has more than the limit of {limits.BATCH_OPERATIONS:,}")
-    importer = Importer(call.engine, validate_only=request.validate_only)
     response = pb.ImportResponse()
     room = REPLY_BYTES // max(len(request.items), 1)
 
-    def work() -> Generator[None, None, None]:
-        imported = 0
-        for place, item in enumerate(request.items):
-            try:
-                imported += importer.take(_read_item(call, item))
-            except ApiError as refusal:
-                write_error(response.errors[place], refusal, room)
-            if place % SLICE == SLICE - 1:
-                importer.flush()
-                yield
-        importer.flush()
-        response.imported = imported
-        response.kept = len(request.items) - imported - len(response.errors)
+    def work() -> Sliced[None]:
+        for start in range(0, len(request.items), SLICE):
+            read: dict[int, Item] = {}
+            for place, message in enumerate(request.items[start : start + SLICE], start):
+                try:
+                    read[place] = _read_item(call, message)
+                except ApiError as error:
+                    write_error(response.errors[place], error, room)
+            results = call.engine.import_items(list(read.values()), request.validate_only)
+            for place, result in zip(read, results, strict=True):
+                if isinstance(result, ApiError):
+                    write_error(response.errors[place], result, room)
+            response.imported += results.count(True)
+            response.kept += results.count(False)
+            yield
 
-    await call.namespace.finish(work())
+    await call.namespace.run_sliced(work())
     return response
 
 
-def _walk(
-    call: Call, retried: list[tuple[str, str]]
-) -> Iterator[Secret | Callback | Timer | DeadLetter | None]:
-    """None stands for a slice of other work.
-
-    Timers come before dead letters, which they can turn into meanwhile. They are in the order that
-    they would fire in, because that of an import settles ties.
-    """
-    engine = call.engine
-    if engine.callbacks.secret:
-        yield engine.callbacks.secret
-    yield from engine.callbacks.walk()
-    table, order = engine.timers.table, attrgetter("due_us", "seq")
-    for timers in queries.matches_in_order(table, list, order, SLICE):
-        if not timers:
-            yield None
-        yield from filter(None, (table.get(timer.id) for timer in timers))
-    yield from engine.dead_letters.table.walk()
-    while retried:
-        timer_id, event_id = retried.pop()
-        if thing := engine.dead_letters.table.get(event_id) or engine.timers.get(timer_id):
-            yield thing
-
-
-def _write_item(call: Call, item: pb.Item, thing: Secret | Callback | Timer | DeadLetter) -> int:
+def _write_item(call: Call, message: pb.Item, item: Item) -> int:
     """Returns about how large it is."""
-    if isinstance(thing, Timer):
-        run = None if thing.options.recurrence else call.engine.timers.run_of(thing)
-        items.write_timer(item.timer, thing, run)
-        if run:
-            return thing.size_bytes
-        for stored in (runs := item.timer.runs):
+    if isinstance(item, TimerCopy):
+        items.write_timer(message.timer, item)
+        if not item.series:
+            texts = len(item.id) + len(item.payload) + len(item.runs[0].last_error)
+            return item.options.size_bytes + texts
+        for stored in (runs := message.timer.runs):
             stored.last_error = shorten(stored.last_error, max(_RUN_ERRORS_BYTES // len(runs), 16))
-        return item.ByteSize() + KIB
-    if isinstance(thing, DeadLetter):
-        items.write_dead_letter(item.dead_letter, thing)
-    elif isinstance(thing, Callback):
-        items.write_callback(item.callback, thing, call.now_us)
+    elif isinstance(item, DeadLetter):
+        items.write_dead_letter(message.dead_letter, item)
+    elif isinstance(item, Callback):
+        items.write_callback(message.callback, item, call.now_us)
     else:
-        definitions.write_secret(item.secret, thing, call.now_us)
-    return item.ByteSize() + KIB
+        options.write_secret(message.secret, item, call.now_us)
+    return message.ByteSize() + KIB
 
 
 def _read_item(call: Call, item: pb.Item) -> Item:

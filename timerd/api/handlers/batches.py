@@ -3,20 +3,22 @@
 A PipelineResponse with results is the same bytes as a BatchResponse.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
 from google.protobuf.message import Message
 
-from timerd.api.call import Call, apply_once
-from timerd.api.handlers import by_column, operations
-from timerd.api.handlers.by_column import SLICE_ROWS
-from timerd.api.handlers.operations import Replies, write_error
-from timerd.api.replies import REPLY_BYTES
+from timerd.api.call import Call
+from timerd.api.handlers import columns, subscriptions, timers
+from timerd.api.handlers.columns import SLICE_ROWS
+from timerd.api.handlers.timers import Replies
+from timerd.api.idempotency import apply_once
+from timerd.api.replies import REPLY_BYTES, write_error
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
+from timerd.common.slicing import Sliced
 from timerd_client.v1 import timers_pb2 as pb
 
 Request = pb.BatchRequest | pb.PipelineRequest
@@ -26,35 +28,36 @@ _ROW_WORK = 4  # a row of its own takes this many times as long as one of a colu
 _LEAST_ROOM, _LEAST_ROOM_WITH_ID = 128, limits.ID_BYTES + 64
 
 _ALONE: dict[str, tuple[Callable[[Call, Any], Message], Any]] = {
-    "schedule": (operations.schedule_row, pb.ScheduleResponse),
-    "cancel": (operations.cancel, pb.CancelResponse),
-    "reschedule": (operations.reschedule, pb.RescheduleResponse),
-    "ack": (operations.ack, pb.AckResponse),
+    "schedule": (timers.schedule_row, pb.ScheduleResponse),
+    "cancel": (timers.cancel, pb.CancelResponse),
+    "reschedule": (timers.reschedule, pb.RescheduleResponse),
+    "ack": (subscriptions.ack, pb.AckResponse),
 }
 _BY_ROW: dict[str, Callable[[Call, list[Any]], Replies]] = {
-    "schedule": operations.schedule_rows,
-    "cancel": operations.cancel_rows,
-    "reschedule": operations.reschedule_rows,
+    "schedule": timers.schedule_rows,
+    "cancel": timers.cancel_rows,
+    "reschedule": timers.reschedule_rows,
 }
-_BY_COLUMN: dict[str, Callable[[Call, pb.Columns, int], by_column.Work]] = {
-    "schedule_columns": by_column.schedule,
-    "cancel_columns": by_column.cancel,
-    "reschedule_columns": by_column.reschedule,
+_BY_COLUMN: dict[str, Callable[[Call, pb.Columns, int], columns.Work]] = {
+    "schedule_columns": columns.schedule,
+    "cancel_columns": columns.cancel,
+    "reschedule_columns": columns.reschedule,
 }
 
 
 def apply(call: Call, request: Request) -> pb.BatchResponse:
+    """For a short batch: all at once."""
     response = pb.BatchResponse()
     for _ in _slices(call, request, response):
         pass
     return response
 
 
-async def apply_in_turns(call: Call, request: Request) -> pb.BatchResponse:
-    """Only what needs a commit waits for it. A crash leaves all of it and its answer, or none."""
+async def apply_sliced(call: Call, request: Request) -> pb.BatchResponse:
+    """For a long batch: other work goes on meanwhile. A crash leaves all of it, or none."""
     response = pb.BatchResponse()
     async with call.namespace.in_one_commit():
-        await call.namespace.finish(_slices(call, request, response))
+        await call.namespace.run_sliced(_slices(call, request, response))
     return response
 
 
@@ -62,7 +65,7 @@ def is_long(request: Any) -> bool:
     if not isinstance(request, Request):
         return False
     count = len(request.operations)
-    rows = count if count > SLICE_ROWS else sum(map(_rows, map(_open, request.operations[:])))
+    rows = count if count > SLICE_ROWS else sum(map(_rows, map(_unwrap, request.operations[:])))
     return rows > SLICE_ROWS and not has_only_acks(request)
 
 
@@ -72,30 +75,28 @@ def has_only_acks(request: Any) -> bool:
     return type(request) is pb.AckRequest
 
 
-def _open(operation: pb.Operation) -> tuple[str, Any]:
+def _unwrap(operation: pb.Operation) -> tuple[str, Any]:
     kind = operation.WhichOneof("kind")
     return (kind, getattr(operation, kind)) if kind else ("", None)
 
 
-def _rows(opened: tuple[str, Any]) -> int:
-    return (opened[0] in _BY_COLUMN and len(opened[1].ids)) or 1
+def _rows(operations: tuple[str, Any]) -> int:
+    return (operations[0] in _BY_COLUMN and len(operations[1].ids)) or 1
 
 
-def _slices(
-    call: Call, request: Request, response: pb.BatchResponse
-) -> Generator[None, None, None]:
-    opened: list[tuple[str, Any]] = []
+def _slices(call: Call, request: Request, response: pb.BatchResponse) -> Sliced[None]:
+    operations: list[tuple[str, Any]] = []
     for start in range(0, min(len(request.operations), limits.BATCH_OPERATIONS + 1), SLICE_ROWS):
         if start:
             yield
-        opened += map(_open, request.operations[start : start + SLICE_ROWS])
-    if (rows := sum(map(_rows, opened))) > limits.BATCH_OPERATIONS:
+        operations += map(_unwrap, request.operations[start : start + SLICE_ROWS])
+    if (rows := sum(map(_rows, operations))) > limits.BATCH_OPERATIONS:
         raise InvalidArgument(f"operations has more than the limit of {limits.BATCH_OPERATIONS:,}")
-    if call.server.stopping and any(kind.startswith("schedule") for kind, _ in opened):
+    if call.server.stopping and any(kind.startswith("schedule") for kind, _ in operations):
         call.server.require_running()
-    room = _room_for_each(opened, rows)
+    room = _room_for_each(operations, rows)
     work = 0
-    for kind, alike in groupby(opened, itemgetter(0)):
+    for kind, alike in groupby(operations, itemgetter(0)):
         step = 1 if kind in _BY_COLUMN else SLICE_ROWS // _ROW_WORK
         while bodies := [body for _, body in islice(alike, step)]:
             if work >= SLICE_ROWS:
@@ -113,16 +114,16 @@ def _slices(
             _add_results(call, response, "columns", [reply], room)
 
 
-def _room_for_each(opened: list[tuple[str, Any]], rows: int) -> int:
+def _room_for_each(operations: list[tuple[str, Any]], rows: int) -> int:
     """Each row's share of the reply, in bytes, beside the receipts, which may all come back."""
     if rows <= 1:
         return REPLY_BYTES
-    acks = [body for kind, body in opened if kind == "ack"]
+    acks = [body for kind, body in operations if kind == "ack"]
     room: int = (REPLY_BYTES - sum(ack.ByteSize() for ack in acks)) // rows
     if room < _LEAST_ROOM_WITH_ID:  # seldom, so only then are the receipts measured alone
         stale = sum(pb.AckResponse(stale_receipts=ack.receipts).ByteSize() for ack in acks)
         room = (REPLY_BYTES - stale) // rows
-        with_id = any(kind == "schedule" for kind, _ in opened)
+        with_id = any(kind == "schedule" for kind, _ in operations)
         if room < (_LEAST_ROOM_WITH_ID if with_id else _LEAST_ROOM):
             raise InvalidArgument(
                 "with so many receipts the reply could pass 4 MiB; send smaller batches"
@@ -143,7 +144,7 @@ def _add_results(
 
 
 def _apply_alike(call: Call, kind: str, requests: list[Any]) -> Replies:
-    """Neighbours go to the engine together, unless they have answers of their own to remember."""
+    """Neighbours go to the engine together, unless they have replies of their own to cache."""
     if not kind:
         return [InvalidArgument("an operation needs a kind")] * len(requests)
     if kind in _BY_ROW and not any(request.request_id for request in requests):

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from timerd.api.handlers.operations import write_error
+from timerd.api.replies import write_error
 from timerd.api.routing import HOPS_KEY, NAMESPACE_KEY, OWNER_KEY, REFUSED_KEY, Caller, NotHere
 from timerd.api.rpcs import RPCS, SERVICE, Kind, Rpc
 from timerd.api.service import Service
@@ -102,7 +102,7 @@ class GrpcServer:
         try:
             data = await _read_request(context)
             if len(data) > _LARGE_BYTES:
-                await self._service.make_way()
+                await self._service.wait_for_room()
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
         except ApiError as refusal:
             _set_status(context, refusal)
@@ -157,7 +157,7 @@ class GrpcServer:
             self._service.authorize(rpc, caller)
             while isinstance(data := await context.read(), bytes):
                 if len(data) > _LARGE_BYTES:
-                    await self._service.make_way()
+                    await self._service.wait_for_room()
                 try:
                     reply = await self._service.begin(rpc, caller, _parse(rpc, data))
                 except InvalidArgument as refusal:

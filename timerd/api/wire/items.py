@@ -5,19 +5,20 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from timerd.api.wire import definitions
-from timerd.api.wire.definitions import read_instant
+from timerd.api.wire import options as wire_options
+from timerd.api.wire.options import read_instant
 from timerd.api.wire.times import deadline_us, set_us
 from timerd.common import limits
 from timerd.common.errors import InvalidArgument
 from timerd.common.units import NEVER
-from timerd.core.importer import TimerCopy
-from timerd.core.journal.records import Callback, DeadLetter, Secret
 from timerd.delivery.addresses import AddressPolicy
 from timerd.delivery.signatures import check_secret
+from timerd.model.backup import TimerCopy
+from timerd.model.callback import Callback, Secret
+from timerd.model.dead_letter import DeadLetter
+from timerd.model.options import TimerOptions
 from timerd.model.run import Run
 from timerd.model.series import MAX_BACKLOGS, Backlog, Series
-from timerd.model.timer import Timer, TimerOptions
 from timerd_client.v1 import timers_pb2 as pb
 
 # No dot, which both receipts and webhook signatures use to set an event id apart.
@@ -27,23 +28,19 @@ _FIELD_BYTES = 2  # what protobuf adds to a short text
 _MOST_RUNS = 2**50
 
 
-def write_timer(stored: pb.StoredTimer, timer: Timer, run: Run | None) -> None:
-    """`run` is that of a one-shot timer."""
+def write_timer(stored: pb.StoredTimer, timer: TimerCopy) -> None:
     _write_definition(stored.definition, timer.id, timer.payload, timer.options)
     stored.paused = timer.paused
-    if run:
-        set_us(stored.definition.deadline, run.deadline_us)
-        _write_run(stored.runs.add(), run, with_deadline=False)
-    elif isinstance(series := timer.progress, Series):
-        _write_position(stored.position, series)
-        for backlog in series.backlogs:
+    if timer.start_us is not None:
+        set_us(stored.definition.deadline, timer.start_us)
+    for run in timer.runs:
+        _write_run(stored.runs.add(), run, with_deadline=timer.series is not None)
+    if timer.series:
+        _write_position(stored.position, timer.series)
+        for backlog in timer.series.backlogs:
             message = stored.position.backlogs.add()
-            definitions.write_options(message.schedule, TimerOptions("", recurrence=backlog.rule))
+            wire_options.write_options(message.schedule, TimerOptions("", recurrence=backlog.rule))
             _write_position(message, backlog.position)
-        if series.start_us is not None:
-            set_us(stored.definition.deadline, series.start_us)
-        for unfinished in series.unfinished.values():
-            _write_run(stored.runs.add(), unfinished, with_deadline=True)
 
 
 def write_dead_letter(stored: pb.StoredDeadLetter, letter: DeadLetter) -> None:
@@ -56,10 +53,10 @@ def write_callback(stored: pb.StoredCallback, callback: Callback, now_us: int) -
     definition = stored.definition
     definition.name = callback.name
     stored.registered, stored.paused = callback.registered, callback.paused
-    definitions.write_settings(definition, callback)
+    wire_options.write_settings(definition, callback)
     _write_request(definition, callback)
     if callback.secret:
-        definitions.write_secret(stored.secret, callback.secret, now_us)
+        wire_options.write_secret(stored.secret, callback.secret, now_us)
 
 
 def read_timer(
@@ -90,7 +87,7 @@ def read_dead_letter(
 
 
 def read_callback(stored: pb.StoredCallback, policy: AddressPolicy, namespace: str) -> Callback:
-    callback = definitions.read_callback(stored.definition, policy, namespace)
+    callback = wire_options.read_callback(stored.definition, policy, namespace)
     if not stored.registered and callback == Callback(callback.name, registered=True):
         return Callback(callback.name, paused=stored.paused)
     secret = read_secret(stored.secret) if stored.HasField("secret") else callback.secret
@@ -116,7 +113,7 @@ def _write_definition(
 @lru_cache(maxsize=256)
 def _definition(options: TimerOptions) -> pb.ScheduleRequest:
     request = pb.ScheduleRequest()
-    definitions.write_options(request, options)
+    wire_options.write_options(request, options)
     _write_request(request, options)
     return request
 
@@ -155,7 +152,7 @@ def _read_definition(
 ) -> tuple[str, bytes, TimerOptions]:
     timer_id, payload = limits.check_id(request.id), request.payload
     limits.check_size("payload", len(payload), limits.PAYLOAD_BYTES)
-    return timer_id, payload, definitions.take_order(request, policy, namespace).options
+    return timer_id, payload, wire_options.take_schedule_options(request, policy, namespace).timer
 
 
 def _read_position(position: pb.SeriesPosition | pb.Backlog) -> Series:
@@ -170,7 +167,7 @@ def _read_position(position: pb.SeriesPosition | pb.Backlog) -> Series:
 
 
 def _read_backlog(stored: pb.Backlog) -> Backlog:
-    rule, position = definitions.read_series_rule(stored.schedule), _read_position(stored)
+    rule, position = wire_options.read_series_rule(stored.schedule), _read_position(stored)
     if position.anchor_us is not None:
         rule.check_anchor(position.anchor_us)
     if rule.until_us == NEVER or not position.overdue(rule, rule.until_us):

@@ -1,137 +1,158 @@
-"""One pass over the ready queue: who gets which of the due timers."""
+"""Hands due timers to the receivers that have room, earliest deadline first."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from heapq import heapify, heappop, heapreplace
 
 from timerd.common.units import NEVER
 from timerd.core.context import Context
-from timerd.core.dispatch.queues import Queue, Queues
-from timerd.core.dispatch.receivers import SHIPMENT_SIZE, Receiver
-from timerd.model.timer import Timer
-from timerd.timing.deadline_queue import LAST_KEY
+from timerd.core.dispatch.in_flight import InFlight
+from timerd.core.lifecycle import Lifecycle
+from timerd.core.queues.queue import Queue
+from timerd.core.queues.receivers import MAX_DELIVERY, Receiver, Subscriber
+from timerd.core.queues.registry import Queues
+from timerd.model.attempt import Attempt, Delivery
+from timerd.timing.deadline_queue import FIRST_KEY, LAST_KEY
 
-_PASS_WORK = 2 * SHIPMENT_SIZE  # in timers
+# The work of a pass is counted in timers. A queue's turn costs as much as a few.
+_PASS_WORK = 2 * MAX_DELIVERY
 _TURN_WORK = 8
 _LARGEST_SHARE = 64
 # None is less loaded than an idle receiver, so a few events need no look at all the others.
 _FEW = 16
 
-# Turns timers that were taken from a queue into those to send.
-Admit = Callable[[Queue, list[Timer]], list[Timer]]
+Rooms = list[tuple[int, Receiver]]  # receivers, each with how many attempts it can take
 
 
-def dispatch(context: Context, queues: Queues, admit: Admit) -> list[Receiver]:
-    """Fills outboxes, earliest deadline first, and returns the receivers that got something."""
-    served: dict[Receiver, None] = {}
-    set_aside: list[Queue] = []
-    held: list[Receiver] = []
-    crowded: set[Queue] = set()
-    work = 0
-    while work < _PASS_WORK and (queue := queues.next_due()):
-        work += _TURN_WORK
-        if not queue.open:
-            continue
-        takers = _takers(queue.current_listeners(), few=queue not in crowded)
-        if not takers:
-            origin = queue.origin
-            if (
-                origin
-                and not queue.in_flight
-                and origin in queue.listeners
-                and origin.admits_idle_queue()
-            ):
-                takers = [(1, origin)]
-            else:
-                queues.park(queue)
-                queues.touch(queue)
+class Dispatcher:
+    """Serves the ready queue in short passes."""
+
+    def __init__(
+        self, context: Context, queues: Queues, lifecycle: Lifecycle, in_flight: InFlight
+    ) -> None:
+        self._context = context
+        self._queues = queues
+        self._lifecycle = lifecycle
+        self._in_flight = in_flight
+        self._deliveries = 0
+
+    def dispatch(self) -> list[Delivery]:
+        """One pass. Returns what to send, which counts as in flight from now on."""
+        queues = self._queues
+        served: dict[Receiver, None] = {}
+        yielded: list[Queue] = []
+        held: list[Receiver] = []
+        backlogged: set[Queue] = set()
+        work = 0
+        while work < _PASS_WORK and (queue := queues.pop_due()):
+            work += _TURN_WORK
+            if not queue.open:
                 continue
-        taken, stuck = _serve(context, queues, queue, takers, admit, served)
-        work += taken
-        if taken >= _FEW:
-            crowded.add(queue)
-        if stuck or taken == SHIPMENT_SIZE:
-            # The other queues get their turn first. Those that share a receiver with this one
-            # must wait with it, or their later timers would overtake.
-            set_aside.append(queue)
-            for receiver in queue.listeners:
-                if not receiver.busy:
-                    receiver.busy = True
-                    held.append(receiver)
-        else:
-            queues.touch(queue)
-    for receiver in held:
-        receiver.busy = False
-        queues.touch(receiver)
-    for queue in set_aside:
-        queues.touch(queue)
-    queues.share.return_grants()
-    return list(served)
+            if not (rooms := _receivers_with_room(queue, few=queue not in backlogged)):
+                queues.ready.park(queue)
+                queues.mark_dirty(queue)
+                continue
+            taken, needs_maintenance = self._serve(queue, rooms, served)
+            work += taken
+            if taken >= _FEW:
+                backlogged.add(queue)
+            if needs_maintenance or taken == MAX_DELIVERY:
+                # The other queues get their turn first. Those that share a receiver with this one
+                # must wait with it, or their later timers would overtake.
+                yielded.append(queue)
+                for receiver in queue.candidates:
+                    if not receiver.busy:
+                        receiver.busy = True
+                        held.append(receiver)
+            else:
+                queues.mark_dirty(queue)
+        for receiver in held:
+            receiver.busy = False
+            queues.mark_dirty(receiver)
+        for queue in yielded:
+            queues.mark_dirty(queue)
+        queues.webhook_share.return_grants()
+        return [delivery for receiver in served if (delivery := self._deliver(receiver))]
+
+    def _serve(self, queue: Queue, rooms: Rooms, served: dict[Receiver, None]) -> tuple[int, bool]:
+        """Assigns due timers. Returns how many it took, and whether maintenance is in the way."""
+        queues, now, timers = self._queues, self._context.now, queue.timers
+        committed_seq = self._context.journal.committed_seq
+        queue.parked = None
+        room = min(sum([room for room, _ in rooms]), queue.room(now.monotonic_us), MAX_DELIVERY)
+        # A receiver gets the timers of all its queues in one order.
+        shared = [receiver for _, receiver in rooms if len(receiver.queues) > 1]
+        before = queues.ready.head() if shared else LAST_KEY
+        due = timers.pop_due(now.wall_us, room, before, committed_seq)
+        attempts = self._lifecycle.start(due) if due else []
+        queue.in_flight += len(attempts)
+        if wait_us := queue.rate_limiter.take(len(attempts), now.monotonic_us):
+            queues.start_cooldown(queue, wait_us)
+        if attempts:
+            if queue.origin:
+                queues.webhook_share.take(queue.origin, attempts)
+            backlog = len(timers) if len(due) == MAX_DELIVERY else 0
+            for receiver in _balance(attempts, rooms, backlog):
+                served[receiver] = None
+                queue.candidates[receiver] = queue.candidates.pop(receiver)  # to the back
+        if due or room <= 0:
+            return len(due), False
+        head = timers.head()
+        if head[0] > now.wall_us or head >= before:
+            return 0, False
+        if head[1] > committed_seq:
+            queues.await_commit(queue, head[1])
+            return 0, False
+        return 0, True
+
+    def _deliver(self, receiver: Receiver) -> Delivery | None:
+        attempts, receiver.assigned = receiver.assigned, []
+        self._queues.mark_dirty(receiver)
+        now_us = self._context.now.wall_us
+        lateness_us = [now_us - a.late_since_us for a in attempts if a.late_since_us is not None]
+        is_subscriber = isinstance(receiver, Subscriber)
+        if is_subscriber and len(lateness_us) < len(attempts):
+            attempts = self._in_flight.limit_suspects(receiver, attempts)
+            if not attempts:
+                return None
+        lateness_us.sort()
+        self._context.counters.count_attempts(receiver.kind, len(attempts), lateness_us)
+        self._deliveries += 1
+        receiver.served_seq = self._deliveries
+        self._in_flight.add(receiver, attempts)
+        return Delivery(receiver.name if is_subscriber else "", attempts)
 
 
-def _takers(receivers: Iterable[Receiver], *, few: bool) -> list[tuple[int, Receiver]]:
-    """Each with its room."""
-    takers, idle = [], []
-    for receiver in receivers:
+def _receivers_with_room(queue: Queue, *, few: bool) -> Rooms:
+    """With `few`, it settles for some idle ones, with room for one attempt each."""
+    # A receiver that is not a candidate has its own turn, no later than what was parked with it.
+    if queue.last_parked != FIRST_KEY and queue.timers.head() < queue.last_parked:
+        queue.reset_candidates()
+    rooms, idle = [], []
+    for receiver in queue.candidates:
         if room := receiver.room():
-            takers.append((room, receiver))
+            rooms.append((room, receiver))
             if few and not receiver.in_flight:
                 idle.append((1, receiver))
                 if len(idle) == _FEW:
                     return idle
-    return takers
+    origin = queue.origin
+    if origin and not (rooms or queue.in_flight) and origin in queue.candidates:
+        return [(1, origin)] if origin.admits_idle_queue() else []
+    return rooms
 
 
-def _serve(
-    context: Context,
-    queues: Queues,
-    queue: Queue,
-    takers: list[tuple[int, Receiver]],
-    admit: Admit,
-    served: dict[Receiver, None],
-) -> tuple[int, bool]:
-    """Returns how many timers it took, and whether the queue needs upkeep before it can go on."""
-    now, waiting, committed_seq = context.now, queue.timers, context.log.committed_seq
-    queue.parked = None
-    room = min(sum(room for room, _ in takers), queue.room(now.monotonic_us), SHIPMENT_SIZE)
-    in_company = any(len(receiver.queues) > 1 for _, receiver in takers)
-    before = queues.rival() if in_company else LAST_KEY
-    due = waiting.pop_due(now.wall_us, room, before, committed_seq)
-    timers = admit(queue, due) if due else due
-    if cooldown_us := queue.count_sent(len(timers), now.monotonic_us):
-        queues.cooldown(queue, cooldown_us)
-    if timers:
-        if queue.origin:
-            queues.share.take(queue.origin, timers)
-        backlog = len(waiting) if len(due) == SHIPMENT_SIZE else 0
-        for receiver in _share(timers, takers, backlog):
-            served[receiver] = None
-            queue.listeners[receiver] = queue.listeners.pop(receiver)  # to the back
-    if due or room <= 0:
-        return len(due), False
-    head = waiting.head()
-    if head[0] > now.wall_us or head >= before:
-        return 0, False
-    if head[1] > committed_seq:
-        queues.await_commit(queue, head[1])
-        return 0, False
-    return 0, True
-
-
-def _share(
-    timers: list[Timer], takers: list[tuple[int, Receiver]], backlog: int
-) -> Iterator[Receiver]:
-    """The least loaded gets the next; under a long backlog the next few, as messages are dear."""
-    alone = len(takers) == 1
-    share = len(timers) if alone else min(max(1, backlog // len(takers)), _LARGEST_SHARE)
+def _balance(attempts: list[Attempt], rooms: Rooms, backlog: int) -> Iterator[Receiver]:
+    """Assigns each to the least loaded receiver; under a long backlog several, to save messages."""
+    share = len(attempts) if len(rooms) == 1 else min(max(1, backlog // len(rooms)), _LARGEST_SHARE)
     # Among equals, the one that has waited longest for an event goes first.
-    loads = [(r.in_flight, r.served_seq, turn, room, r) for turn, (room, r) in enumerate(takers)]
+    loads = [(r.in_flight, r.served_seq, turn, room, r) for turn, (room, r) in enumerate(rooms)]
     heapify(loads)
     start = 0
-    while start < len(timers):
+    while start < len(attempts):
         _, _, turn, room, receiver = loads[0]
-        part = timers[start : start + min(share, room)]
+        part = attempts[start : start + min(share, room)]
         start += len(part)
-        receiver.outbox += part
+        receiver.assigned += part
         receiver.in_flight += len(part)
         yield receiver
         if room > len(part):

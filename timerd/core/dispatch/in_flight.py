@@ -1,290 +1,239 @@
-"""The attempts that are out, and each way that one can end."""
+"""The attempts in flight, by receipt, from when they are sent until they are acked or lost."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from timerd.common import limits
-from timerd.common.units import SECOND
+from timerd.common.slicing import Sliced
 from timerd.core.context import Context
-from timerd.core.dispatch.circuit_breaker import is_unanswered
-from timerd.core.dispatch.queues import Queue, Queues
-from timerd.core.dispatch.receivers import SHIPMENT_SIZE, Origin, Receiver, Shipment, Subscriber
-from timerd.core.dispatch.throttle import asks_to_slow_down
-from timerd.core.lifecycle import Timers
-from timerd.core.outcomes import Again, Failure, Outcomes
-from timerd.model.history import Note, Outcome, Report
-from timerd.model.run import Run
-from timerd.model.timer import Timer
-from timerd.model.webhook_result import Contact, WebhookResult
+from timerd.core.lifecycle import Lifecycle
+from timerd.core.outcomes import Outcomes
+from timerd.core.queues.receivers import MAX_DELIVERY, Origin, PendingDelivery, Receiver, Subscriber
+from timerd.core.queues.registry import Queues
+from timerd.model.attempt import Again, Attempt, Failure
+from timerd.model.history import HistoryEntry, Outcome
 
 _FAILURE_WORK = 4  # of a slice, for each event that fails
 
 
-class _Released(Struct, gc=False):
-    shipment: Shipment
-    receipts: list[str]
-    timers: list[Timer]
+class InFlight:
+    """Ends attempts: frees their receiver's room, and tells `Outcomes` how each ended.
 
-
-class Attempts:
-    """Each method that takes receipts returns those that no longer count."""
+    Each method that takes receipts returns the stale ones, which no longer count.
+    """
 
     def __init__(
-        self, context: Context, queues: Queues, timers: Timers, outcomes: Outcomes
+        self, context: Context, queues: Queues, lifecycle: Lifecycle, outcomes: Outcomes
     ) -> None:
         self._context = context
         self._queues = queues
-        self._timers = timers
+        self._one_record = lifecycle.one_record
         self._outcomes = outcomes
-        self._shipments: dict[str, Shipment] = {}  # by receipt
+        self._deliveries: dict[str, PendingDelivery] = {}  # by receipt
+        self.delivery_of = self._deliveries.get
 
     def __len__(self) -> int:
-        return len(self._shipments)
+        return len(self._deliveries)
 
-    def begin(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> None:
-        shipment = self._track(receiver, sent_us, timers)
+    def add(self, receiver: Receiver, attempts: list[Attempt]) -> None:
+        """Tracks attempts that are being sent together."""
+        now = self._context.now
+        delivery = self._track(receiver, now.wall_us, attempts)
         if isinstance(receiver, Subscriber):
-            self._time_out_after(shipment, receiver.ack_timeout_us)
-        if receiver.flow_control and len(timers) < SHIPMENT_SIZE:
-            cooldown_us = receiver.flow_control.sent(
-                self._context.now.monotonic_us, len(receiver.shipments)
-            )
-            if cooldown_us:
-                self._queues.cooldown(receiver, cooldown_us)
+            self._time_out_after(delivery, receiver.ack_timeout_us)
+        if receiver.flow_control and len(attempts) < MAX_DELIVERY:
+            wait_us = receiver.flow_control.sent(now.monotonic_us, len(receiver.deliveries))
+            if wait_us:
+                self._queues.start_cooldown(receiver, wait_us)
 
-    def finish(
+    def ack(
         self, receipts: Sequence[str], again: Again | None = None, status: int = 0
     ) -> list[str]:
-        context = self._context
+        """Finishes their events. `status` is that of a webhook's response."""
         if again and again.payload:
-            growth = len(again.payload) * len(receipts) - self._payload_bytes(receipts)
-            context.shared.budget.require(growth)
+            held = [d.attempts[r] for d, some in self._by_delivery(receipts, []) for r in some]
+            growth = len(again.payload) * len(receipts) - sum(len(a.payload) for a in held)
+            self._context.shared.budget.require(growth)
         late: list[str] = []
-        timers: list[Timer] = []
-        for released in self._release(receipts, late):
-            timers += released.timers
-            report = context.report(Outcome.DELIVERED, released.shipment.sent_us)
-            report.status = status
-            context.shared.history.notes.extend(_notes(report, released))
-        context.counters.count_outcome(Outcome.DELIVERED, len(timers))
-        if others := timers if again else self._timers.end_plain(timers):
-            with self._timers.updating():
-                self._outcomes.finish(others, again)
-        return [receipt for receipt in late if not self._finish_late(receipt, again)]
+        self._outcomes.acked(self._record_all(receipts, late, Outcome.DELIVERED, status), again)
+        return [receipt for receipt in late if not self._outcomes.acked_late(receipt, again)]
 
     def fail(self, receipts: Sequence[str], failure: Failure) -> list[str]:
+        """Has their events retried, or made dead letters."""
         stale: list[str] = []
         failure = replace(failure, error=failure.error[: limits.ERROR_CHARACTERS])
-        with self._timers.updating():
-            for released in self._release(receipts, stale):
-                for timer in released.timers:
-                    self._outcomes.fail(timer, released.shipment.sent_us, failure)
+        with self._one_record():
+            for delivery, attempts in self._release(receipts, stale):
+                for attempt in attempts:
+                    self._outcomes.failed(attempt, delivery.sent_us, failure)
         return stale
 
     def hand_back(self, receipts: Sequence[str], status: int = 0) -> list[str]:
+        """Puts their events back in their queues, with no attempt used."""
         stale: list[str] = []
-        with self._timers.updating():
-            for released in self._release(receipts, stale):
-                report = self._context.report(Outcome.HANDED_BACK, released.shipment.sent_us)
-                report.status = status
-                self._context.shared.history.notes.extend(_notes(report, released))
-                self._context.counters.count_outcome(Outcome.HANDED_BACK, len(released.timers))
-                for timer in released.timers:
-                    self._outcomes.put_back(timer)
+        with self._one_record():
+            for attempt in self._record_all(receipts, stale, Outcome.HANDED_BACK, status):
+                self._outcomes.handed_back(attempt)
         return stale
 
     def extend(self, receipts: Sequence[str], duration_us: int) -> list[str]:
+        """Has them time out this long from now."""
         stale: list[str] = []
-        for shipment, held in self._by_shipment(receipts, stale):
-            receiver = shipment.receiver
+        for delivery, held in self._by_delivery(receipts, stale):
+            receiver = delivery.receiver
             if isinstance(receiver, Subscriber) and receiver.queues:
-                timers = dict(zip(held, self._take_from(shipment, held), strict=True))
-                self._time_out_after(self._track(receiver, shipment.sent_us, timers), duration_us)
+                extended = self._track(receiver, delivery.sent_us, self._untrack(delivery, held))
+                self._time_out_after(extended, duration_us)
             else:
                 stale += held
         return stale
 
-    def replied(self, receipt: str, reply: WebhookResult) -> None:
-        """Ends a webhook attempt."""
-        shipment = self._shipments.get(receipt)
-        if shipment is None:  # it was put off
-            if not reply.error:
-                self._finish_late(receipt, None)
-            return
-        origin, timer = shipment.receiver, shipment.timers[receipt]
-        queue = self._queues.get(timer.options.queue)
-        assert isinstance(origin, Origin)
-        if reply.contact is Contact.NOT_TRIED:
-            self._queues.cooldown(origin, SECOND)
-            self.hand_back([receipt])
-            return
-        origin.share.record_result(
-            origin, reply.contact, self._context.now.monotonic_us - shipment.since_us
-        )
-        self._queues.record_result(origin, well=reply.contact is not Contact.UNREACHABLE)
-        if queue.origin is origin and not self._judge_queue(queue, timer, shipment.since_us, reply):
-            self.hand_back([receipt], reply.status)
-        elif not reply.error:
-            self.finish([receipt], status=reply.status)
-        else:
-            self.fail([receipt], Failure.of(reply))
-
     def disconnect(self, subscriber: Subscriber, *, by_daemon: bool) -> None:
-        """Its events go back to their queues, a shipment at a time."""
-        held = [timer for shipment in subscriber.shipments for timer in shipment.timers.values()]
-        repeaters = [t for t in held if type(t.progress) is Run and t.progress.disconnects]
+        """Its stream has ended. Its events go back to their queues, a delivery at a time."""
+        held = [a for delivery in subscriber.deliveries for a in delivery.attempts.values()]
         # Only an event that alone was there each time can be what kills its workers.
-        candidates = held if len(held) == 1 else repeaters
-        culprit = candidates[0] if len(candidates) == 1 else None
-        for shipment in subscriber.shipments:
-            self._context.monotonic_calls.cancel(shipment.timeout)
-            action = partial(self._lose, shipment, culprit, by_daemon)
-            shipment.timeout = self._context.after(0, action)
+        suspects = held if len(held) == 1 else [a for a in held if a.run and a.run.disconnects]
+        culprit = suspects[0] if len(suspects) == 1 else None
+        for delivery in subscriber.deliveries:
+            self._context.monotonic_calls.cancel(delivery.timeout)
+            lose = partial(self._lose, delivery, culprit, by_daemon)
+            delivery.timeout = self._context.call_later(0, lose)
 
-    def put_off(self, delay_us: int) -> Iterator[None]:
-        """Ends every attempt, for a hand-over. A success within `delay_us` still counts."""
-        for shipment in dict.fromkeys(self._shipments.values()):
+    def abandon(self, delay_us: int) -> Sliced[None]:
+        """Ends every attempt, in slices, for a hand-over. An ack within `delay_us` still counts."""
+        for delivery in dict.fromkeys(self._deliveries.values()):
             wait_us = delay_us
-            if shipment.timeout:
-                left_us = shipment.timeout.due_us - self._context.now.monotonic_us
+            if delivery.timeout:
+                left_us = delivery.timeout.due_us - self._context.now.monotonic_us
                 wait_us = max(0, min(delay_us, left_us))
-            with self._timers.updating():
-                for timer in self._release_all(shipment):
-                    self._outcomes.put_off(timer, wait_us)
+            with self._one_record():
+                for attempt in self._release_all(delivery):
+                    self._outcomes.abandoned(attempt, wait_us)
             yield
 
-    def keep_suspects_apart(self, subscriber: Subscriber, timers: list[Timer]) -> list[Timer]:
-        """Of events that a lost stream could make dead letters, it may hold one at a time."""
-        kept = []
-        for timer in timers:
-            if self._outcomes.is_suspect(timer):
+    def limit_suspects(self, subscriber: Receiver, attempts: list[Attempt]) -> list[Attempt]:
+        """The attempts that it may be sent: one suspect at most. The others are put back."""
+        allowed = []
+        for attempt in attempts:
+            if self._outcomes.is_suspect(attempt):
                 if subscriber.suspect:
-                    self._free(subscriber, [timer])
-                    self._outcomes.put_back(timer, later=True)
+                    self._free(subscriber, [attempt])
+                    self._outcomes.handed_back(attempt, with_backoff=True)
                     continue
-                subscriber.suspect = timer
-            kept.append(timer)
-        return kept
+                subscriber.suspect = attempt
+            allowed.append(attempt)
+        return allowed
 
     def clear(self) -> Iterator[None]:
-        for shipment in dict.fromkeys(self._shipments.values()):
-            shipment.timeout = None
-            shipment.timers.clear()
+        for delivery in dict.fromkeys(self._deliveries.values()):
+            delivery.timeout = None
+            delivery.attempts.clear()
             yield
-        self._shipments.clear()
+        self._deliveries.clear()
 
-    def _judge_queue(self, queue: Queue, timer: Timer, sent_us: int, reply: WebhookResult) -> bool:
-        """Returns whether the attempt counts. Of those refused together, only the first does."""
-        now_us, counts = self._context.now.monotonic_us, True
-        if asks_to_slow_down(reply):
-            refused_before = timer.run is not None and timer.run.last_error == reply.error
-            if not queue.throttle.is_about_one_event(refused_before=refused_before):
-                asked_us = min(reply.retry_after_us or 0, queue.retry_policy(timer).max_backoff_us)
-                counts = queue.throttle.refused(sent_us, now_us, asked_us)
-                queue.breaker.limit = 1
-        elif not is_unanswered(reply):
-            queue.throttle.accepted(sent_us, now_us)
-        if counts:
-            self._queues.record_result(queue, well=not is_unanswered(reply))
-        self._queues.honour_throttle(queue)
-        return counts
+    def _record_all(
+        self, receipts: Sequence[str], stale: list[str], outcome: Outcome, status: int
+    ) -> list[Attempt]:
+        """Releases these attempts, and puts them into the history with one outcome."""
+        context, ended = self._context, []
+        for delivery, attempts in self._release(receipts, stale):
+            report = context.report(outcome, delivery.sent_us)
+            report.status = status
+            context.shared.history += [
+                HistoryEntry(
+                    report,
+                    a.event_id,
+                    a.timer_id,
+                    a.options.queue,
+                    a.deadline_us,
+                    a.number if a.run else 1,
+                    a.missed if a.run else 0,
+                )
+                for a in attempts
+            ]
+            ended += attempts
+        context.counters.count_outcome(outcome, len(ended))
+        return ended
 
-    def _payload_bytes(self, receipts: Sequence[str]) -> int:
-        groups = self._by_shipment(receipts, [])
-        return sum(len(shipment.timers[each].payload) for shipment, held in groups for each in held)
+    def _time_out_after(self, delivery: PendingDelivery, duration_us: int) -> None:
+        delivery.timeout = self._context.call_later(duration_us, partial(self._time_out, delivery))
 
-    def _finish_late(self, receipt: str, again: Again | None) -> bool:
-        event_id, _, cooldown = receipt.partition(".")
-        return self._outcomes.finish_late(cooldown.partition(".")[2], event_id, again)
-
-    def _time_out_after(self, shipment: Shipment, duration_us: int) -> None:
-        shipment.timeout = self._context.after(duration_us, partial(self._time_out, shipment))
-
-    def _time_out(self, shipment: Shipment) -> int:
-        receipts = list(shipment.timers)
+    def _time_out(self, delivery: PendingDelivery) -> int:
+        receipts, receiver = list(delivery.attempts), delivery.receiver
         self.fail(receipts, Failure("no ack within ack_timeout", Outcome.TIMED_OUT))
-        # Having nothing out, a frozen subscriber would be the least loaded and get them again.
-        receiver = shipment.receiver
-        receiver.silent = all(len(queue.subscribers) > 1 for queue in receiver.queues)
+        # With nothing in flight, a frozen subscriber would be the least loaded and get them again.
+        queues = self._queues.by_name
+        receiver.unresponsive = all(len(queues[name].subscribers) > 1 for name in receiver.queues)
         return _FAILURE_WORK * len(receipts)
 
-    def _lose(self, shipment: Shipment, culprit: Timer | None, by_daemon: bool) -> int:
-        timers = self._release_all(shipment)
-        with self._timers.updating():
-            for timer in timers:
-                self._outcomes.lose(timer, shipment.sent_us, timer is culprit, by_daemon)
-        return _FAILURE_WORK * len(timers)
+    def _lose(self, delivery: PendingDelivery, culprit: Attempt | None, by_daemon: bool) -> int:
+        attempts = self._release_all(delivery)
+        with self._one_record():
+            for each in attempts:
+                self._outcomes.disconnected(each, delivery.sent_us, each is culprit, by_daemon)
+        return _FAILURE_WORK * len(attempts)
 
-    def _track(self, receiver: Receiver, sent_us: int, timers: dict[str, Timer]) -> Shipment:
-        shipment = Shipment(receiver, sent_us, self._context.now.monotonic_us, timers)
-        receiver.shipments[shipment] = None
-        self._shipments.update(dict.fromkeys(timers, shipment))
-        return shipment
+    def _track(self, receiver: Receiver, sent_us: int, attempts: list[Attempt]) -> PendingDelivery:
+        by_receipt = {attempt.receipt: attempt for attempt in attempts}
+        delivery = PendingDelivery(receiver, sent_us, self._context.now.monotonic_us, by_receipt)
+        receiver.deliveries[delivery] = None
+        self._deliveries.update(dict.fromkeys(by_receipt, delivery))
+        return delivery
 
-    def _by_shipment(
-        self, receipts: Sequence[str], unknown: list[str]
-    ) -> list[tuple[Shipment, list[str]]]:
+    def _untrack(self, delivery: PendingDelivery, receipts: list[str]) -> list[Attempt]:
+        deliveries, receiver = self._deliveries, delivery.receiver
+        receiver.unresponsive = False
+        self._queues.mark_dirty(receiver)
+        for receipt in receipts:
+            del deliveries[receipt]
+        attempts = list(map(delivery.attempts.pop, receipts))
+        if not delivery.attempts:
+            self._context.monotonic_calls.cancel(delivery.timeout)
+            del receiver.deliveries[delivery]
+        return attempts
+
+    def _by_delivery(
+        self, receipts: Sequence[str], stale: list[str]
+    ) -> list[tuple[PendingDelivery, list[str]]]:
         groups = []
-        for shipment, group in groupby(dict.fromkeys(receipts), self._shipments.get):
-            if shipment is None:
-                unknown += group
+        for delivery, group in groupby(dict.fromkeys(receipts), self.delivery_of):
+            if delivery is None:
+                stale += group
             else:
-                groups.append((shipment, list(group)))
+                groups.append((delivery, list(group)))
         return groups
 
-    def _release(self, receipts: Sequence[str], unknown: list[str]) -> Iterator[_Released]:
-        """Ends these attempts, and leaves their timers to the caller."""
-        groups = self._by_shipment(receipts, unknown)
-        for shipment, held in groups:
-            timers = self._take_from(shipment, held)
-            if not shipment.timers:
-                self._set_pace(shipment, alone=len(groups) == 1)
-            self._free(shipment.receiver, timers)
-            yield _Released(shipment, held, timers)
+    def _release(
+        self, receipts: Sequence[str], stale: list[str]
+    ) -> Iterator[tuple[PendingDelivery, list[Attempt]]]:
+        """Stops tracking these attempts and frees their room. Their timers are the caller's job."""
+        groups = self._by_delivery(receipts, stale)
+        for delivery, held in groups:
+            attempts = self._untrack(delivery, held)
+            if not delivery.attempts:
+                self._update_flow_control(delivery, alone=len(groups) == 1)
+            self._free(delivery.receiver, attempts)
+            yield delivery, attempts
 
-    def _release_all(self, shipment: Shipment) -> list[Timer]:
-        return [t for each in self._release(list(shipment.timers), []) for t in each.timers]
+    def _release_all(self, delivery: PendingDelivery) -> list[Attempt]:
+        return [a for _, attempts in self._release(list(delivery.attempts), []) for a in attempts]
 
-    def _take_from(self, shipment: Shipment, receipts: list[str]) -> list[Timer]:
-        shipments, receiver = self._shipments, shipment.receiver
-        receiver.silent = False
-        self._queues.touch(receiver)
-        for receipt in receipts:
-            del shipments[receipt]
-        timers = list(map(shipment.timers.pop, receipts))
-        if not shipment.timers:
-            self._context.monotonic_calls.cancel(shipment.timeout)
-            del receiver.shipments[shipment]
-        return timers
-
-    def _set_pace(self, answered: Shipment, *, alone: bool) -> None:
-        receiver, now_us = answered.receiver, self._context.now.monotonic_us
-        if receiver.flow_control:
-            left = receiver.shipments
+    def _update_flow_control(self, ended: PendingDelivery, *, alone: bool) -> None:
+        receiver, now_us = ended.receiver, self._context.now.monotonic_us
+        if flow_control := receiver.flow_control:
+            left = receiver.deliveries
             oldest_age_us = now_us - next(iter(left)).since_us if left else 0
-            if receiver.flow_control.answered(
-                now_us - answered.since_us, oldest_age_us, len(left), alone=alone
-            ):
+            if flow_control.acked(now_us - ended.since_us, oldest_age_us, len(left), alone=alone):
                 self._queues.end_cooldown(receiver)
 
-    def _free(self, receiver: Receiver, timers: list[Timer]) -> None:
-        receiver.in_flight -= len(timers)
+    def _free(self, receiver: Receiver, attempts: list[Attempt]) -> None:
+        receiver.in_flight -= len(attempts)
         if isinstance(receiver, Origin):
-            receiver.share.release(receiver, timers)
-        for name, alike in groupby([timer.options.queue for timer in timers]):
+            receiver.share.release(receiver, attempts)
+        for name, alike in groupby([attempt.options.queue for attempt in attempts]):
             self._queues.get(name).in_flight -= len(list(alike))
-        if receiver.suspect and any(timer is receiver.suspect for timer in timers):
+        if receiver.suspect and any(attempt is receiver.suspect for attempt in attempts):
             receiver.suspect = None
-
-
-def _notes(report: Report, released: _Released) -> Iterable[Note]:
-    return [
-        Note.of(report, t.id, t.options.queue, t.progress, t.progress.attempts + 1)
-        if type(t.progress) is Run
-        else Note(report, receipt, t.id, t.options.queue, t.due_us, 1)
-        for receipt, t in zip(released.receipts, released.timers, strict=True)
-    ]

@@ -1,1 +1,1 @@
-"""The records that an engine writes for each change, and how they are replayed."""
+"""The records that an engine writes for each change, until they are committed."""

@@ -1,0 +1,39 @@
+"""The calls that are about the daemon or its cluster as a whole."""
+
+from timerd.api.access import Grant
+from timerd.api.call import Call, ServerState
+from timerd.api.wire import times
+from timerd.common import limits
+from timerd.common.errors import ApiError, Code, InvalidArgument
+from timerd.runtime.clock import ManualClock
+from timerd_client.v1 import timers_pb2 as pb
+
+
+async def list_namespaces(server: ServerState, grant: Grant) -> pb.ListNamespacesResponse:
+    names = {name for name, served in server.namespaces.served.items() if served.in_use}
+    if server.cluster:
+        names.update(await server.cluster.namespaces())
+    return pb.ListNamespacesResponse(namespaces=sorted(filter(grant.covers, names)))
+
+
+async def get_cluster(server: ServerState, grant: Grant) -> pb.GetClusterResponse:
+    return await server.cluster.describe(grant) if server.cluster else pb.GetClusterResponse()
+
+
+async def advance_clock(call: Call, request: pb.AdvanceClockRequest) -> pb.AdvanceClockResponse:
+    namespaces = call.server.namespaces
+    clock = namespaces.alarm.clock
+    if not isinstance(clock, ManualClock):
+        message = "this daemon runs on the real clock; start one with --manual-clock"
+        raise ApiError(Code.FAILED_PRECONDITION, message)
+    if not call.grant.everywhere:
+        raise ApiError(Code.PERMISSION_DENIED, "the clock needs a token for all namespaces")
+    by_us = times.duration_us(request, "by")
+    if clock.now.wall_us + by_us + 2 * limits.HORIZON_US > limits.LATEST_US:
+        raise InvalidArgument("by would take the clock too near the year 9999")
+    clock.advance(by_us)
+    for namespace in list(namespaces.served.values()):
+        await namespace.settle()
+    response = pb.AdvanceClockResponse()
+    times.set_us(response.now, clock.now.wall_us)
+    return response

@@ -1,0 +1,93 @@
+"""The operations of a batch that come as columns. Each yields between slices of its rows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from timerd.api.call import Call
+from timerd.api.replies import write_error
+from timerd.api.wire.options import read_schedule_options
+from timerd.common.columns import spread
+from timerd.common.errors import ApiError, InvalidArgument
+from timerd.common.slicing import Sliced
+from timerd.model.options import ScheduleOptions
+from timerd.model.results import Results
+from timerd_client.v1 import timers_pb2 as pb
+
+SLICE_ROWS = 1_000
+
+Work = Sliced[pb.ColumnsResult]
+
+
+def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
+    engine, now_us = call.engine, call.now_us
+    prefix, ids = engine.assign_ids(columns.ids[:])
+    payloads = _column(columns, "payloads", len(ids))
+    deadlines_us = _deadlines_us(columns, len(ids), now_us)
+    indexes, shared = _column(columns, "shared_indexes", len(ids)), columns.shared
+    if max(indexes, default=0) >= len(shared) or (len(shared) > 1 and not indexes):
+        raise InvalidArgument("shared needs one item, or shared_indexes must name one for each row")
+    if len(shared) > max(len(ids), 1):
+        raise InvalidArgument("shared has more items than there are rows")
+    kinds: list[ScheduleOptions | ApiError] = []
+    for count, request in enumerate(shared[:], 1):
+        try:
+            kinds.append(read_schedule_options(request, call.server.policy, call.namespace.name))
+        except ApiError as refusal:
+            kinds.append(refusal.with_traceback(None))
+        if count % (SLICE_ROWS // 10) == 0:
+            yield
+    options = spread(kinds, indexes, len(ids))
+    command = partial(engine.schedule, by_delay=bool(columns.delays_us))
+    result = yield from _in_slices(
+        call, room, now_us, command, options, ids, deadlines_us, payloads
+    )
+    result.id_prefix = prefix
+    return result
+
+
+def cancel(call: Call, columns: pb.Columns, room: int) -> Work:
+    return _in_slices(call, room, call.now_us, call.engine.cancel, columns.ids[:])
+
+
+def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
+    ids = columns.ids[:]
+    deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
+    if ids and not deadlines_us:
+        raise InvalidArgument("delays_us or deadlines_us is required")
+    command = partial(call.engine.reschedule, by_delay=bool(columns.delays_us))
+    return _in_slices(call, room, call.now_us, command, ids, deadlines_us)
+
+
+def _in_slices(
+    call: Call, room: int, now_us: int, command: Callable[..., Results], *columns: Sequence[Any]
+) -> Work:
+    message = pb.ColumnsResult()
+    message.now_us = now_us
+    for start in range(0, len(columns[0]), SLICE_ROWS):
+        if start:
+            yield
+        results = command(*[column[start : start + SLICE_ROWS] for column in columns])
+        message.outcomes += results.outcomes
+        for row, deadline_us in results.deadlines_us.items():
+            message.deadlines_us[start + row] = deadline_us
+        for row, refusal in results.errors.items():
+            write_error(message.errors[start + row], refusal, room)
+            call.server.refusals[refusal.code] += 1
+    return message
+
+
+def _column(columns: pb.Columns, name: str, rows: int) -> list[Any]:
+    values: list[Any] = getattr(columns, name)[:]
+    if values and len(values) != rows:
+        raise InvalidArgument(f"{name} has {len(values):,} items for {rows:,} ids")
+    return values
+
+
+def _deadlines_us(columns: pb.Columns, rows: int, now_us: int) -> list[int]:
+    delays_us = _column(columns, "delays_us", rows)
+    if not delays_us:
+        return _column(columns, "deadlines_us", rows)
+    if columns.deadlines_us:
+        raise InvalidArgument("give delays_us or deadlines_us, not both")
+    return [now_us + delay_us for delay_us in delays_us]

@@ -1,0 +1,139 @@
+"""The calls that change timers. Each of the first three is a batch of one row."""
+
+from itertools import groupby
+from typing import Any
+
+from google.protobuf.message import Message
+
+from timerd.api.call import Call
+from timerd.api.wire import times
+from timerd.api.wire.options import take_schedule_options
+from timerd.common import limits
+from timerd.common.errors import ApiError, InvalidArgument
+from timerd.model.filters import TimerFilter
+from timerd.model.options import ScheduleOptions
+from timerd.model.results import CancelOutcome
+from timerd_client.v1 import timers_pb2 as pb
+
+Replies = list[Any]  # for each request, its response or its error
+# The core's outcomes have the numbers of the proto's.
+_CANCEL_RESPONSES = [pb.CancelResponse(outcome=name) for name, _ in pb.CancelOutcome.items()]
+
+
+def schedule(call: Call, request: pb.ScheduleRequest) -> Message:
+    call.server.require_running()
+    return schedule_row(call, request)
+
+
+def schedule_row(call: Call, request: pb.ScheduleRequest) -> Message:
+    """A batch that has begun goes on to its end, even if the daemon starts to stop."""
+    return _only(schedule_rows(call, [request]))
+
+
+def cancel(call: Call, request: pb.CancelRequest) -> Message:
+    return _only(cancel_rows(call, [request]))
+
+
+def reschedule(call: Call, request: pb.RescheduleRequest) -> Message:
+    return _only(reschedule_rows(call, [request]))
+
+
+def schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
+    now_us, policy, namespace = call.now_us, call.server.policy, call.namespace.name
+    rows = []
+    for request in requests:
+        timer_id, payload = request.id, request.payload
+        options: ScheduleOptions | ApiError
+        by_delay = request.HasField("delay")
+        try:
+            start_us = times.deadline_us(request, now_us)
+            options = take_schedule_options(request, policy, namespace)
+        except ApiError as refusal:
+            start_us, options = now_us, refusal.with_traceback(None)
+        rows.append((options, timer_id, start_us, payload, by_delay))
+    replies: Replies = []
+    for (untimed, by_delay), group in groupby(rows, lambda row: (row[2] is None, row[4])):
+        column, ids, starts_us, payloads, _ = zip(*group, strict=True)
+        results = call.engine.schedule(
+            column, ids, () if untimed else starts_us, payloads, by_delay=by_delay
+        )
+        for row, outcome in enumerate(results.outcomes):
+            if not outcome:
+                replies.append(results.errors[row])
+                continue
+            response: Any = pb.ScheduleResponse()
+            response.id, response.outcome = ids[row] or f"{results.id_prefix}{row}", outcome
+            times.set_us(response.deadline, results.deadlines_us.get(row, starts_us[row]))
+            replies.append(response)
+    return replies
+
+
+def cancel_rows(call: Call, requests: list[pb.CancelRequest]) -> Replies:
+    results = call.engine.cancel([request.id for request in requests])
+    return [
+        _CANCEL_RESPONSES[outcome] if outcome else results.errors[row]
+        for row, outcome in enumerate(results.outcomes)
+    ]
+
+
+def reschedule_rows(call: Call, requests: list[pb.RescheduleRequest]) -> Replies:
+    replies: Replies = []
+    for by_delay, group in groupby(requests, lambda request: request.HasField("delay")):
+        places, ids, deadlines_us = [], [], []
+        for request in group:
+            try:
+                deadlines_us.append(times.required_deadline_us(request, call.now_us))
+                places.append(len(replies))
+                ids.append(request.id)
+                replies.append(pb.RescheduleResponse())
+            except ApiError as refusal:
+                replies.append(refusal.with_traceback(None))
+        results = call.engine.reschedule(ids, deadlines_us, by_delay=by_delay)
+        for row, place in enumerate(places):
+            if results.outcomes[row]:
+                deadline_us = results.deadlines_us.get(row, deadlines_us[row])
+                times.set_us(replies[place].deadline, deadline_us)
+            else:
+                replies[place] = results.errors[row]
+    return replies
+
+
+def pause(call: Call, request: pb.PauseRequest) -> pb.PauseResponse:
+    _set_paused(call, request, True)
+    return pb.PauseResponse()
+
+
+def resume(call: Call, request: pb.ResumeRequest) -> pb.ResumeResponse:
+    _set_paused(call, request, False)
+    return pb.ResumeResponse()
+
+
+def run_now(call: Call, request: pb.RunNowRequest) -> pb.RunNowResponse:
+    call.engine.run_now(request.id)
+    return pb.RunNowResponse()
+
+
+async def cancel_many(call: Call, request: pb.CancelManyRequest) -> pb.CancelManyResponse:
+    if not (request.callback or request.id_prefix):
+        raise InvalidArgument("callback or id_prefix is required")
+    wanted = TimerFilter(request.callback, request.id_prefix)
+    outcomes = await call.namespace.run_sliced(call.engine.cancel_matching(wanted, request.dry_run))
+    return pb.CancelManyResponse(
+        cancelled=outcomes[CancelOutcome.CANCELLED], too_late=outcomes[CancelOutcome.TOO_LATE]
+    )
+
+
+def _set_paused(call: Call, request: pb.PauseRequest | pb.ResumeRequest, paused: bool) -> None:
+    if bool(request.id) == bool(request.callback):
+        raise InvalidArgument("give exactly one of id and callback")
+    if request.id:
+        call.engine.set_paused(request.id, paused)
+    else:
+        call.engine.set_callback_paused(limits.check_callback(request.callback), paused)
+
+
+def _only(replies: Replies) -> Message:
+    if isinstance(replies[0], ApiError):
+        raise replies.pop()
+    response: Message = replies[0]
+    return response

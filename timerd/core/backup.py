@@ -1,0 +1,187 @@
+"""Export and import of all that a namespace stores."""
+
+from collections.abc import Generator
+from operator import attrgetter
+
+from timerd.common import limits
+from timerd.common.errors import ApiError, InvalidArgument
+from timerd.core import search
+from timerd.core.callbacks import Callbacks
+from timerd.core.context import Context
+from timerd.core.dead_letters import DeadLetters
+from timerd.core.lifecycle import Lifecycle
+from timerd.core.queues.registry import Queues
+from timerd.core.runs import Runs
+from timerd.core.timer_store import TimerStore
+from timerd.model.backup import Item, TimerCopy
+from timerd.model.callback import Callback, Secret
+from timerd.model.dead_letter import DeadLetter
+from timerd.model.options import TimerOptions
+from timerd.model.run import Run
+from timerd.model.series import Series
+from timerd.model.timer import Timer
+from timerd.recurrence import cron_syntax
+from timerd.recurrence.rule import MAX_CONCURRENT
+from timerd.timing.deadline_queue import SLICE
+
+
+class Backup:
+    """Turns the state into items, and items into state."""
+
+    def __init__(
+        self,
+        context: Context,
+        store: TimerStore,
+        queues: Queues,
+        runs: Runs,
+        lifecycle: Lifecycle,
+        callbacks: Callbacks,
+        dead_letters: DeadLetters,
+    ) -> None:
+        self._context = context
+        self._store = store
+        self._queues = queues
+        self._runs = runs
+        self._lifecycle = lifecycle
+        self._callbacks = callbacks
+        self._dead_letters = dead_letters
+
+    def export(self) -> Generator[Item | None, None, None]:
+        """Yields all that exists from its start to its end, and None for a slice of other work.
+
+        Timers come before dead letters, which they can turn into meanwhile. They are in the order
+        that they would fire in, because that of an import settles ties.
+        """
+        store, letters = self._store, self._dead_letters
+        with letters.watch_retried() as retried:
+            if self._callbacks.secret:
+                yield self._callbacks.secret
+            yield from self._callbacks.walk()
+            for timers in search.matches_in_order(store, list, attrgetter("due_us", "seq"), SLICE):
+                if not timers:
+                    yield None
+                yield from map(self._copy, filter(None, (store.get(old.id) for old in timers)))
+            yield from letters.walk()
+            while retried:
+                timer_id, event_id = retried.pop()
+                if letter := letters.get(event_id):
+                    yield letter
+                elif timer := store.get(timer_id):
+                    yield self._copy(timer)
+
+    def import_items(self, items: list[Item], validate_only: bool) -> list[bool | ApiError]:
+        """Says of each whether it is new. What exists stays, so an import can be repeated."""
+        results: list[bool | ApiError] = []
+        timers: dict[str, Timer] = {}
+        reserved = 0
+        for item in items:
+            try:
+                if not isinstance(item, TimerCopy):
+                    self._add(timers)  # the others depend on which timers there are
+                    reserved = 0
+                    results.append(self._import_other(item, validate_only))
+                    continue
+                timer = None if item.id in timers or self._has(item) else self._timer_of(item)
+                if timer and not validate_only:
+                    self._reserve(timer.options, reserved + timer.size_bytes)
+                    timers[timer.id], reserved = timer, reserved + timer.size_bytes
+                results.append(timer is not None)
+            except ApiError as error:
+                results.append(error.with_traceback(None))
+        self._add(timers)
+        return results
+
+    def _add(self, timers: dict[str, Timer]) -> None:
+        self._lifecycle.add(list(timers.values()))
+        self._context.counters.count_scheduled(len(timers))
+        timers.clear()
+
+    def _import_other(self, item: DeadLetter | Callback | Secret, validate_only: bool) -> bool:
+        if isinstance(item, DeadLetter):
+            return self._import_dead_letter(item, validate_only)
+        if isinstance(item, Callback):
+            return self._import_callback(item, validate_only)
+        return self._import_secret(item, validate_only)
+
+    def _copy(self, timer: Timer) -> TimerCopy:
+        if series := timer.series:
+            start_us, runs = series.start_us, list(series.unfinished.values())
+        else:
+            start_us, runs = timer.deadline_us, [self._runs.copy_of(timer)]
+        return TimerCopy(
+            timer.id, timer.payload, timer.options, start_us, timer.paused, runs, series
+        )
+
+    def _has(self, copy: TimerCopy) -> bool:
+        letters, event_id = self._dead_letters, copy.runs and copy.runs[0].event_id
+        # It may have been imported before, and have died here since.
+        died = letters.count and event_id and not copy.series and letters.get(event_id)
+        return bool(died or self._store.get(copy.id))
+
+    def _timer_of(self, copy: TimerCopy) -> Timer:
+        if not (copy.runs or copy.series):  # written by hand, not exported
+            self._queues.check_headers(copy.options)
+        journal, now_us = self._context.journal, self._context.now.wall_us
+        seq, rule = journal.next_seq(), copy.options.recurrence
+        timer = Timer.new(copy.id, copy.payload, copy.options, now_us, seq, now_us)
+        if rule:
+            if not copy.series:
+                cron_syntax.refuse_ambiguous(rule.cron)
+            timer.series = series = copy.series or Series.new(
+                journal.event_id(seq), seq, rule, now_us, copy.start_us
+            )
+            series.phase_seq, series.paused, series.start_us = seq, copy.paused, copy.start_us
+            series.unfinished = {run.event_id: run for run in copy.runs}
+            if series.anchor_us is not None:
+                rule.check_anchor(series.anchor_us)
+            series.redeclare(rule, rule, now_us)
+            if series.ended or len(copy.runs) > MAX_CONCURRENT + 1:
+                raise InvalidArgument(
+                    "position needs a deadline within until and max_runs, or 1 to 1,001 runs"
+                )
+            return timer
+        if copy.start_us is None:
+            raise InvalidArgument(limits.UNTIMED)
+        if copy.series or len(copy.runs) > 1:
+            raise InvalidArgument("position and several runs are for a series")
+        timer.due_us = copy.start_us
+        if copy.runs or copy.paused:
+            [run] = copy.runs or [Run(journal.event_id(seq), copy.start_us, copy.start_us)]
+            run.paused, timer.run, timer.due_us = copy.paused, run, run.due_us
+        return timer
+
+    def _import_dead_letter(self, letter: DeadLetter, validate_only: bool) -> bool:
+        event_id = letter.run.event_id
+        if self._dead_letters.get(event_id) or self._dead_letters.is_outdated(letter):
+            return False
+        if any(self._runs.find(name, event_id) for name in (letter.public_id, event_id)):
+            return False  # it is being tried again
+        if not validate_only:
+            self._reserve(letter.options, letter.size_bytes)
+            self._dead_letters.add(letter)
+        return True
+
+    def _import_callback(self, callback: Callback, validate_only: bool) -> bool:
+        old = self._callbacks.get(callback.name)
+        if old.registered or (old.paused and not callback.registered):
+            return False
+        if not validate_only:
+            callback.paused |= old.paused
+            self._callbacks.put(callback)
+        return True
+
+    def _import_secret(self, secret: Secret, validate_only: bool) -> bool:
+        """A namespace that is in use keeps its own: an old export must not undo a rotation."""
+        own = self._callbacks.secret
+        in_use = self._store.count or self._dead_letters.count or any(self._callbacks.walk())
+        if own and (in_use or own.current == secret.current):
+            return False
+        if not validate_only:
+            self._callbacks.set_secret(secret)
+        return True
+
+    def _reserve(self, options: TimerOptions, size_bytes: int) -> None:
+        self._queues.reserve(options.queue)
+        self._context.shared.budget.require(size_bytes)
+        if options.webhook:
+            self._callbacks.secret_for("")

@@ -1,0 +1,83 @@
+"""The open subscriptions of a namespace."""
+
+from collections.abc import Sequence
+
+from timerd.common import limits
+from timerd.common.errors import ApiError, Code
+from timerd.core.context import Context
+from timerd.core.dispatch.in_flight import InFlight
+from timerd.core.queues.flow_control import FlowControl
+from timerd.core.queues.receivers import Subscriber
+from timerd.core.queues.registry import Queues
+
+
+class Subscriptions:
+    """Subscribers by their subscription id."""
+
+    def __init__(self, context: Context, queues: Queues, in_flight: InFlight) -> None:
+        self._context = context
+        self._queues = queues
+        self._in_flight = in_flight
+        self._by_id: dict[str, Subscriber] = {}
+        self._opened = 0
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def subscribe(
+        self,
+        callbacks: Sequence[str],
+        max_in_flight: int,
+        ack_timeout_us: int,
+        *,
+        flow_control: bool = False,
+        reads_ahead: bool = False,
+    ) -> str:
+        """Returns the subscription's id. The last two options are those of `FlowControl`."""
+        limits.check_in_flight(max_in_flight)
+        if len(self._by_id) >= limits.SUBSCRIBERS:
+            message = f"a namespace takes {limits.SUBSCRIBERS:,} subscribers"
+            raise ApiError(Code.RESOURCE_EXHAUSTED, message)
+        for name in callbacks:
+            if self._queues.reserve(name).callback.webhook:
+                message = f"callback {name!r} is registered to a webhook, which gets its events"
+                raise ApiError(Code.FAILED_PRECONDITION, message)
+        self._opened += 1
+        own_id = f"{self._context.startup_id}-{self._opened}"
+        control = FlowControl(reads_ahead=reads_ahead) if flow_control else None
+        self._by_id[own_id] = Subscriber(own_id, max_in_flight, ack_timeout_us, control)
+        for name in callbacks:
+            self._queues.add_subscriber(self._by_id[own_id], name)
+        return own_id
+
+    def unsubscribe(self, subscription_id: str, *, by_daemon: bool = False) -> None:
+        """Its stream has ended. If that was the daemon's doing, its events are not to blame."""
+        subscriber = self._by_id.pop(subscription_id)
+        self._queues.remove_subscriber(subscriber)
+        self._in_flight.disconnect(subscriber, by_daemon=by_daemon)
+
+    def drain(self, subscription_id: str) -> None:
+        """Sends it no more."""
+        if subscription_id not in self._by_id:
+            raise ApiError(Code.NOT_FOUND, "subscription_id names no open subscription")
+        self._by_id[subscription_id].limit = 0
+
+    def resize(self, subscription_id: str, max_in_flight: int) -> None:
+        """Changes its limit, if it is still open and not drained."""
+        subscriber = self._by_id.get(subscription_id)
+        if subscriber and subscriber.limit:
+            subscriber.limit = max_in_flight
+            self._queues.mark_dirty(subscriber)
+
+    def set_busy(self, subscription_id: str, busy: bool) -> bool:
+        """While it is busy it is sent nothing. Returns whether events have been waiting for it."""
+        subscriber = self._by_id[subscription_id]
+        subscriber.busy = busy
+        if subscriber.parked:
+            self._queues.mark_dirty(subscriber)
+        return bool(subscriber.parked)
+
+    def held_by(self, subscription_id: str) -> int:
+        """How many attempts it has in flight."""
+        subscriber = self._by_id.get(subscription_id)
+        return subscriber.in_flight if subscriber else 0

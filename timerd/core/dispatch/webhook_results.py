@@ -1,0 +1,80 @@
+"""What the result of a webhook request means, for its event and for the requests after it."""
+
+from http import HTTPStatus
+
+from timerd.common.units import SECOND
+from timerd.core.context import Context
+from timerd.core.dispatch.in_flight import InFlight
+from timerd.core.queues.circuit_breaker import is_unanswered
+from timerd.core.queues.queue import Queue
+from timerd.core.queues.rate_limiter import asks_to_slow_down
+from timerd.core.queues.receivers import Origin
+from timerd.core.queues.registry import Queues
+from timerd.model.attempt import Attempt, Failure
+from timerd.model.webhook_result import Contact, WebhookResult
+
+
+class WebhookResults:
+    """Ends webhook attempts, and feeds the circuit breakers and rate limiters."""
+
+    def __init__(self, context: Context, queues: Queues, in_flight: InFlight) -> None:
+        self._now = context.now
+        self._queues = queues
+        self._in_flight = in_flight
+
+    def apply(self, receipt: str, result: WebhookResult) -> None:
+        """Ends the attempt with this receipt."""
+        in_flight = self._in_flight
+        delivery = in_flight.delivery_of(receipt)
+        if delivery is None:  # it was abandoned
+            if not result.error:
+                in_flight.ack([receipt])
+            return
+        origin, attempt, sent_us = delivery.receiver, delivery.attempts[receipt], delivery.since_us
+        assert isinstance(origin, Origin)
+        if result.contact is Contact.NOT_TRIED:
+            self._queues.start_cooldown(origin, SECOND)
+            in_flight.hand_back([receipt])
+            return
+        origin.share.record_result(origin, result.contact, self._now.monotonic_us - sent_us)
+        self._update_breaker(origin, ok=result.contact is not Contact.UNREACHABLE)
+        queue = self._queues.get(attempt.options.queue)
+        if queue.origin is origin and not self._update_queue(queue, attempt, sent_us, result):
+            in_flight.hand_back([receipt], result.status)
+        elif result.error:
+            failure = Failure(
+                result.error,
+                permanent=result.status == HTTPStatus.GONE,
+                at_least_us=result.retry_after_us or 0,
+                status=result.status,
+                excerpt=result.excerpt,
+            )
+            in_flight.fail([receipt], failure)
+        else:
+            in_flight.ack([receipt], status=result.status)
+
+    def _update_queue(
+        self, queue: Queue, attempt: Attempt, sent_us: int, result: WebhookResult
+    ) -> bool:
+        """Returns whether the attempt counts. Of those refused together, only the first does."""
+        limiter, now_us, counts = queue.rate_limiter, self._now.monotonic_us, True
+        if asks_to_slow_down(result):
+            refused_before = attempt.run is not None and attempt.run.last_error == result.error
+            if not limiter.is_about_one_event(refused_before=refused_before):
+                most_us = queue.retry_policy(attempt.options).max_backoff_us
+                counts = limiter.refused(sent_us, now_us, min(result.retry_after_us or 0, most_us))
+                queue.breaker.limit = 1
+        elif not is_unanswered(result):
+            limiter.accepted(sent_us, now_us)
+        if counts:
+            self._update_breaker(queue, ok=not is_unanswered(result))
+        if limiter.paused_until_us > (queue.cooldown.due_us if queue.cooldown else now_us):
+            self._queues.start_cooldown(queue, limiter.paused_until_us - now_us)
+        return counts
+
+    def _update_breaker(self, subject: Queue | Origin, *, ok: bool) -> None:
+        if ok:
+            if subject.breaker.succeeded():
+                self._queues.end_cooldown(subject)
+        elif cooldown_us := subject.breaker.failed(cooling_down=subject.cooldown is not None):
+            self._queues.start_cooldown(subject, cooldown_us)

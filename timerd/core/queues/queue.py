@@ -1,0 +1,76 @@
+"""The timers of one callback, or of one webhook origin, and who can take them."""
+
+from collections.abc import Collection
+
+from timerd.common.units import NO_LIMIT
+from timerd.core.queues.circuit_breaker import UNANSWERED_IN_A_ROW, CircuitBreaker
+from timerd.core.queues.rate_limiter import RateLimiter
+from timerd.core.queues.receivers import Key, Origin, Receiver
+from timerd.model import retry
+from timerd.model.callback import Callback
+from timerd.model.options import TimerOptions
+from timerd.model.timer import Timer
+from timerd.timing.deadline_queue import FIRST_KEY, DeadlineQueue
+from timerd.timing.deferred import Handle
+
+
+class Queue:
+    """A due timer stays here until a receiver has room, so it can be cancelled up to then."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.timers: DeadlineQueue[Timer] = DeadlineQueue()
+        self.callback = Callback(name)
+        self.dead_letters = 0
+        self.maintenance: Handle | None = None
+
+        # Who takes its events: the origin if it has one, and otherwise the subscribers.
+        self.origin: Origin | None = None
+        self.subscribers: dict[Receiver, None] = {}
+
+        # What limits its sending.
+        self.in_flight = 0
+        self.limit = NO_LIMIT
+        self.breaker = CircuitBreaker(UNANSWERED_IN_A_ROW)
+        self.rate_limiter = RateLimiter(0)
+        self.cooldown: Handle | None = None
+        self.awaited_seq = 0  # it sends nothing until this is committed
+
+        # For `ReadyQueue`.
+        self.ready: Handle | None = None
+        self.parked: Key | None = None  # its first timer's, while no receiver has room for that
+        self.last_parked = FIRST_KEY
+        self.candidates: dict[Receiver, None] = {}  # not parked with; those served last come last
+
+    @property
+    def receivers(self) -> Collection[Receiver]:
+        return [self.origin] if self.origin else self.subscribers
+
+    @property
+    def open(self) -> bool:
+        """Whether its own settings and limits let it send."""
+        held = self.callback.paused or self.cooldown or self.awaited_seq
+        return not held and self.in_flight < self.limit and self.in_flight < self.breaker.limit
+
+    @property
+    def unused(self) -> bool:
+        return not (
+            self.timers
+            or self.in_flight
+            or self.subscribers
+            or self.dead_letters
+            or self.callback.registered
+            or self.callback.paused
+        )
+
+    def room(self, monotonic_us: int) -> int:
+        """How many attempts its own limits let it start."""
+        room = min(self.limit, self.breaker.limit) - self.in_flight
+        return min(room, self.rate_limiter.room(monotonic_us))
+
+    def reset_candidates(self) -> None:
+        self.candidates = dict.fromkeys(self.receivers)
+        self.last_parked = FIRST_KEY
+
+    def retry_policy(self, options: TimerOptions) -> retry.RetryPolicy:
+        return options.retry.over(self.callback.retry.over(retry.DEFAULT))

@@ -1,0 +1,231 @@
+"""All the queues of a namespace. Makes and drops them, and keeps the ready queue up to date."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from timerd.common import limits
+from timerd.common.errors import ApiError, Code
+from timerd.common.units import NEVER, NO_LIMIT
+from timerd.core.context import Context
+from timerd.core.queues.circuit_breaker import UNANSWERED_IN_A_ROW, CircuitBreaker
+from timerd.core.queues.queue import Queue
+from timerd.core.queues.rate_limiter import RateLimiter
+from timerd.core.queues.ready_queue import ReadyQueue
+from timerd.core.queues.receivers import Origin, Receiver
+from timerd.core.webhook_capacity import NamespaceShare
+from timerd.model.callback import Callback, is_origin
+from timerd.model.options import TimerOptions
+from timerd.timing.deadline_queue import LAST_KEY, SLICE
+
+QUEUE_BYTES = 1500
+
+
+class Queues:
+    """Queues by name, and the origins that they send to.
+
+    A queue or receiver that has changed is dirty, and `refresh` then puts it where it belongs on
+    the ready queue. `get` marks the queue that it returns, so its caller is free to change that.
+    """
+
+    def __init__(self, context: Context, wake: Callable[[], None]) -> None:
+        self.by_name: dict[str, Queue] = {}
+        self.ready = ReadyQueue()
+        self.webhook_share = NamespaceShare(context.shared.webhook_capacity, self._got_room)
+        self._context = context
+        self._wake = wake
+        self._origins: dict[str, Origin] = {}
+        self._dirty: dict[Queue | Receiver, None] = {}
+        self._awaiting_commit: dict[Queue, None] = {}
+
+    def get(self, name: str) -> Queue:
+        """The queue of this name. It exists at least until the next `refresh`."""
+        queue = self.by_name.get(name)
+        if queue is None:
+            queue = self.by_name[name] = Queue(name)
+            self._context.charge(QUEUE_BYTES)
+            if is_origin(name):
+                self._set_origin(queue, name)
+        self._dirty[queue] = None
+        return queue
+
+    def reserve(self, name: str) -> Queue:
+        """Like `get`, but refuses a new queue past the limit."""
+        if name not in self.by_name and len(self.by_name) >= limits.QUEUES:
+            message = f"a namespace takes {limits.QUEUES:,} callbacks and webhook origins"
+            raise ApiError(Code.RESOURCE_EXHAUSTED, message)
+        return self.get(name)
+
+    def check_headers(self, options: TimerOptions) -> None:
+        """Refuses those of a new timer that a webhook would garble. Subscribers get any text."""
+        if options.headers:
+            queue = self.by_name.get(options.queue)
+            if options.webhook or (queue and queue.origin):
+                limits.check_http_values(options.headers)
+
+    def mark_dirty(self, subject: Queue | Receiver) -> None:
+        self._dirty[subject] = None
+
+    def configure(self, callback: Callback) -> Queue:
+        queue = self.get(callback.name)
+        if callback.webhook != queue.callback.webhook or callback.rate != queue.callback.rate:
+            queue.breaker = CircuitBreaker(UNANSWERED_IN_A_ROW)
+            queue.rate_limiter = RateLimiter(callback.rate)
+            self.end_cooldown(queue)
+        self._context.charge(callback.size_bytes - queue.callback.size_bytes)
+        queue.callback = callback
+        self._set_origin(queue, callback.webhook.origin if callback.webhook else None)
+        # Half, so that one stuck callback leaves room for the others at its origin.
+        half = max(1, self._context.shared.origin_concurrency // 2)
+        queue.limit = callback.concurrency or (half if callback.webhook else NO_LIMIT)
+        return queue
+
+    def add_subscriber(self, subscriber: Receiver, name: str) -> None:
+        queue = self.get(name)
+        queue.subscribers[subscriber] = subscriber.queues[name] = queue.parked = None
+        if not queue.origin:
+            queue.candidates[subscriber] = None
+
+    def remove_subscriber(self, subscriber: Receiver) -> None:
+        for queue in map(self.get, subscriber.queues):
+            del queue.subscribers[subscriber]
+            queue.candidates.pop(subscriber, None)
+            queue.parked = None
+        subscriber.queues.clear()
+        subscriber.parked.clear()
+        subscriber.parked_keys.clear()
+        self.mark_dirty(subscriber)
+
+    def start_cooldown(self, subject: Queue | Receiver, duration_us: int) -> None:
+        """Lets a queue send nothing, or a receiver take nothing, for this long."""
+        context = self._context
+        context.monotonic_calls.cancel(subject.cooldown)
+        subject.cooldown = context.call_later(duration_us, partial(self.end_cooldown, subject))
+
+    def end_cooldown(self, subject: Queue | Receiver) -> None:
+        self._context.monotonic_calls.cancel(subject.cooldown)
+        subject.cooldown = None
+        self.mark_dirty(subject)
+
+    def await_commit(self, queue: Queue, seq: int) -> None:
+        """Lets it send nothing until this number is committed."""
+        queue.awaited_seq = seq
+        self._awaiting_commit[queue] = None
+
+    @property
+    def awaiting_commit(self) -> bool:
+        return bool(self._awaiting_commit)
+
+    def next_due_us(self) -> int:
+        """No event can leave before this time, as things stand."""
+        self.refresh()
+        return self.ready.head()[0]
+
+    def pop_due(self) -> Queue | None:
+        """The queue with the earliest due timer. Mark it dirty to put it back."""
+        for _ in range(SLICE):
+            self.refresh()
+            subject = self.ready.pop_due(self._context.now.wall_us)
+            if subject is None or isinstance(subject, Queue):
+                return subject
+            if subject.parked and subject.room():
+                if name := self.ready.unpark(subject):
+                    queue = self.get(name)
+                    queue.parked = None
+                    if subject in queue.receivers:  # a webhook may have taken its place
+                        queue.candidates[subject] = None
+                self.mark_dirty(subject)
+        return None
+
+    def refresh(self) -> None:
+        if self._awaiting_commit:
+            committed_seq = self._context.journal.committed_seq
+            for queue in [q for q in self._awaiting_commit if q.awaited_seq <= committed_seq]:
+                del self._awaiting_commit[queue]
+                queue.awaited_seq = 0
+                self.mark_dirty(queue)
+        while self._dirty:
+            subject = self._dirty.popitem()[0]
+            if isinstance(subject, Queue):
+                self._refresh_queue(subject)
+            else:
+                self._refresh_receiver(subject)
+
+    def maintain_all(self, now_us: int) -> Iterator[None]:
+        for queue in list(self.by_name.values()):
+            for _ in queue.timers.maintain_all(now_us):
+                self.mark_dirty(queue)
+                yield
+        self.refresh()
+        yield from self.ready.maintain_all(now_us)
+
+    def clear(self) -> Iterator[None]:
+        self.webhook_share.close()
+        yield from self.ready.clear()
+        while self.by_name:
+            queue = self.by_name.popitem()[1]
+            for receiver in queue.receivers:
+                receiver.ready = receiver.cooldown = None
+            queue.ready = queue.cooldown = queue.maintenance = None
+            yield from queue.timers.clear()
+
+    def _got_room(self, origin: Origin) -> None:
+        self.mark_dirty(origin)
+        self._wake()
+
+    def _refresh_queue(self, queue: Queue) -> None:
+        context, now = self._context, self._context.now
+        maintain_us = queue.timers.maintain_us
+        # An empty queue is kept while it is throttled, or its next timer would be sent at once.
+        throttled = queue.rate_limiter.paused_until_us > now.monotonic_us
+        if queue.unused and maintain_us > now.wall_us and not throttled:
+            self._drop(queue)
+            return
+        # Behind the calls that are due already, so that long maintenance takes turns with them.
+        due_us = max(maintain_us, now.wall_us)
+        if due_us < (queue.maintenance.due_us if queue.maintenance else NEVER):
+            context.wall_calls.cancel(queue.maintenance)
+            maintain = partial(self._maintain, queue)
+            queue.maintenance = context.wall_calls.add(due_us, maintain, now.wall_us)
+        if queue.open and (queue.origin or queue.subscribers):
+            key = queue.timers.head()
+            if key < (queue.parked or LAST_KEY):
+                self.ready.add(queue, key, now.wall_us)
+
+    def _refresh_receiver(self, receiver: Receiver) -> None:
+        if receiver.parked and receiver.room():
+            self.ready.add(receiver, receiver.parked[0][0], self._context.now.wall_us)
+        elif not receiver.queues:
+            self.ready.remove(receiver)
+            if not receiver.in_flight and self._origins.get(receiver.name) is receiver:
+                self.webhook_share.drop(self._origins.pop(receiver.name))
+
+    def _maintain(self, queue: Queue) -> int:
+        queue.maintenance = None
+        before = queue.timers.maintain_us
+        queue.timers.maintain(self._context.now.wall_us)
+        self.mark_dirty(queue)
+        return SLICE if queue.timers.maintain_us == before else SLICE // 16
+
+    def _set_origin(self, queue: Queue, name: str | None) -> None:
+        if queue.origin:
+            del queue.origin.queues[queue.name]
+            queue.origin.parked_keys.pop(queue.name, None)
+            self.mark_dirty(queue.origin)
+        queue.origin = queue.parked = None
+        if name:
+            if name not in self._origins:
+                shared = self._context.shared
+                limit, known = shared.origin_concurrency, shared.webhook_capacity.recall(name)
+                self._origins[name] = Origin(name, limit, self.webhook_share, known)
+            queue.origin = self._origins[name]
+            queue.origin.queues[queue.name] = None
+        queue.reset_candidates()
+
+    def _drop(self, queue: Queue) -> None:
+        if self.by_name.get(queue.name) is queue:
+            del self.by_name[queue.name]
+            self._context.charge(-QUEUE_BYTES)
+            self._context.wall_calls.cancel(queue.maintenance)
+            self._context.monotonic_calls.cancel(queue.cooldown)
+            self.ready.remove(queue)
+            self._set_origin(queue, None)

@@ -1,0 +1,83 @@
+"""What a caller can ask of a timer, beside its id, time and payload."""
+
+from enum import IntEnum
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from timerd.common.limits import Headers
+from timerd.common.units import KIB
+from timerd.model.retry import INHERIT, RetryPolicy
+from timerd.recurrence.rule import Recurrence
+
+# Measured bytes of the objects round an id and a payload, for the memory budget.
+TIMER_BYTES = 330
+RUN_BYTES = 270
+SERIES_BYTES = 600
+
+
+class Webhook(Struct, frozen=True, array_like=True, gc=False):
+    """A URL that events are sent to. Limits apply to its origin: the scheme, host and port."""
+
+    url: str
+    method: str
+    origin: str
+
+
+class TimerOptions(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+    """The options that are stored with a timer. Timers that were asked for alike share one."""
+
+    queue: str  # the callback, or the origin of the webhook
+    webhook: Webhook | None = None
+    headers: Headers = ()
+    retry: RetryPolicy = INHERIT
+    max_lateness_us: int = 0
+    max_wait_us: int = 0
+    recurrence: Recurrence | None = None
+    size_bytes: int = 0  # set by `interned`
+
+    @property
+    def callback(self) -> str:
+        return "" if self.webhook else self.queue
+
+    def for_one_run(self) -> "TimerOptions":
+        """The options for a run that is sent on its own, however late and without its series."""
+        return TimerOptions(self.queue, self.webhook, self.headers, self.retry).interned()
+
+    def interned(self) -> "TimerOptions":
+        """These with `size_bytes` filled in, and the same object each time if they are small.
+
+        Each timer is charged as if its options were its alone, which they often are.
+        """
+        size = TIMER_BYTES + sum(200 + len(name) + len(value) for name, value in self.headers)
+        if self.webhook:
+            size += 300 + len(self.webhook.url)
+        elif self.headers or self.retry != INHERIT or self.max_wait_us:
+            size += 280
+        if self.recurrence:
+            size += SERIES_BYTES
+        if self.max_lateness_us:
+            size += 400
+        options = replace(self, size_bytes=size)
+        return _intern(options) if size < 2 * KIB else options
+
+
+class IfExists(IntEnum):
+    """What `Schedule` does when the id is taken. The numbers are the proto's."""
+
+    FAIL = 1
+    REPLACE = 2
+    KEEP = 3
+
+
+class ScheduleOptions(Struct, frozen=True, gc=False):
+    """The options of one `Schedule` call."""
+
+    timer: TimerOptions
+    if_exists: IfExists = IfExists.FAIL
+
+
+@lru_cache(maxsize=16_384)
+def _intern(options: TimerOptions) -> TimerOptions:
+    return options

@@ -1,0 +1,13 @@
+"""The time, as it is handed to code that must not read a clock."""
+
+
+class Now:
+    """Deadlines follow `wall_us`. Time limits follow `monotonic_us`, which is never stepped."""
+
+    __slots__ = ("monotonic_us", "provisional", "stepped_us", "wall_us")
+
+    def __init__(self, wall_us: int = 0, monotonic_us: int = 0) -> None:
+        self.wall_us = wall_us
+        self.monotonic_us = monotonic_us
+        self.stepped_us = 0  # the sum of the steps of over a day that `wall_us` has made
+        self.provisional = False  # such a step may be about to come, or to be undone
