@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from tests.client.fake_node import FakeNode
-from tests.client.proxy import Proxy
 from tests.client.support import Blocking
 from tests.harness import PATIENCE, clean_env
+from tests.helpers.proxy import Proxy
 from tests.helpers.webhook_receiver import Receiver
 from timerd_client import Client
 

@@ -1,12 +1,12 @@
 """Addresses, failover, TLS and tokens."""
 
+import socket
 from datetime import timedelta
 from itertools import count
 
 import pytest
 import trustme
 
-from tests.client.proxy import free_address
 from tests.harness import PATIENCE, until
 from timerd_client import (
     Client,
@@ -18,6 +18,13 @@ from timerd_client import (
 )
 
 HOUR = timedelta(hours=1)
+
+
+def free_address():
+    """A loopback address that refuses connections, and the socket that keeps it ours."""
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    return f"127.0.0.1:{holder.getsockname()[1]}", holder
 
 
 @pytest.fixture
