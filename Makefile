@@ -10,7 +10,7 @@ run: .venv/.run
 # Tests start hundreds of processes. Where Python may not cache bytecode, each would compile anew.
 test: .venv/.dev
 	$(BIN)/python -m compileall -q timerd clients/python/timerd_client
-	$(BIN)/pytest -q -n 4 --dist loadfile -o testpaths="tests benchmarks/tests" $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist loadfile $(ARGS)
 
 lint: .venv/.dev .venv/.lint
 	$(BIN)/ruff check .
