@@ -7,6 +7,7 @@ from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
 from timerd.core import search
 from timerd.core.callbacks import Callbacks
+from timerd.core.commands import Commands
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
 from timerd.core.lifecycle import Lifecycle
@@ -16,7 +17,6 @@ from timerd.core.timer_store import TimerStore
 from timerd.model.backup import Item, TimerCopy
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
-from timerd.model.options import TimerOptions
 from timerd.model.run import Run
 from timerd.model.series import Series
 from timerd.model.timer import Timer
@@ -35,6 +35,7 @@ class Backup:
         queues: Queues,
         runs: Runs,
         lifecycle: Lifecycle,
+        commands: Commands,
         callbacks: Callbacks,
         dead_letters: DeadLetters,
     ) -> None:
@@ -43,6 +44,7 @@ class Backup:
         self._queues = queues
         self._runs = runs
         self._lifecycle = lifecycle
+        self._commands = commands
         self._callbacks = callbacks
         self._dead_letters = dead_letters
 
@@ -83,7 +85,7 @@ class Backup:
                     continue
                 timer = None if item.id in timers or self._has(item) else self._timer_of(item)
                 if timer and not validate_only:
-                    self._reserve(timer.options, reserved + timer.size_bytes)
+                    self._commands.reserve(timer.options, reserved + timer.size_bytes)
                     timers[timer.id], reserved = timer, reserved + timer.size_bytes
                 results.append(timer is not None)
             except ApiError as error:
@@ -157,7 +159,7 @@ class Backup:
         if any(self._runs.find(name, event_id) for name in (letter.public_id, event_id)):
             return False  # it is being tried again
         if not validate_only:
-            self._reserve(letter.options, letter.size_bytes)
+            self._commands.reserve(letter.options, letter.size_bytes)
             self._dead_letters.add(letter)
         return True
 
@@ -179,9 +181,3 @@ class Backup:
         if not validate_only:
             self._callbacks.set_secret(secret)
         return True
-
-    def _reserve(self, options: TimerOptions, size_bytes: int) -> None:
-        self._queues.reserve(options.queue)
-        self._context.shared.budget.require(size_bytes)
-        if options.webhook:
-            self._callbacks.secret_for("")

@@ -22,7 +22,7 @@ from timerd.model.options import IfExists, ScheduleOptions, TimerOptions
 from timerd.model.results import CancelOutcome, Results, ScheduleOutcome
 from timerd.model.run import Run
 from timerd.model.series import Series
-from timerd.model.timer import State, Timer, sizes
+from timerd.model.timer import State, Timer
 from timerd.recurrence import cron_syntax
 from timerd.timing.deadline_queue import SLICE
 
@@ -64,43 +64,48 @@ class Commands:
 
         `deadlines_us` may be empty if all the rows are series, and `payloads` may be too.
         """
-        budget = self._context.shared.budget
         prefix, ids = self.assign_ids(ids)
         first_seq = self._context.journal.next_seq(len(ids))
-        timers, errors = self._new_timers(options, ids, deadlines_us, payloads, first_seq)
+        kinds = options[:1] if is_uniform(options) else options
+        timers, errors = self._new_timers(kinds, ids, deadlines_us, payloads, first_seq)
         results = Results.all(ScheduleOutcome.CREATED, len(ids), errors)
         results.id_prefix = prefix
-        olds = self._store.get_many([timer.id for timer in timers] if errors else ids)
-        accepted: dict[str, Timer] = {}
-        simple: set[TimerOptions] = set()  # with these, `_admit` has nothing to say of a new id
-        reserved, room = 0, 0  # bytes of the budget
-        for timer, old, size in zip(timers, olds, sizes(timers), strict=True):
-            is_simple = old is None and timer.options in simple and reserved + size <= room
-            if is_simple and accepted.setdefault(timer.id, timer) is timer:
-                reserved += size
-                continue
-            row = timer.seq - first_seq
-            old, asked = accepted.get(timer.id, old), options[row]
-            assert isinstance(asked, ScheduleOptions)
-            start_us = deadlines_us[row] if deadlines_us else None
-            try:
-                outcome, deadline_us, growth = self._admit(
-                    timer, old, asked.if_exists, start_us, by_delay, size, reserved
-                )
-            except ApiError as error:
-                results.fail(row, error)
-                continue
-            results.outcomes[row] = outcome
-            if deadline_us != start_us:
-                results.deadlines_us[row] = deadline_us
-            if outcome is not ScheduleOutcome.KEPT:
-                accepted[timer.id] = timer
-                reserved += growth
-            if old is None and not (timer.series or timer.options.max_wait_us):
-                simple.add(timer.options)
-                room = budget.room()
-        self._add(list(accepted.values()), by_delay or not deadlines_us)
+        # Most batches are of new one-shot timers, which need no look at each row.
+        simple = not errors and self._are_simple(timers[: len(kinds)], ids, payloads)
+        if not (simple and self._lifecycle.add_if_new(timers)):
+            accepted: dict[str, Timer] = {}
+            reserved = 0  # bytes of the budget
+            for timer in timers:
+                row = timer.seq - first_seq
+                old, asked = accepted.get(timer.id) or self._store.get(timer.id), options[row]
+                assert isinstance(asked, ScheduleOptions)
+                start_us = deadlines_us[row] if deadlines_us else None
+                try:
+                    outcome, deadline_us, growth = self._admit(
+                        timer, old, asked.if_exists, start_us, by_delay, reserved
+                    )
+                except ApiError as error:
+                    results.fail(row, error)
+                    continue
+                results.outcomes[row] = outcome
+                if deadline_us != start_us:
+                    results.deadlines_us[row] = deadline_us
+                if outcome is not ScheduleOutcome.KEPT:
+                    accepted[timer.id] = timer
+                    reserved += growth
+            timers = self._end_finished_series(list(accepted.values()))
+            self._lifecycle.add(timers)
+        self._context.counters.count_scheduled(len(timers))
+        if (by_delay or not deadlines_us) and self._context.now.provisional:
+            self._clock_steps.note_delayed(timers)
         return results
+
+    def reserve(self, options: TimerOptions, size_bytes: int) -> None:
+        """Checks the limits for something new with these options, and prepares what it needs."""
+        self._queues.reserve(options.queue)
+        self._context.shared.budget.require(size_bytes)
+        if options.webhook:
+            self._callbacks.secret_for("")  # committed before it first signs
 
     def assign_ids(self, ids: Sequence[str]) -> tuple[str, Sequence[str]]:
         """Gives each empty id a new prefix and its row. Returns that prefix, and all the ids."""
@@ -206,16 +211,15 @@ class Commands:
 
     def _new_timers(
         self,
-        options: Sequence[ScheduleOptions | ApiError],
+        kinds: Sequence[ScheduleOptions | ApiError],
         ids: Sequence[str],
         deadlines_us: Sequence[int],
         payloads: Sequence[bytes],
         first_seq: int,
     ) -> tuple[list[Timer], dict[int, ApiError]]:
-        """A timer for each valid row, and the errors of the others."""
+        """A timer for each valid row, and the others' errors. One of `kinds` can serve all rows."""
         now_us = self._context.now.wall_us
         errors = limits.check_rows(ids, deadlines_us, payloads, now_us)
-        kinds = options[:1] if is_uniform(options) else options
         for index, kind in enumerate(kinds):
             try:
                 if isinstance(kind, ApiError):
@@ -243,6 +247,20 @@ class Commands:
             timers = [timer for row, timer in enumerate(timers) if row not in errors]
         return timers, errors
 
+    def _are_simple(
+        self, samples: list[Timer], ids: Sequence[str], payloads: Sequence[bytes]
+    ) -> bool:
+        """Whether `_admit` would take each row as it is, if its id is new."""
+        texts = sum(map(len, ids)) + sum(map(len, payloads))
+        try:
+            for options in {timer.options for timer in samples}:
+                if options.recurrence or options.max_wait_us:
+                    return False
+                self.reserve(options, texts + len(ids) * options.size_bytes)
+        except ApiError:
+            return False
+        return True
+
     def _admit(
         self,
         timer: Timer,
@@ -250,7 +268,6 @@ class Commands:
         if_exists: IfExists,
         start_us: int | None,
         by_delay: bool,
-        size: int,
         reserved: int,
     ) -> tuple[ScheduleOutcome, int, int]:
         """Applies the rules for one new timer. Returns its outcome, deadline and added bytes."""
@@ -267,12 +284,8 @@ class Commands:
             if not old.series and old.public_id == old.id:
                 self._lifecycle.mark_kept(old)
             return ScheduleOutcome.KEPT, old.deadline_us, 0
-        self._queues.reserve(timer.options.queue)
-        growth = max(0, size - old.size_bytes) if old and not keep else size
-        if growth:
-            self._context.shared.budget.require(reserved + growth)
-        if timer.options.webhook:
-            self._callbacks.secret_for("")  # committed before it first signs
+        growth = max(0, timer.size_bytes - (old.size_bytes if old and not keep else 0))
+        self.reserve(timer.options, reserved + growth if growth else 0)
         if timer.options.recurrence:
             timer.series = self._declare(timer, old, start_us, by_delay)
             deadline_us = self._context.now.wall_us if timer.series.ended else timer.deadline_us
@@ -288,14 +301,12 @@ class Commands:
             self._record_replaced(old, self._runs.owed(old))
         return ScheduleOutcome.REPLACED, deadline_us, growth
 
-    def _add(self, timers: list[Timer], by_delay: bool) -> None:
+    def _end_finished_series(self, timers: list[Timer]) -> list[Timer]:
+        """A series with no run to come only ends the timer that it replaces. Returns the others."""
         if ended := [timer.id for timer in timers if timer.series and timer.series.ended]:
             self._lifecycle.end(list(filter(None, self._store.get_many(ended))))
-            timers = [timer for timer in timers if not (timer.series and timer.series.ended)]
-        self._lifecycle.add(timers)
-        self._context.counters.count_scheduled(len(timers))
-        if by_delay and self._context.now.provisional:
-            self._clock_steps.note_delayed(timers)
+            return [timer for timer in timers if not (timer.series and timer.series.ended)]
+        return timers
 
     def _declare(
         self, timer: Timer, old: Timer | None, start_us: int | None, by_delay: bool

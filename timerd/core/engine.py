@@ -63,7 +63,7 @@ class Engine:
         self._dispatcher = Dispatcher(context, queues, lifecycle, in_flight)
         self._subscriptions = subscriptions = Subscriptions(context, queues, in_flight)
         queries = Queries(context, store, queues)
-        backup = Backup(context, store, queues, runs, lifecycle, callbacks, letters)
+        backup = Backup(context, store, queues, runs, lifecycle, commands, callbacks, letters)
         replay = Replay(context, store, queues, lifecycle, callbacks, letters, replies, steps)
 
         self.now = now

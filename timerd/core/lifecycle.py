@@ -1,7 +1,7 @@
 """Every change of a timer's state.
 
     From                 Method                   To
-    -                    add, load                WAITING, or as its run or series says
+    -                    add, add_if_new, load    WAITING, or as its run or series says
     WAITING, RETRYING    start                    IN_FLIGHT
     WAITING              start, _expire           ENDED: not started within `max_lateness`
     IN_FLIGHT            save_run, after failing  RETRYING
@@ -22,9 +22,11 @@ A Timer that has left its queue early can linger in the heap, so it is never reu
 a new Timer with the same id, and the old object is ENDED.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -43,6 +45,10 @@ from timerd.model.timer import State, Timer
 from timerd.timing.deferred import Handle
 
 _EXPIRY_WORK = 4  # of a slice
+_OPTIONS = attrgetter("options")
+# Looking a member up on its enum takes as long as a call, and these are needed for each timer.
+_ENDED, _WAITING, _IN_FLIGHT = State.ENDED, State.WAITING, State.IN_FLIGHT
+_RETRYING, _PAUSED = State.RETRYING, State.PAUSED
 
 
 class Lifecycle:
@@ -62,8 +68,8 @@ class Lifecycle:
         """Puts timers in place of any with their ids, and writes no record."""
         if replaced := self._store.put(timers):
             self._dequeue(replaced)
-            ended = State.ENDED  # as the first of two with the same id is
-            timers = [timer for timer in timers if timer.state is not ended]
+            # Of two with the same id, the first has ended already.
+            timers = [timer for timer in timers if timer.state is not _ENDED]
         self._enqueue(timers)
 
     def unload(self, timers: list[Timer]) -> None:
@@ -76,6 +82,13 @@ class Lifecycle:
         if timers:
             self.load(timers)
             self._journal.write(PutTimers.of(timers))
+
+    def add_if_new(self, timers: list[Timer]) -> bool:
+        """Like `add`, but does nothing and returns False if an id is taken."""
+        if added := bool(timers) and self._store.put_if_new(timers):
+            self._enqueue(timers)
+            self._journal.write(PutTimers.of(timers))
+        return added
 
     def move(self, timers: list[Timer]) -> None:
         """Like `add`, for timers that keep the payload and options of those they replace."""
@@ -93,12 +106,12 @@ class Lifecycle:
         self._starts += 1
         # With the timer's id in it, a late receipt can find its event with no index of the past.
         mark = f".{self._context.startup_id}{self._starts:x}."
-        prefix, in_flight = self._journal.event_prefix, State.IN_FLIGHT
+        prefix = self._journal.event_prefix
         attempts: list[Attempt] = []
-        next_run_us = NEVER
+        next_run_us = NEVER  # the earliest next run of the series that have started so far
         for timer in due:
-            run, options = timer.run, timer.options
-            if timer.due_us > next_run_us:  # a series before it has another run that comes first
+            run, options, timer_id = timer.run, timer.options, timer.id
+            if timer.due_us > next_run_us:  # that run comes first
                 self._queues.get(options.queue).timers.add(timer, self._context.now.wall_us)
                 continue
             if timer.series:
@@ -106,24 +119,19 @@ class Lifecycle:
                     continue
             elif options.max_lateness_us and self._drop_if_late(timer):
                 continue
-            timer.state = in_flight
-            if run:
-                event_id, timer_id = run.event_id, run.timer_id or timer.id
-                deadline_us = run.deadline_us
-                late_us = None if run.sent else max(run.due_us, timer.scheduled_us)
-                run.in_flight, run.sent, run.kept = True, True, False
-                if timer.series:
-                    self._enqueue([timer])
-                    next_run_us = min(next_run_us, timer.due_us)
-            else:
-                event_id, timer_id, deadline_us = prefix + hex(timer.seq), timer.id, timer.due_us
-                late_us = deadline_us if deadline_us > timer.scheduled_us else timer.scheduled_us
-            receipt, payload = f"{event_id}{mark}{timer.id}", timer.payload
-            attempts.append(
-                Attempt(
-                    receipt, event_id, timer_id, options, payload, deadline_us, late_us, timer, run
-                )
+            timer.state = _IN_FLIGHT
+            event_id = run.event_id if run else prefix + hex(timer.seq)
+            receipt = f"{event_id}{mark}{timer_id}"
+            due_us = run.due_us if run else timer.due_us
+            late_us = due_us if due_us > timer.scheduled_us else timer.scheduled_us
+            attempt = Attempt(
+                receipt, event_id, timer_id, options, timer.payload, due_us, late_us, timer, run
             )
+            attempts.append(attempt)
+            if run:
+                _start_run(run, attempt)
+                if timer.series and self._requeue_series(timer):
+                    next_run_us = min(next_run_us, timer.due_us)
         return attempts
 
     def finish_run(
@@ -156,10 +164,10 @@ class Lifecycle:
         if series.ended:
             self.end([timer])
         elif keep_order and timer.place is None:
-            self._enqueue([timer])
+            self._requeue_series(timer)
             self._write_update(timer)
         elif keep_order and series.due_us(rule) == timer.due_us:
-            timer.state = _state_of(timer)  # it stays queued: a new `seq` would await its commit
+            _refresh(timer)  # it stays queued: a new `seq` would await its commit
             self._write_update(timer)
         else:
             self._replace(timer, None, series, keep_order)
@@ -199,7 +207,7 @@ class Lifecycle:
             yield
         finally:
             self._updated = None
-            if current := [timer for timer in updated.values() if timer.state is not State.ENDED]:
+            if current := [timer for timer in updated.values() if timer.state is not _ENDED]:
                 self._journal.write(UpdateTimers.of(current))
 
     def clear(self) -> Iterator[None]:
@@ -223,31 +231,31 @@ class Lifecycle:
 
     def _enqueue(self, timers: list[Timer]) -> None:
         """Gives each timer its state, and queues those that have an attempt to start."""
-        now_us, options = self._context.now.wall_us, None
-        for timer in timers:
-            if timer.options is not options:
-                options = timer.options
-                add = self._queues.get(options.queue).timers.add
-            if timer.run or timer.series:
-                timer.state = _state_of(timer)
-                if timer.series and options.recurrence:
-                    timer.due_us = timer.series.due_us(options.recurrence)
-                    if timer.due_us != NEVER:
-                        add(timer, now_us)
-                    continue
-                if timer.state in (State.PAUSED, State.IN_FLIGHT):
-                    continue
-            if options.max_lateness_us and timer.state is State.WAITING:
-                expires_us, expire = timer.due_us + options.max_lateness_us + 1, self._expire
-                expiry = self._context.wall_calls.add(expires_us, partial(expire, timer), now_us)
-                self._expiries.put(timer.id, expiry)
-            add(timer, now_us)
+        for options, alike in groupby(timers, _OPTIONS):
+            queued = [t for t in alike if not (t.run or t.series) or _refresh(t)]
+            self._queues.get(options.queue).timers.add_all(queued, self._context.now.wall_us)
+            if options.max_lateness_us and not options.recurrence:
+                for timer in queued:
+                    self._start_expiry(timer)
+
+    def _requeue_series(self, timer: Timer) -> bool:
+        """Returns whether it has anything to start."""
+        if queued := _refresh(timer):
+            self._queues.get(timer.options.queue).timers.add_all([timer], self._context.now.wall_us)
+        return queued
+
+    def _start_expiry(self, timer: Timer) -> None:
+        if timer.state is _WAITING:
+            calls, now_us = self._context.wall_calls, self._context.now.wall_us
+            expires_us = timer.due_us + timer.options.max_lateness_us + 1
+            self._expiries.put(
+                timer.id, calls.add(expires_us, partial(self._expire, timer), now_us)
+            )
 
     def _dequeue(self, timers: list[Timer]) -> None:
         """Ends these objects, which have left the store."""
-        ended = State.ENDED
         for timer in timers:
-            timer.state = ended
+            timer.state = _ENDED
             if timer.place is not None:
                 self._queues.get(timer.options.queue).timers.remove(timer)
                 if timer.options.max_lateness_us:
@@ -266,21 +274,22 @@ class Lifecycle:
         ):
             self.save_series(timer, keep_order=True)
             return None
-        run, too_late, folded = series.start(rule, options.max_lateness_us, now_us)
+        start = series.start(rule, options.max_lateness_us, now_us)
+        run = start.run
         if from_before and run.deadline_us == series.last_us and not run.sent:
             series.phase_seq = watermark.loaded_seq + 1  # its later runs cannot have been sent
-        if too_late:
+        if start.too_late:
             self._record_dropped(timer, run)
             self.save_series(timer)
             return None
-        for earlier in folded:
+        for earlier in start.folded:
             context.record(context.report(Outcome.FOLDED), timer.id, options.queue, earlier, 0)
         return run
 
     def _drop_if_late(self, timer: Timer) -> bool:
         self._context.wall_calls.cancel(self._expiries.pop(timer.id))
         late = self._context.now.wall_us - timer.due_us > timer.options.max_lateness_us
-        return late and timer.state is State.WAITING and bool(self._expire(timer))
+        return late and timer.state is _WAITING and bool(self._expire(timer))
 
     def _expire(self, timer: Timer) -> int:
         self._record_dropped(timer, self._runs.copy_of(timer))
@@ -292,11 +301,34 @@ class Lifecycle:
         self._context.record(report, timer.id, timer.options.queue, run, 0)
 
 
-def _state_of(timer: Timer) -> State:
-    """The state of a timer that has a run or a series."""
-    if timer.paused or (timer.series and timer.series.fault):
-        return State.PAUSED
-    if timer.in_flight:
-        return State.IN_FLIGHT
-    run = timer.oldest_run
-    return State.RETRYING if run and run.attempts else State.WAITING
+def _start_run(run: Run, attempt: Attempt) -> None:
+    """Marks a run as in flight, and gives its attempt what differs from a plain timer's."""
+    attempt.timer_id, attempt.deadline_us = run.timer_id or attempt.timer_id, run.deadline_us
+    attempt.number, attempt.missed = run.attempts + 1, run.missed
+    if run.sent:
+        attempt.late_since_us = None
+    run.in_flight, run.sent, run.kept = True, True, False
+
+
+def _refresh(timer: Timer) -> bool:
+    """Sets `state` and `due_us` by its run or series. Returns whether it belongs in its queue."""
+    series, rule = timer.series, timer.options.recurrence
+    if series and rule:
+        timer.state = _state_of(series.unfinished.values(), series.paused or bool(series.fault))
+        timer.due_us = series.due_us(rule)
+        return timer.due_us != NEVER
+    assert timer.run
+    timer.state = _state_of([timer.run], timer.run.paused)
+    return timer.state in (_WAITING, _RETRYING)
+
+
+def _state_of(runs: Iterable[Run], paused: bool) -> State:
+    """`runs` are a timer's unfinished ones, oldest first."""
+    if paused:
+        return _PAUSED
+    oldest = None
+    for run in runs:
+        if run.in_flight:
+            return _IN_FLIGHT
+        oldest = oldest or run
+    return _RETRYING if oldest and oldest.attempts else _WAITING

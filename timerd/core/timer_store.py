@@ -1,10 +1,13 @@
 """The live timers of a namespace, by id. Every other module reaches them through this one."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import takewhile
+from operator import is_not
 
 from timerd.core.context import Context
 from timerd.core.table import SHARD_MASK, Table
-from timerd.model.timer import Timer, sizes
+from timerd.model.timer import Timer
 
 
 class TimerStore:
@@ -42,6 +45,17 @@ class TimerStore:
         self._count(timers, 1)
         return replaced
 
+    def put_if_new(self, timers: list[Timer]) -> bool:
+        """Stores all of them, or none if an id is taken. That is quicker than looking first."""
+        shards = self._table.shards
+        for timer in timers:
+            if shards[hash(timer.id) & SHARD_MASK].setdefault(timer.id, timer) is not timer:
+                for earlier in takewhile(partial(is_not, timer), timers):
+                    self._table.pop(earlier.id)
+                return False
+        self._count(timers, 1)
+        return True
+
     def remove(self, timers: list[Timer]) -> None:
         shards = self._table.shards
         for timer in timers:
@@ -54,8 +68,12 @@ class TimerStore:
 
     def _count(self, timers: list[Timer], sign: int) -> None:
         self.count += sign * len(timers)
-        self._context.charge(sign * sum(sizes(timers)))
-        for timer in [timer for timer in timers if timer.run or timer.series]:
+        size_bytes = 0
+        for timer in timers:
+            if not (timer.run or timer.series):
+                size_bytes += timer.options.size_bytes + len(timer.id) + len(timer.payload)
+                continue
+            size_bytes += timer.size_bytes
             self.paused += sign * timer.paused
             if timer.series:
                 self.series += sign
@@ -69,3 +87,4 @@ class TimerStore:
                     ids.pop(timer.id, None)
                 if ids:
                     self._detached_ids.put(timer.public_id, ids)
+        self._context.charge(sign * size_bytes)

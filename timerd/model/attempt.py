@@ -19,15 +19,9 @@ class Attempt(Struct, gc=False):
     deadline_us: int
     late_since_us: int | None  # what lateness counts from; None if the event has left before
     timer: Timer
-    run: Run | None
-
-    @property
-    def number(self) -> int:
-        return self.run.attempts + 1 if self.run else 1
-
-    @property
-    def missed(self) -> int:
-        return self.run.missed if self.run else 0
+    run: Run | None  # None for the first attempt of most one-shot timers
+    number: int = 1
+    missed: int = 0
 
 
 class Delivery(Struct, gc=False):

@@ -12,7 +12,7 @@ from timerd.model.retry import INHERIT, RetryPolicy
 from timerd.recurrence.rule import Recurrence
 
 # Measured bytes of the objects round an id and a payload, for the memory budget.
-TIMER_BYTES = 330
+TIMER_BYTES = 346
 RUN_BYTES = 270
 SERIES_BYTES = 600
 

@@ -4,8 +4,6 @@ Missed runs are only ever counted. The series knows when it could next start som
 decides what that is at the moment a receiver takes it.
 """
 
-from typing import NamedTuple
-
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -20,7 +18,7 @@ MAX_BACKLOGS = 100
 _LATE_START_US = MINUTE
 
 
-class Start(NamedTuple):
+class Start(Struct, gc=False):
     """The run that a series starts, and the failed ones that are folded into it."""
 
     run: Run
@@ -92,7 +90,10 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             return NEVER
         if not self.unfinished:
             return self._next_due_us(rule)
-        if len([run for run in self.unfinished.values() if run.in_flight]) >= rule.max_concurrent:
+        room = rule.max_concurrent
+        for run in self.unfinished.values():
+            room -= run.in_flight
+        if room <= 0:
             return NEVER
         return min([self._next_due_us(rule), *[run.due_us for run in self._waiting()]])
 
@@ -331,7 +332,8 @@ class Series(Struct, array_like=True, gc=False, tag=1):
             return backlog.position._next_due_us(backlog.rule)
         if self.next_us is None:
             return NEVER
-        return max(self._jittered(rule, self.next_us), self.not_before_us or EARLIEST_US)
+        due_us = self._jittered(rule, self.next_us) if rule.jitter_us else self.next_us
+        return max(due_us, self.not_before_us) if self.not_before_us else due_us
 
     def _jittered(self, rule: Recurrence, deadline_us: int) -> int:
         if not rule.jitter_us:

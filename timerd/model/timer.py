@@ -1,6 +1,5 @@
 """A timer as the engine holds it. Only `core/lifecycle.py` changes its state."""
 
-from collections.abc import Iterable
 from enum import IntEnum
 
 from timerd.model.options import RUN_BYTES, TimerOptions
@@ -45,7 +44,9 @@ class Timer(Entry):
 
     @property
     def size_bytes(self) -> int:
-        return sizes([self])[0]
+        """What it counts for in the memory budget."""
+        size = self.options.size_bytes + len(self.id) + len(self.payload)
+        return size + RUN_BYTES + len(self.run.last_error) if self.run else size
 
     @property
     def public_id(self) -> str:
@@ -85,14 +86,3 @@ class Timer(Entry):
 
     def shown_state(self, now_us: int) -> State:
         return State.DUE if self.state is State.WAITING and self.due_us <= now_us else self.state
-
-
-def sizes(timers: Iterable[Timer]) -> list[int]:
-    """What each of these counts for in the memory budget."""
-    return [
-        t.options.size_bytes
-        + len(t.id)
-        + len(t.payload)
-        + (RUN_BYTES + len(t.run.last_error) if t.run else 0)
-        for t in timers
-    ]

@@ -7,7 +7,7 @@ min-heap, because a pop from a large heap spends most of its time on cache misse
 No call costs more than the limit that it is given, however many entries there are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import islice
 from operator import attrgetter
@@ -85,32 +85,38 @@ class DeadlineQueue(Generic[E]):
         return self._size
 
     def add(self, entry: E, now_us: int) -> None:
-        size = self._size = self._size + 1
-        due_us = entry.due_us
-        slot = None
-        if size > _SMALL_QUEUE:
-            if due_us > now_us:
-                shift = _SHIFT_BY_DISTANCE_BITS[(due_us - now_us).bit_length()]
-                if shift == _LAST_SHIFT and size > _LARGE_QUEUE:
-                    shift = _FINE_SHIFT
-                key = due_us >> shift << shift | shift
-                if shift > _LAST_SHIFT or key - shift - now_us > 1 << _LAST_SHIFT:
-                    slot = self._slots.get(key) or self._new_slot(key)
-            if slot is None and (end := (due_us, entry.seq)) > self._sorted_end:
-                self._sorted_end = end
-                slot = self._sorted
-                if not slot:
-                    slot.append({})
-        if slot is None:
-            entry.place = _IN_HEAP
-            heappush(self._heap, entry)
-            return
-        bucket = slot[-1]
-        if len(bucket) >= _BUCKET_SIZE:
-            bucket = {}
-            _extend(slot, bucket)
-        bucket[entry.seq] = entry
-        entry.place = bucket
+        self.add_all((entry,), now_us)
+
+    def add_all(self, entries: Iterable[E], now_us: int) -> None:
+        size, slots = self._size, self._slots
+        for entry in entries:
+            size += 1
+            due_us = entry.due_us
+            slot = None
+            if size > _SMALL_QUEUE:
+                if due_us > now_us:
+                    shift = _SHIFT_BY_DISTANCE_BITS[(due_us - now_us).bit_length()]
+                    if shift == _LAST_SHIFT and size > _LARGE_QUEUE:
+                        shift = _FINE_SHIFT
+                    key = due_us >> shift << shift | shift
+                    if shift > _LAST_SHIFT or key - shift - now_us > 1 << _LAST_SHIFT:
+                        slot = slots.get(key) or self._new_slot(key)
+                if slot is None and (end := (due_us, entry.seq)) > self._sorted_end:
+                    self._sorted_end = end
+                    slot = self._sorted
+                    if not slot:
+                        slot.append({})
+            if slot is None:
+                entry.place = _IN_HEAP
+                heappush(self._heap, entry)
+                continue
+            bucket = slot[-1]
+            if len(bucket) >= _BUCKET_SIZE:
+                bucket = {}
+                _extend(slot, bucket)
+            bucket[entry.seq] = entry
+            entry.place = bucket
+        self._size = size
 
     def remove(self, entry: E) -> None:
         """Takes `entry` out, if it is queued."""
@@ -261,9 +267,9 @@ class DeadlineQueue(Generic[E]):
                     break
                 entry.place = None
                 taken.append(entry)
-            for entry in taken[start:]:
-                del bucket[entry.seq]
-            if bucket:
+            if len(taken) - start < len(bucket):
+                for entry in taken[start:]:
+                    del bucket[entry.seq]
                 return taken
             del buckets[0]
         self._sorted_end = FIRST_KEY
@@ -283,8 +289,7 @@ class DeadlineQueue(Generic[E]):
         if shift > _LAST_SHIFT or not self._append_sorted(slot):
             entries = _take_first(slot, SLICE)
             self._size -= len(entries)
-            for entry in entries:
-                self.add(entry, now_us)
+            self.add_all(entries, now_us)
         if not slot:
             del self._slots[key]
             heappop(self._keys[shift])

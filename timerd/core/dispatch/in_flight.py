@@ -149,8 +149,8 @@ class InFlight:
                     a.timer_id,
                     a.options.queue,
                     a.deadline_us,
-                    a.number if a.run else 1,
-                    a.missed if a.run else 0,
+                    a.number,
+                    a.missed,
                 )
                 for a in attempts
             ]
