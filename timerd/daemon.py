@@ -25,10 +25,10 @@ from timerd.api.transport.tls import Tls
 from timerd.common.errors import ApiError, Code, StartupError
 from timerd.common.limits import Budget
 from timerd.core.engine import SharedResources, WebhookCapacity
-from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.sender import Sender
-from timerd.delivery.signatures import new_secret
-from timerd.delivery.webhooks import Webhooks
+from timerd.delivery.webhooks.addresses import AddressPolicy
+from timerd.delivery.webhooks.attempts import Webhooks
+from timerd.delivery.webhooks.sender import Sender
+from timerd.delivery.webhooks.signatures import new_secret
 from timerd.runtime.clock import Clock, ManualClock
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.settings import Address, Settings

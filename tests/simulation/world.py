@@ -15,8 +15,8 @@ from timerd.common.errors import ApiError, Code
 from timerd.core import replay
 from timerd.core.dispatch import dispatcher
 from timerd.core.engine import SharedResources
-from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.signatures import new_secret
+from timerd.delivery.webhooks.addresses import AddressPolicy
+from timerd.delivery.webhooks.signatures import new_secret
 from timerd.model.history import Outcome
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.store import compactor

@@ -6,7 +6,7 @@ from timerd.api.access import Grant
 from timerd.api.routing import Cluster
 from timerd.common.errors import ApiError, Code
 from timerd.core.engine import Engine
-from timerd.delivery.addresses import AddressPolicy
+from timerd.delivery.webhooks.addresses import AddressPolicy
 from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
 

@@ -21,7 +21,7 @@ from timerd.cluster.registry import Registry
 from timerd.cluster.tasks import BackgroundTasks
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code, StartupError
-from timerd.delivery.addresses import AddressPolicy
+from timerd.delivery.webhooks.addresses import AddressPolicy
 from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.settings import Address, Settings

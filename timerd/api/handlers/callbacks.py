@@ -7,7 +7,7 @@ from timerd.api.call import Call
 from timerd.api.wire import options, times, views
 from timerd.common import limits
 from timerd.common.slicing import Sliced
-from timerd.delivery.signatures import check_secret
+from timerd.delivery.webhooks.signatures import check_secret
 from timerd.model.callback import DEFAULT_OVERLAP_US
 from timerd_client.v1 import timers_pb2 as pb
 

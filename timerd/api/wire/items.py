@@ -11,8 +11,8 @@ from timerd.api.wire.times import deadline_us, set_us
 from timerd.common import limits
 from timerd.common.errors import InvalidArgument
 from timerd.common.units import NEVER
-from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.signatures import check_secret
+from timerd.delivery.webhooks.addresses import AddressPolicy
+from timerd.delivery.webhooks.signatures import check_secret
 from timerd.model.backup import TimerCopy
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter

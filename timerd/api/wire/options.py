@@ -8,8 +8,8 @@ from timerd.common import limits
 from timerd.common.errors import InvalidArgument
 from timerd.common.units import HOUR, KIB, MILLISECOND, NEVER
 from timerd.common.webhook_methods import METHODS
-from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.signatures import check_secret
+from timerd.delivery.webhooks.addresses import AddressPolicy
+from timerd.delivery.webhooks.signatures import check_secret
 from timerd.model.callback import Callback, Secret
 from timerd.model.options import IfExists, ScheduleOptions, TimerOptions, Webhook
 from timerd.model.retry import INHERIT, UNLIMITED, RetryPolicy

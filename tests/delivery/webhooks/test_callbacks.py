@@ -5,7 +5,7 @@ import pytest
 from tests.harness import seconds
 from tests.helpers.grpc_calls import Calls, assert_refused
 from tests.helpers.webhook_receiver import Request, hold
-from timerd.delivery.signatures import new_secret
+from timerd.delivery.webhooks.signatures import new_secret
 from timerd_client.v1 import timers_pb2 as pb
 
 

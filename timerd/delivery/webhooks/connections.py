@@ -12,8 +12,8 @@ from typing import Any, cast
 
 from aiohappyeyeballs import start_connection
 
-from timerd.delivery.addresses import AddressPolicy, Reach
-from timerd.delivery.exchange import EndReason, Exchange
+from timerd.delivery.webhooks.addresses import AddressPolicy, Reach
+from timerd.delivery.webhooks.exchange import EndReason, Exchange
 
 IDLE_SECONDS = 15.0
 MAX_IDLE_CONNECTIONS = 1024

@@ -5,11 +5,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from tests.delivery.test_sender import DELIVERED, Running
+from tests.delivery.webhooks.test_sender import DELIVERED, Running
 from tests.harness import PATIENCE
 from timerd.common.units import SECOND
-from timerd.delivery import exchange
-from timerd.delivery.exchange import EndReason, Exchange
+from timerd.delivery.webhooks import exchange
+from timerd.delivery.webhooks.exchange import EndReason, Exchange
 
 OK = b"HTTP/1.1 200 OK\r\n"
 EMPTY = b"Content-Length: 0\r\n\r\n"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from yarl import URL
 
 from timerd.common.errors import ApiError, Code, InvalidArgument, StartupError
-from timerd.delivery.addresses import AddressPolicy
+from timerd.delivery.webhooks.addresses import AddressPolicy
 
 NOT_PUBLIC = """
     127.0.0.1 127.8.9.1 0.0.0.0 0.1.2.3 10.0.0.1 172.16.0.1 192.168.1.1 169.254.169.254 100.64.0.1

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from tests.delivery.test_sender import DELIVERED, Running
+from tests.delivery.webhooks.test_sender import DELIVERED, Running
 from tests.harness import program
 
 NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"

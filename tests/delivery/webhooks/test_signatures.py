@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from timerd.common.errors import InvalidArgument
-from timerd.delivery.excerpts import MAX_CHARACTERS, excerpt
-from timerd.delivery.signatures import check_secret, new_secret, sign
+from timerd.delivery.webhooks.excerpts import MAX_CHARACTERS, excerpt
+from timerd.delivery.webhooks.signatures import check_secret, new_secret, sign
 
 
 def secret_of(key):

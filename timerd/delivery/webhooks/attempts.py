@@ -3,7 +3,7 @@
 import asyncio
 
 from timerd.common.limits import Headers, is_reserved_header
-from timerd.delivery.sender import Sender, WebhookRequest
+from timerd.delivery.webhooks.sender import Sender, WebhookRequest
 from timerd.model.attempt import Attempt
 from timerd.model.callback import DEFAULT_TIMEOUT_US
 from timerd.runtime.namespace import Namespace

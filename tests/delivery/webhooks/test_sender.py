@@ -17,11 +17,11 @@ from tests.harness import PATIENCE, until
 from tests.helpers.webhook_receiver import hold
 from timerd.common.errors import StartupError
 from timerd.common.units import SECOND
-from timerd.delivery import connections, exchange
-from timerd.delivery import sender as sending
-from timerd.delivery.addresses import AddressPolicy
-from timerd.delivery.sender import Sender, WebhookRequest
-from timerd.delivery.signatures import new_secret
+from timerd.delivery.webhooks import connections, exchange
+from timerd.delivery.webhooks import sender as sending
+from timerd.delivery.webhooks.addresses import AddressPolicy
+from timerd.delivery.webhooks.sender import Sender, WebhookRequest
+from timerd.delivery.webhooks.signatures import new_secret
 from timerd.model.webhook_result import Contact, WebhookResult
 
 SECRET = new_secret()

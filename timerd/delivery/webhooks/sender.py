@@ -18,11 +18,11 @@ import msgspec
 
 from timerd.common.errors import StartupError
 from timerd.common.units import DAY, KIB, NEVER, SECOND
-from timerd.delivery.addresses import AddressPolicy, split_origin, split_url
-from timerd.delivery.connections import Connection, NotAllowed, OutOfResources, Pool, Route
-from timerd.delivery.excerpts import excerpt
-from timerd.delivery.exchange import EndReason, Exchange
-from timerd.delivery.signatures import sign
+from timerd.delivery.webhooks.addresses import AddressPolicy, split_origin, split_url
+from timerd.delivery.webhooks.connections import Connection, NotAllowed, OutOfResources, Pool, Route
+from timerd.delivery.webhooks.excerpts import excerpt
+from timerd.delivery.webhooks.exchange import EndReason, Exchange
+from timerd.delivery.webhooks.signatures import sign
 from timerd.model.webhook_result import Contact, WebhookResult
 
 # A connection that the server had already closed fails within a round trip. A later failure

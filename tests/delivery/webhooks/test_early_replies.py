@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.delivery.test_sender import DELIVERED, Running
+from tests.delivery.webhooks.test_sender import DELIVERED, Running
 from tests.harness import PATIENCE
 from timerd.common.units import MIB, SECOND
-from timerd.delivery import sender as sending
+from timerd.delivery.webhooks import sender as sending
 
 # More than loopback takes at once. Over a real network, any large payload is.
 BODY = b"x" * (12 * MIB)

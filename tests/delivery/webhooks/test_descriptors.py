@@ -4,9 +4,9 @@ import asyncio
 import socket
 import threading
 
-from tests.delivery.test_sender import DELIVERED, Running
+from tests.delivery.webhooks.test_sender import DELIVERED, Running
 from tests.harness import until
-from timerd.delivery import connections
+from timerd.delivery.webhooks import connections
 from timerd.model.webhook_result import Contact
 
 

@@ -1,0 +1,1 @@
+"""Sends events as signed HTTP requests, to the addresses that are allowed."""
