@@ -1,3 +1,5 @@
+"""For `python -m timerd`."""
+
 from timerd.cli import main
 
 main(prog_name="timerd")

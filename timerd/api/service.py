@@ -72,8 +72,8 @@ class Service:
             except Exception as error:
                 raise self.refuse(error) from None
         outcome, committed = await self.begin(rpc, caller, request)
-        if committed and (refusal := await committed):
-            raise self.refuse(refusal)
+        if committed and (failure := await committed):
+            raise self.refuse(failure)
         if isinstance(outcome, ApiError):
             raise outcome
         return outcome
@@ -149,9 +149,9 @@ class Service:
         for revoked, (rpc, caller) in self._streams.items():
             try:
                 self.authorize(rpc, caller)
-            except ApiError as refusal:
+            except ApiError as error:
                 if not revoked.done():
-                    revoked.set_result(refusal)
+                    revoked.set_result(error)
 
     def refuse(self, error: Exception) -> ApiError:
         """What to tell the caller, which is never the text of a fault of the daemon's own."""

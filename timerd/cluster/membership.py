@@ -127,22 +127,22 @@ class Membership:
             log.info("joined", node=node, address=self._address)
         # The lease is counted from before the database can have begun to count it.
         asked_s, wall_s = _now_s(), time.time()
-        pulse = await self._registry.renew(self.id, self._lease_s)
-        if not pulse.alive:
+        renewal = await self._registry.renew(self.id, self._lease_s)
+        if not renewal.alive:
             log.error("expelled", node=self.id)
             self.id, self._good_until_s = "", 0.0
             self._listener.on_expelled()
             return
         now_s = _now_s()
         if now_s - asked_s < self.tick_s / 4:
-            self.clock_offset_s = wall_s + (now_s - asked_s) / 2 - pulse.clock_us / 1e6
+            self.clock_offset_s = wall_s + (now_s - asked_s) / 2 - renewal.clock_us / 1e6
         if now_s - self._renewed_s > self._lease_s / 2:
             self._in_touch_since_s = now_s
         self._renewed_s = now_s
         self._extend(asked_s + _TRUSTED_SHARE * self._lease_s)
         # After a fault of the database all leases have run out. The others get time to renew too.
-        self._expel = pulse.any_expired and now_s - self._in_touch_since_s > self._lease_s
-        if self._expel or pulse.revision != self.view.revision:
+        self._expel = renewal.any_expired and now_s - self._in_touch_since_s > self._lease_s
+        if self._expel or renewal.revision != self.view.revision:
             self._stale.set()
 
     def _extend(self, until_s: float) -> None:

@@ -142,20 +142,20 @@ class Ownership:
         places, epochs = self._planned[1], self._store.epochs
         copies, transfers, warm = {}, [], []
         for name, lease in view.leases.items():
-            owner, second, moving = places.get(name) or Placement("", "", False)
-            ready = moving and lease.follower == second
+            owner, follower, moving = places.get(name) or Placement("", "", False)
+            ready = moving and lease.follower == follower
             if name in epochs:
                 if ready and epochs[name] == lease.epoch and name not in self._handing_over:
                     self._handing_over.add(name)
                     self._tasks.start(self._hand_over(self._namespaces.served[name]))
             elif lease.owner == me and self._spent.get(name) == lease.epoch:
                 if name not in self._handing_over:
-                    transfers.append(Transfer(name, lease.epoch, second if ready else me))
-            elif me in (owner, second, lease.follower):
+                    transfers.append(Transfer(name, lease.epoch, follower if ready else me))
+            elif me in (owner, follower, lease.follower):
                 copies[name] = lease
                 if owner == me != lease.owner:
                     transfers.append(Transfer(name, lease.epoch, me))
-                elif second == me != lease.follower and self.replicas.is_warm(name):
+                elif follower == me != lease.follower and self.replicas.is_warm(name):
                     warm.append(name)
         if view is self._membership.view:  # an older one could throw away a copy that is needed
             self.replicas.keep(copies)

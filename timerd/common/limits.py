@@ -164,8 +164,8 @@ class Budget:
     def room(self) -> int:
         return 0 if self.disk_low else max(0, self.limit - self.used)
 
-    def require(self, weight: int) -> None:
-        if weight > self.room():
+    def require(self, size_bytes: int) -> None:
+        if size_bytes > self.room():
             # Made once, because under overload a refusal must cost less than a timer.
             raise (self._no_disk if self.disk_low else self._no_memory).with_traceback(None)
 

@@ -1,4 +1,4 @@
-"""What the commands on timers answer. The numbers of the outcomes are the proto's."""
+"""What the commands on timers return. The numbers of the outcomes are the proto's."""
 
 from enum import IntEnum
 

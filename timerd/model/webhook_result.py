@@ -15,6 +15,8 @@ class Contact(Enum):
 
 
 class WebhookResult(Struct, frozen=True, gc=False):
+    """The response, or why there was none."""
+
     contact: Contact
     status: int = 0
     # Empty exactly when the status is 2xx. Safe to log: it names the origin at most.

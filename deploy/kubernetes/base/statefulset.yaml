@@ -6,7 +6,7 @@ spec:
   # On SQLite a second replica would be a separate daemon with timers of its own.
   replicas: 1
   serviceName: timerd-nodes
-  # With the default policy, a pod that never gets ready blocks the update that would mend it.
+  # With the default policy, a pod that never gets ready blocks the update that would fix it.
   podManagementPolicy: Parallel
   template:
     spec:

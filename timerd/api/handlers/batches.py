@@ -109,8 +109,8 @@ def _slices(call: Call, request: Request, response: pb.BatchResponse) -> Sliced[
             work += len(bodies[0].ids)
             try:
                 reply: object = yield from _BY_COLUMN[kind](call, bodies[0], room)
-            except ApiError as refusal:
-                reply = refusal.with_traceback(None)
+            except ApiError as error:
+                reply = error.with_traceback(None)
             _add_results(call, response, "columns", [reply], room)
 
 
@@ -154,6 +154,6 @@ def _apply_alike(call: Call, kind: str, requests: list[Any]) -> Replies:
     for request in requests:
         try:
             replies.append(response_type.FromString(apply_once(call, handler, request)))
-        except ApiError as refusal:
-            replies.append(refusal.with_traceback(None))
+        except ApiError as error:
+            replies.append(error.with_traceback(None))
     return replies

@@ -33,8 +33,8 @@ def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
     for count, request in enumerate(shared[:], 1):
         try:
             kinds.append(read_schedule_options(request, call.server.policy, call.namespace.name))
-        except ApiError as refusal:
-            kinds.append(refusal.with_traceback(None))
+        except ApiError as error:
+            kinds.append(error.with_traceback(None))
         if count % (SLICE_ROWS // 10) == 0:
             yield
     options = spread(kinds, indexes, len(ids))
@@ -71,9 +71,9 @@ def _in_slices(
         message.outcomes += results.outcomes
         for row, deadline_us in results.deadlines_us.items():
             message.deadlines_us[start + row] = deadline_us
-        for row, refusal in results.errors.items():
-            write_error(message.errors[start + row], refusal, room)
-            call.server.refusals[refusal.code] += 1
+        for row, error in results.errors.items():
+            write_error(message.errors[start + row], error, room)
+            call.server.refusals[error.code] += 1
     return message
 
 

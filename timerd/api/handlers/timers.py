@@ -48,8 +48,8 @@ def schedule_rows(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
         try:
             start_us = times.deadline_us(request, now_us)
             options = take_schedule_options(request, policy, namespace)
-        except ApiError as refusal:
-            start_us, options = now_us, refusal.with_traceback(None)
+        except ApiError as error:
+            start_us, options = now_us, error.with_traceback(None)
         rows.append((options, timer_id, start_us, payload, by_delay))
     replies: Replies = []
     for (untimed, by_delay), group in groupby(rows, lambda row: (row[2] is None, row[4])):
@@ -86,8 +86,8 @@ def reschedule_rows(call: Call, requests: list[pb.RescheduleRequest]) -> Replies
                 places.append(len(replies))
                 ids.append(request.id)
                 replies.append(pb.RescheduleResponse())
-            except ApiError as refusal:
-                replies.append(refusal.with_traceback(None))
+            except ApiError as error:
+                replies.append(error.with_traceback(None))
         results = call.engine.reschedule(ids, deadlines_us, by_delay=by_delay)
         for row, place in enumerate(places):
             if results.outcomes[row]:

@@ -104,8 +104,8 @@ class GrpcServer:
             if len(data) > _LARGE_BYTES:
                 await self._service.wait_for_room()
             return await self._service.call(rpc, _caller(context), _parse(rpc, data))
-        except ApiError as refusal:
-            _set_status(context, refusal)
+        except ApiError as error:
+            _set_status(context, error)
             return b""
 
     async def _stream(self, rpc: Rpc, _: object, context: Context) -> None:
@@ -114,8 +114,8 @@ class GrpcServer:
             if not await self._relay(rpc, data, context):
                 write = partial(_write, context)
                 await self._service.stream(rpc, _caller(context), _parse(rpc, data), write)
-        except ApiError as refusal:
-            _set_status(context, refusal)
+        except ApiError as error:
+            _set_status(context, error)
 
     async def _relay(
         self, rpc: Rpc, requests: bytes | AsyncIterator[bytes], context: Context
@@ -127,8 +127,8 @@ class GrpcServer:
         try:
             if not await self._relay(rpc, requests, context):
                 await self._serve_pipeline(rpc, context)
-        except ApiError as refusal:
-            _set_status(context, refusal)
+        except ApiError as error:
+            _set_status(context, error)
 
     async def _serve_pipeline(self, rpc: Rpc, context: Context) -> None:
         """Replies in order, and reads ahead so that several messages share one commit."""
@@ -137,8 +137,8 @@ class GrpcServer:
         try:
             while reply := await replies.get():
                 outcome, committed = reply
-                if committed and (refusal := await committed):
-                    outcome = self._service.refuse(refusal)
+                if committed and (error := await committed):
+                    outcome = self._service.refuse(error)
                 if isinstance(outcome, ApiError):
                     if outcome.code in _ENDS_PIPELINE or isinstance(outcome, NotHere):
                         raise outcome
@@ -160,13 +160,13 @@ class GrpcServer:
                     await self._service.wait_for_room()
                 try:
                     reply = await self._service.begin(rpc, caller, _parse(rpc, data))
-                except InvalidArgument as refusal:
-                    reply = refusal, None
+                except InvalidArgument as error:
+                    reply = error, None
                 await replies.put(reply)
                 if isinstance(reply[0], NotHere):
                     break
-        except ApiError as refusal:
-            await replies.put((refusal, None))
+        except ApiError as error:
+            await replies.put((error, None))
         except grpc.aio.BaseError:
             pass  # the caller has gone
         await replies.put(None)
@@ -214,8 +214,8 @@ async def _send_owner(context: Context, address: str) -> None:
         raise asyncio.CancelledError from None
 
 
-def _set_status(context: Context, refusal: ApiError) -> None:
+def _set_status(context: Context, error: ApiError) -> None:
     if _caller(context).hops:
         context.set_trailing_metadata([(REFUSED_KEY, "1")])
-    context.set_code(_STATUSES[refusal.code])
-    context.set_details(str(refusal)[:_DETAILS_CHARACTERS])
+    context.set_code(_STATUSES[error.code])
+    context.set_details(str(error)[:_DETAILS_CHARACTERS])

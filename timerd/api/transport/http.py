@@ -149,16 +149,16 @@ class _Routes:
             return self._refuse(_TOO_LARGE, 413)
         try:
             reply = rpc.response_type.FromString(await self._service.call(rpc, caller, message))
-        except ApiError as refusal:
-            return _refused(refusal)  # The service has counted it.
+        except ApiError as error:
+            return _refused(error)  # The service has counted it.
         return web.Response(body=await http_json.render(reply), content_type="application/json")
 
     @web.middleware
     async def render_errors(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
-        except ApiError as refusal:
-            return self._refuse(refusal)
+        except ApiError as error:
+            return self._refuse(error)
         except web.HTTPMethodNotAllowed as error:
             method = min(error.allowed_methods)
             response = _error(405, "UNIMPLEMENTED", f"use {method} for this path")
@@ -171,9 +171,9 @@ class _Routes:
             log.error("http_request_failed", error=type(error).__name__)
             return self._refuse(ApiError(Code.INTERNAL, "the daemon failed; its log says more"))
 
-    def _refuse(self, refusal: ApiError, status: int | None = None) -> web.Response:
+    def _refuse(self, error: ApiError, status: int | None = None) -> web.Response:
         """An error response, counted in the metrics."""
-        return _refused(self._service.refuse(refusal), status)
+        return _refused(self._service.refuse(error), status)
 
 
 @dataclass
@@ -217,8 +217,8 @@ class _Guard:
         return self.loopback_only or path != "/metrics" or "." in name
 
 
-def _refused(refusal: ApiError, status: int | None = None) -> web.Response:
-    return _error(status or _STATUSES[refusal.code], refusal.code.name, str(refusal))
+def _refused(error: ApiError, status: int | None = None) -> web.Response:
+    return _error(status or _STATUSES[error.code], error.code.name, str(error))
 
 
 def _error(status: int, code: str, message: str) -> web.Response:
