@@ -39,3 +39,10 @@ def test_links_lead_to_files_and_headings_that_exist(page):
             headings = re.findall(r"^#+ (.+)$", target.read_text(), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_the_architecture_names_only_source_files_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", text)
+    assert paths
+    assert [path for path in paths if not (ROOT / "timerd" / path).exists()] == []
