@@ -1,6 +1,7 @@
 """Export and import of all that a namespace stores."""
 
 from collections.abc import Generator
+from dataclasses import dataclass
 from operator import attrgetter
 
 from timerd.common import limits
@@ -25,28 +26,18 @@ from timerd.recurrence.rule import MAX_CONCURRENT
 from timerd.timing.deadline_queue import SLICE
 
 
+@dataclass(eq=False)
 class Backup:
     """Turns the state into items, and items into state."""
 
-    def __init__(
-        self,
-        context: Context,
-        store: TimerStore,
-        queues: Queues,
-        runs: Runs,
-        lifecycle: Lifecycle,
-        commands: Commands,
-        callbacks: Callbacks,
-        dead_letters: DeadLetters,
-    ) -> None:
-        self._context = context
-        self._store = store
-        self._queues = queues
-        self._runs = runs
-        self._lifecycle = lifecycle
-        self._commands = commands
-        self._callbacks = callbacks
-        self._dead_letters = dead_letters
+    _context: Context
+    _store: TimerStore
+    _queues: Queues
+    _runs: Runs
+    _lifecycle: Lifecycle
+    _commands: Commands
+    _callbacks: Callbacks
+    _dead_letters: DeadLetters
 
     def export(self) -> Generator[Item | None, None, None]:
         """Yields all that exists from its start to its end, and None for a slice of other work.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import cycle, repeat
 
 from timerd.common import limits
@@ -27,29 +28,20 @@ from timerd.recurrence import cron_syntax
 from timerd.timing.deadline_queue import SLICE
 
 
+@dataclass(eq=False)
 class Commands:
     """Checks each request against the timer that is there, and has `Lifecycle` carry it out.
 
     `by_delay` says that a caller gave delays, from which the deadlines were worked out.
     """
 
-    def __init__(
-        self,
-        context: Context,
-        store: TimerStore,
-        queues: Queues,
-        runs: Runs,
-        lifecycle: Lifecycle,
-        callbacks: Callbacks,
-        clock_steps: ClockSteps,
-    ) -> None:
-        self._context = context
-        self._store = store
-        self._queues = queues
-        self._runs = runs
-        self._lifecycle = lifecycle
-        self._callbacks = callbacks
-        self._clock_steps = clock_steps
+    _context: Context
+    _store: TimerStore
+    _queues: Queues
+    _runs: Runs
+    _lifecycle: Lifecycle
+    _callbacks: Callbacks
+    _clock_steps: ClockSteps
 
     def schedule(
         self,

@@ -3,6 +3,7 @@
 An attempt finds its timer by event id, so it can never touch a newer timer or run.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
@@ -25,26 +26,17 @@ from timerd.model.timer import State, Timer
 _DISCONNECTED = "the subscriber's stream ended"
 
 
+@dataclass(eq=False)
 class Outcomes:
     """Applies the retry policy, with one method for each way that an attempt can end."""
 
-    def __init__(
-        self,
-        context: Context,
-        store: TimerStore,
-        queues: Queues,
-        runs: Runs,
-        lifecycle: Lifecycle,
-        commands: Commands,
-        dead_letters: DeadLetters,
-    ) -> None:
-        self._context = context
-        self._store = store
-        self._queues = queues
-        self._runs = runs
-        self._lifecycle = lifecycle
-        self._commands = commands
-        self._dead_letters = dead_letters
+    _context: Context
+    _store: TimerStore
+    _queues: Queues
+    _runs: Runs
+    _lifecycle: Lifecycle
+    _commands: Commands
+    _dead_letters: DeadLetters
 
     def acked(self, attempts: list[Attempt], again: Again | None) -> None:
         if not again:

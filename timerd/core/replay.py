@@ -1,6 +1,7 @@
 """From records back to state, and from state to the records of a snapshot."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat
 
 from timerd.common.columns import distinct, spread
@@ -27,29 +28,18 @@ _SLICE_BYTES = MIB
 _RECORD_BYTES = 40  # of a timer or a reply in the journal, beside its texts
 
 
+@dataclass(eq=False)
 class Replay:
     """Loads a journal into an engine's parts, and writes them all to it again."""
 
-    def __init__(
-        self,
-        context: Context,
-        store: TimerStore,
-        queues: Queues,
-        lifecycle: Lifecycle,
-        callbacks: Callbacks,
-        dead_letters: DeadLetters,
-        replies: IdempotencyCache,
-        clock_steps: ClockSteps,
-    ) -> None:
-        self._context = context
-        self._journal = context.journal
-        self._store = store
-        self._queues = queues
-        self._lifecycle = lifecycle
-        self._callbacks = callbacks
-        self._dead_letters = dead_letters
-        self._replies = replies
-        self._clock_steps = clock_steps
+    _context: Context
+    _store: TimerStore
+    _queues: Queues
+    _lifecycle: Lifecycle
+    _callbacks: Callbacks
+    _dead_letters: DeadLetters
+    _replies: IdempotencyCache
+    _clock_steps: ClockSteps
 
     def apply(self, entry: bytes) -> None:
         """Applies the records of one commit. Raises `msgspec.DecodeError` before any, or never."""
@@ -76,9 +66,9 @@ class Replay:
                 case Secret():
                     self._callbacks.secret = record
                 case records.Header():
-                    self._journal.event_prefix = record.event_prefix
-                    self._journal.seq = max(self._journal.seq, record.seq)
-                    self._journal.watermarks = list(record.watermarks)
+                    self._context.journal.event_prefix = record.event_prefix
+                    self._context.journal.seq = max(self._context.journal.seq, record.seq)
+                    self._context.journal.watermarks = list(record.watermarks)
         self._queues.refresh()
 
     def snapshot(self) -> Iterator[None]:
@@ -87,7 +77,7 @@ class Replay:
         Whatever changes meanwhile writes its own record, so the entries before the first slice are
         not needed once the last is committed.
         """
-        journal = self._journal
+        journal = self._context.journal
         journal.write_header()
         if self._callbacks.secret:
             journal.write(self._callbacks.secret)
@@ -146,7 +136,7 @@ class Replay:
             if progress and timer.options:
                 self._restore(timer, progress)
         self._lifecycle.load(timers if all(options) else [t for t in timers if t.options])
-        self._journal.seq = max(self._journal.seq, *columns.seqs)
+        self._context.journal.seq = max(self._context.journal.seq, *columns.seqs)
 
     def _restore(self, timer: Timer, progress: Run | Series) -> None:
         """Gives a timer its progress. What was in flight is to be sent again."""

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import structlog
 
@@ -29,26 +30,20 @@ def unconfirmed() -> ApiError:
     )
 
 
+@dataclass(eq=False)
 class Journal:
     """Where one engine's journal stands in the store, and who waits for its commits."""
 
-    def __init__(
-        self,
-        namespace: str,
-        engine: Engine,
-        on_commit: Callable[[], None],
-        on_lost: Callable[[], None],
-    ) -> None:
-        self.namespace = namespace
-        self.engine = engine
-        self.on_commit = on_commit
-        self.on_lost = on_lost  # another daemon has taken it over
-        self.position = 0  # of the last committed entry
-        self.size = 0  # of the committed entries, in bytes
-        self.forgotten = False  # nothing more of it is committed
-        self.held = False  # what is pending must not be committed without what is to follow
-        self.in_commit: list[Waiter] = []
-        self.in_next: list[Waiter] = []
+    namespace: str
+    engine: Engine
+    on_commit: Callable[[], None]
+    on_lost: Callable[[], None]  # another daemon has taken it over
+    position: int = 0  # of the last committed entry
+    size: int = 0  # of the committed entries, in bytes
+    forgotten: bool = False  # nothing more of it is committed
+    held: bool = False  # what is pending must not be committed without what is to follow
+    in_commit: list[Waiter] = field(default_factory=list)
+    in_next: list[Waiter] = field(default_factory=list)
 
     def fail_waiters(self, error: ApiError) -> None:
         _release(self.in_commit, error)

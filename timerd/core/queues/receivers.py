@@ -1,5 +1,6 @@
 """Those who take events: subscribers, and the origins of webhooks. They know queues by name."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 from timerd.core.queues.circuit_breaker import UNREACHABLE_IN_A_ROW, CircuitBreaker
@@ -84,16 +85,12 @@ class Origin(Receiver):
         return min(super().room(), self.breaker.limit - self.in_flight)
 
 
+@dataclass(eq=False, slots=True)
 class PendingDelivery:
     """Attempts in flight that left for one receiver together, and time out together."""
 
-    __slots__ = ("attempts", "receiver", "sent_us", "since_us", "timeout")
-
-    def __init__(
-        self, receiver: Receiver, sent_us: int, since_us: int, attempts: dict[str, Attempt]
-    ) -> None:
-        self.receiver = receiver
-        self.sent_us = sent_us
-        self.since_us = since_us  # in monotonic time: when it was sent, or last extended
-        self.attempts = attempts  # by receipt
-        self.timeout: Handle | None = None
+    receiver: Receiver
+    sent_us: int
+    since_us: int  # in monotonic time: when it was sent, or last extended
+    attempts: dict[str, Attempt]  # by receipt
+    timeout: Handle | None = None
