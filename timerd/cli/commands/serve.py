@@ -92,7 +92,7 @@ Examples:
 )
 @_flag("--salvage", "Set a damaged store aside, and keep all that can be read.", is_flag=True)
 @_flag("--paused", "Fire nothing, for restores.", is_flag=True)
-@_flag("--grace", "How long a stop waits for attempts that are out.", type=DURATION, default="25s")
+@_flag("--grace", "How long a stop waits for attempts in flight.", type=DURATION, default="25s")
 @_flag(
     "--max-memory",
     "Refuse new timers past this; by default up to 70% of what the container or machine allows.",

@@ -228,7 +228,7 @@ def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
 @options.id_argument(required=False)
 @_whole_callback
 def pause(daemon: Connection, id: str | None, callback: str | None) -> None:
-    """Hold back a timer, or all timers of a callback. Attempts that are out can finish."""
+    """Hold back a timer, or all timers of a callback. Attempts in flight can finish."""
     record, name = _subject(id, callback)
     daemon.client().pause(**record)
     daemon.show(record | {"paused": True}, f"Paused {name}")

@@ -286,7 +286,7 @@ class TimerServiceServicer(object):
 
     def Pause(self, request, context):
         """write. Holds back a timer, or all the timers of a callback. Attempts that
-        are out can finish. NOT_FOUND if the timer is gone.
+        are in flight can finish. NOT_FOUND if the timer is gone.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
