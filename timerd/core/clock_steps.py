@@ -31,7 +31,7 @@ class ClockSteps:
         self._store = store
         self._runs = runs
         self._lifecycle = lifecycle
-        self._delayed: dict[str, tuple[int, int]] = {}  # by id: its setting, and `stepped_us` then
+        self._delayed: dict[str, tuple[int, int]] = {}  # by id: `_setting`, and `stepped_us` then
         self._stepped_us = 0
         self._provisional = False
         self._work: Iterator[None] | None = None
@@ -156,7 +156,7 @@ class ClockSteps:
 
 
 def _setting(timer: Timer) -> int:
-    """Changes when the timer is set anew."""
+    """A number that changes whenever the timer is given a new time."""
     return timer.series.phase_seq if timer.series else timer.deadline_us
 
 

@@ -58,12 +58,12 @@ class Commands:
         """
         prefix, ids = self.assign_ids(ids)
         first_seq = self._context.journal.next_seq(len(ids))
-        kinds = options[:1] if is_uniform(options) else options
-        timers, errors = self._new_timers(kinds, ids, deadlines_us, payloads, first_seq)
+        row_options = options[:1] if is_uniform(options) else options
+        timers, errors = self._new_timers(row_options, ids, deadlines_us, payloads, first_seq)
         results = Results.all(ScheduleOutcome.CREATED, len(ids), errors)
         results.id_prefix = prefix
         # Most batches are of new one-shot timers, which need no look at each row.
-        simple = not errors and self._are_simple(timers[: len(kinds)], ids, payloads)
+        simple = not errors and self._are_simple(timers[: len(row_options)], ids, payloads)
         if not (simple and self._lifecycle.add_if_new(timers)):
             accepted: dict[str, Timer] = {}
             reserved = 0  # bytes of the budget
@@ -122,8 +122,8 @@ class Commands:
                 if old.series:
                     self._clock_steps.check_change(old)
                 else:
-                    self._record_replaced(old, self._runs.owed(old))
-                timer = moved[old.id] = self.moved(old, deadlines_us[row], by_delay)
+                    self._report_replaced(old, self._runs.owed(old))
+                timer = moved[old.id] = self.make_successor(old, deadlines_us[row], by_delay)
             except ApiError as error:
                 results.fail(row, error)
                 continue
@@ -182,14 +182,14 @@ class Commands:
         run.deadline_us, run.paused = min(run.deadline_us, now_us), False
         self._lifecycle.save_run(timer, run)
 
-    def moved(self, old: Timer, deadline_us: int, by_delay: bool) -> Timer:
-        """The timer that is to take over from `old`, with this deadline."""
+    def make_successor(self, old: Timer, deadline_us: int, by_delay: bool) -> Timer:
+        """A timer to store in place of `old`, with this deadline. A series is moved in place."""
         journal, now_us = self._context.journal, self._context.now.wall_us
         seq = journal.next_seq()
         timer = Timer.new(old.id, old.payload, old.options, deadline_us, seq, now_us)
         if old.series and old.options.recurrence:
             ended = old.series.move(deadline_us, seq, old.options.recurrence, now_us)
-            self._record_replaced(old, ended)
+            self._report_replaced(old, ended)
             timer.series = old.series
         else:
             if old.options.max_wait_us:
@@ -203,24 +203,24 @@ class Commands:
 
     def _new_timers(
         self,
-        kinds: Sequence[ScheduleOptions | ApiError],
+        row_options: Sequence[ScheduleOptions | ApiError],
         ids: Sequence[str],
         deadlines_us: Sequence[int],
         payloads: Sequence[bytes],
         first_seq: int,
     ) -> tuple[list[Timer], dict[int, ApiError]]:
-        """A timer for each valid row, and the others' errors. One of `kinds` can serve all rows."""
+        """A timer for each valid row, and the others' errors. One item of options serves all."""
         now_us = self._context.now.wall_us
         errors = limits.check_rows(ids, deadlines_us, payloads, now_us)
-        for index, kind in enumerate(kinds):
+        for index, asked in enumerate(row_options):
             try:
-                if isinstance(kind, ApiError):
-                    raise kind
-                self._queues.check_headers(kind.timer)
-                if not (deadlines_us or kind.timer.recurrence):
+                if isinstance(asked, ApiError):
+                    raise asked
+                self._queues.check_headers(asked.timer)
+                if not (deadlines_us or asked.timer.recurrence):
                     raise InvalidArgument(limits.UNTIMED)
             except ApiError as error:
-                rows = range(index, len(ids), len(kinds))
+                rows = range(index, len(ids), len(row_options))
                 errors |= dict.fromkeys(rows, error.with_traceback(None))
         columns = (
             deadlines_us or repeat(now_us),
@@ -228,7 +228,7 @@ class Commands:
             repeat(None),
             ids,
             payloads or repeat(b""),
-            cycle([getattr(kind, "timer", None) for kind in kinds]),
+            cycle([getattr(asked, "timer", None) for asked in row_options]),
             repeat(State.WAITING),
             repeat(None),
             repeat(None),
@@ -242,7 +242,7 @@ class Commands:
     def _are_simple(
         self, samples: list[Timer], ids: Sequence[str], payloads: Sequence[bytes]
     ) -> bool:
-        """Whether `_admit` would take each row as it is, if its id is new."""
+        """Whether all rows are one-shot timers within the limits. `samples` has each option set."""
         texts = sum(map(len, ids)) + sum(map(len, payloads))
         try:
             for options in {timer.options for timer in samples}:
@@ -272,6 +272,8 @@ class Commands:
             )
             raise ApiError(Code.ALREADY_EXISTS, message)
         keep = old is not None and if_exists is IfExists.KEEP
+        # KEEP leaves the old timer, unless that is a one-shot in flight under its own id. Its
+        # handler may have missed what this call is about, so it is detached and both are sent.
         if old and keep and (old.series or old.public_id != old.id or not old.in_flight):
             if not old.series and old.public_id == old.id:
                 self._lifecycle.mark_kept(old)
@@ -290,7 +292,7 @@ class Commands:
         if keep:
             self._lifecycle.detach(old, self._runs.copy_of(old))
         elif not (old.series and timer.series):
-            self._record_replaced(old, self._runs.owed(old))
+            self._report_replaced(old, self._runs.owed(old))
         return ScheduleOutcome.REPLACED, deadline_us, growth
 
     def _end_finished_series(self, timers: list[Timer]) -> list[Timer]:
@@ -303,7 +305,7 @@ class Commands:
     def _declare(
         self, timer: Timer, old: Timer | None, start_us: int | None, by_delay: bool
     ) -> Series:
-        """The position of a series that is declared, in place of any series that `old` is."""
+        """Builds a new timer's `Series`. If `old` has the same schedule, its progress is kept."""
         rule, now_us = timer.options.recurrence, self._context.now.wall_us
         assert rule
         absolute_us = None if by_delay else start_us
@@ -316,14 +318,14 @@ class Commands:
             series = Series.new(prefix, timer.seq, rule, now_us, start_us)
         elif same_rule and (absolute_us is None or not was.is_moved_by(absolute_us, rule, now_us)):
             series, timer.scheduled_us = was, old.scheduled_us
-            self._record_replaced(old, was.redeclare(old_rule, rule, now_us))
+            self._report_replaced(old, was.redeclare(old_rule, rule, now_us))
         else:
             self._clock_steps.check_change(old)
             covered_us = was.covered_us(old_rule, now_us)
             if by_delay and covered_us is not None:
                 covered_us = min(covered_us, now_us - 1)  # a delay of 0 always means now
             series = Series.new(prefix, timer.seq, rule, now_us, start_us, covered_us)
-            self._record_replaced(old, series.take_over(was, old_rule, now_us, same_rule=same_rule))
+            self._report_replaced(old, series.take_over(was, old_rule, now_us, same_rule=same_rule))
         if absolute_us is not None:
             series.start_us = absolute_us
         return series
@@ -345,13 +347,13 @@ class Commands:
         return CancelOutcome.TOO_LATE if sent else CancelOutcome.CANCELLED
 
     def _cancel(self, timers: list[Timer]) -> None:
-        record, report = self._context.record, self._context.report(Outcome.CANCELLED)
+        add_history, report = self._context.add_history, self._context.report(Outcome.CANCELLED)
         for timer in timers:
             for run in self._runs.owed(timer) or [Run("", timer.deadline_us, 0)]:
-                record(report, timer.id, timer.options.queue, run, run.attempts)
+                add_history(report, timer.id, timer.options.queue, run, run.attempts)
         self._lifecycle.end(timers)
 
-    def _record_replaced(self, timer: Timer, runs: list[Run]) -> None:
+    def _report_replaced(self, timer: Timer, runs: list[Run]) -> None:
         for run in runs:
             report = self._context.report(Outcome.REPLACED)
-            self._context.record(report, timer.id, timer.options.queue, run, run.attempts)
+            self._context.add_history(report, timer.id, timer.options.queue, run, run.attempts)

@@ -59,7 +59,9 @@ class Context:
     def report(self, outcome: Outcome, sent_us: int | None = None, error: str = "") -> Report:
         return Report(self.namespace, self.now.wall_us, outcome, sent_us, 0, error)
 
-    def record(self, report: Report, timer_id: str, queue: str, run: Run, attempt: int) -> None:
+    def add_history(
+        self, report: Report, timer_id: str, queue: str, run: Run, attempt: int
+    ) -> None:
         """Puts the end of an attempt or a run into the history, the counters and the log."""
         timer_id = run.timer_id or timer_id
         entry = HistoryEntry(

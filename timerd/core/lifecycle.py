@@ -3,23 +3,25 @@
     From                 Method                   To
     -                    add, add_if_new, load    WAITING, or as its run or series says
     WAITING, RETRYING    start                    IN_FLIGHT
-    WAITING              start, _expire           ENDED: not started within `max_lateness`
+    WAITING              start, _expire           gone: not started within `max_lateness`
     IN_FLIGHT            save_run, after failing  RETRYING
     IN_FLIGHT            save_run, handed back    WAITING or RETRYING, as before
-    any                  finish_run               ENDED; a series goes on as WAITING
+    all but IN_FLIGHT    save_run, to run now     WAITING or RETRYING, and due
+    any                  finish_run               gone; a series goes on
     any                  set_paused               PAUSED, and back
-    any                  add, move                ENDED, as a new Timer takes its id
-    IN_FLIGHT            detach                   IN_FLIGHT, under another id
-    any                  end, unload              ENDED
+    any                  add, move                replaced by another timer with its id
+    any                  detach                   its run goes on as it was, under another id
+    any                  end, unload              gone
 
 A series is IN_FLIGHT while any of its runs is, and RETRYING while its oldest awaits a retry.
 
-Each method keeps the store, the queues and the journal in step. Others decide which to call:
-`commands.py` for callers, and `outcomes.py` for attempts that end. `start` writes no record, so
-after a crash an attempt in flight is made again.
+Each method keeps the store, the queues and the journal in step. The rest of the core decides which
+to call: mostly `commands.py` for callers, and `outcomes.py` for attempts that end. Going in flight
+is not journalled, so after a crash the attempt is made again.
 
-A Timer that has left its queue early can linger in the heap, so it is never reused: a change makes
-a new Timer with the same id, and the old object is ENDED.
+A Timer object that has left its queue early can linger in the heap, so it is never reused. Most
+changes, a retry too, make a new object with the same id. ENDED marks an obsolete object, whether
+its timer is gone or lives on in a new one.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -44,7 +46,7 @@ from timerd.model.series import Series
 from timerd.model.timer import State, Timer
 from timerd.timing.deferred import Handle
 
-_EXPIRY_WORK = 4  # of a slice
+_EXPIRY_WORK = 4  # how much of a slice one expiry uses up
 _OPTIONS = attrgetter("options")
 # Looking a member up on its enum takes as long as a call, and these are needed for each timer.
 _ENDED, _WAITING, _IN_FLIGHT = State.ENDED, State.WAITING, State.IN_FLIGHT
@@ -52,7 +54,7 @@ _RETRYING, _PAUSED = State.RETRYING, State.PAUSED
 
 
 class Lifecycle:
-    """Makes the changes in the table above. The common ones take many timers at once."""
+    """Changes the state of timers, in the store, the queues and the journal together."""
 
     def __init__(self, context: Context, store: TimerStore, queues: Queues, runs: Runs) -> None:
         self._context = context
@@ -150,7 +152,11 @@ class Lifecycle:
             self.end([timer])
 
     def save_run(self, timer: Timer, run: Run, *, keep_order: bool = False) -> None:
-        """Stores a changed copy of a run. `keep_order` keeps its place among equal deadlines."""
+        """Stores a changed copy of a run.
+
+        With `keep_order`, a timer that is not queued keeps its `seq`. It then keeps its turn among
+        equal deadlines, and can be sent again without waiting for a commit.
+        """
         if timer.series:
             timer.series.unfinished[run.event_id] = run
             self.save_series(timer, keep_order=keep_order)
@@ -181,7 +187,7 @@ class Lifecycle:
             self.save_run(timer, replace(self._runs.copy_of(timer), paused=paused))
 
     def mark_kept(self, timer: Timer) -> None:
-        """Makes sure that a one-shot timer is sent once more, whatever an earlier attempt does."""
+        """For an `if_exists` of KEEP: a late ack of an earlier attempt must not end this timer."""
         if self._runs.may_have_been_sent(timer) and not (run := self._runs.copy_of(timer)).kept:
             self._store.remove([timer])  # and back in, as it grows; it keeps its place in the queue
             timer.run = replace(run, kept=True)
@@ -189,7 +195,7 @@ class Lifecycle:
             self._write_update(timer)
 
     def detach(self, timer: Timer, run: Run) -> None:
-        """Stores an unfinished run as a timer of its own, so that the one it was of can move on."""
+        """Stores an unfinished run as a timer of its own, so that its old timer can be replaced."""
         own_id = run.event_id + "+"  # callers like to name follow-up timers after an event
         while self._store.get(own_id):
             own_id += "+"
@@ -268,22 +274,23 @@ class Lifecycle:
         context, options = self._context, timer.options
         rule, now_us, watermark = options.recurrence, context.now.wall_us, context.watermark
         assert rule
-        from_before = series.phase_seq <= watermark.loaded_seq and not rule.catch_up
-        if from_before and series.wait_for_latest(
+        # Before the restart, it may have sent a later run with this one folded into it.
+        may_have_run = series.phase_seq <= watermark.loaded_seq and not rule.catch_up
+        if may_have_run and series.wait_for_latest(
             rule, watermark.marked_us(series.phase_seq), now_us
         ):
             self.save_series(timer, keep_order=True)
             return None
         start = series.start(rule, options.max_lateness_us, now_us)
         run = start.run
-        if from_before and run.deadline_us == series.last_us and not run.sent:
+        if may_have_run and run.deadline_us == series.last_us and not run.sent:
             series.phase_seq = watermark.loaded_seq + 1  # its later runs cannot have been sent
         if start.too_late:
-            self._record_dropped(timer, run)
+            self._report_dropped(timer, run)
             self.save_series(timer)
             return None
         for earlier in start.folded:
-            context.record(context.report(Outcome.FOLDED), timer.id, options.queue, earlier, 0)
+            context.add_history(context.report(Outcome.FOLDED), timer.id, options.queue, earlier, 0)
         return run
 
     def _drop_if_late(self, timer: Timer) -> bool:
@@ -292,13 +299,13 @@ class Lifecycle:
         return late and timer.state is _WAITING and bool(self._expire(timer))
 
     def _expire(self, timer: Timer) -> int:
-        self._record_dropped(timer, self._runs.copy_of(timer))
+        self._report_dropped(timer, self._runs.copy_of(timer))
         self.end([timer])
         return _EXPIRY_WORK
 
-    def _record_dropped(self, timer: Timer, run: Run) -> None:
+    def _report_dropped(self, timer: Timer, run: Run) -> None:
         report = self._context.report(Outcome.DROPPED, error="not started within max_lateness")
-        self._context.record(report, timer.id, timer.options.queue, run, 0)
+        self._context.add_history(report, timer.id, timer.options.queue, run, 0)
 
 
 def _start_run(run: Run, attempt: Attempt) -> None:

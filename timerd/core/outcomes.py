@@ -61,12 +61,12 @@ class Outcomes:
             timer, run = found
             if run.kept:
                 return False  # it began before the call that was told KEPT
-            context.record(report, timer.id, timer.options.queue, run, max(run.attempts, 1))
+            context.add_history(report, timer.id, timer.options.queue, run, max(run.attempts, 1))
             self._finish(timer, run, again)
             return True
         if letter := self._dead_letters.get(event_id):
             run = letter.run
-            context.record(report, letter.timer_id, letter.options.queue, run, run.attempts)
+            context.add_history(report, letter.timer_id, letter.options.queue, run, run.attempts)
             self._dead_letters.delete(letter)
         return letter is not None
 
@@ -85,7 +85,9 @@ class Outcomes:
                 backoff_us = policy.backoff_us(attempts, self._context.shared.random)
                 asked_us = min(failure.at_least_us, policy.max_backoff_us)
                 self._retry(timer, run, max(backoff_us, asked_us))
-        self._context.record(report, attempt.timer_id, attempt.options.queue, run, run.attempts)
+        self._context.add_history(
+            report, attempt.timer_id, attempt.options.queue, run, run.attempts
+        )
 
     def disconnected(self, attempt: Attempt, sent_us: int, blamed: bool, by_daemon: bool) -> None:
         """The stream ended. The attempt counts against the event only if it is `blamed`."""
@@ -103,7 +105,9 @@ class Outcomes:
             else:
                 random = self._context.shared.random
                 self._retry(timer, run, policy.backoff_us(run.disconnects - 1, random))
-        self._context.record(report, attempt.timer_id, attempt.options.queue, run, run.attempts)
+        self._context.add_history(
+            report, attempt.timer_id, attempt.options.queue, run, run.attempts
+        )
 
     def handed_back(self, attempt: Attempt, *, with_backoff: bool = False) -> None:
         """The attempt never started, and so does not count."""
@@ -147,7 +151,7 @@ class Outcomes:
 
     def _set_again(self, timer: Timer, again: Again) -> Timer | None:
         try:
-            successor = self._commands.moved(timer, again.deadline_us, again.by_delay)
+            successor = self._commands.make_successor(timer, again.deadline_us, again.by_delay)
         except ApiError:
             return None  # past the end of its series, or a limit
         if again.payload is not None:

@@ -9,7 +9,7 @@ from timerd.model.timer import State, Timer
 
 
 class Runs:
-    """Answers them, and changes nothing."""
+    """Looks up runs for the rest of the core, and changes nothing."""
 
     def __init__(self, context: Context, store: TimerStore) -> None:
         self._context = context
@@ -50,7 +50,7 @@ class Runs:
         return [run] if run.sent or run.deadline_us <= now_us else []
 
     def may_have_been_sent(self, timer: Timer) -> bool:
-        """Sending writes nothing, so for the time before start-up this goes by the watermark."""
+        """Whether `Cancel` would be too late. For the time before start-up, the watermark says."""
         through_us = self._sent_through_us
         if not (series := timer.series):
             sent = timer.run.sent if timer.run else timer.state is State.IN_FLIGHT

@@ -10,7 +10,7 @@ class Run(Struct, array_like=True, gc=False, tag=0):
     deadline_us: int
     due_us: int  # when its next attempt may start
     missed: int = 0  # earlier runs of its series that are folded into it
-    sent: bool = False  # or may have been
+    sent: bool = False  # an attempt has left, or may have before a restart
     in_flight: bool = False
     attempts: int = 0  # that have ended
     disconnects: int = 0  # attempts that ended with their subscriber's stream
@@ -18,5 +18,7 @@ class Run(Struct, array_like=True, gc=False, tag=0):
     last_error: str = ""
     paused: bool = False  # only for a one-shot timer
     timer_id: str = ""  # the id that its events carry, if another timer has taken that
-    kept: bool = False  # an `if_exists` of KEEP counts on an attempt that has yet to start
-    owed: bool = False  # under an earlier schedule with `catch_up`, so it never folds
+    kept: bool = (
+        False  # a caller was told KEPT, so late acks are ignored until a new attempt starts
+    )
+    from_backlog: bool = False  # of an earlier schedule with `catch_up`, so it never folds

@@ -37,7 +37,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
     """The position of a recurring timer: its next deadline, and its unfinished runs."""
 
     prefix: str  # of its event ids
-    phase_seq: int  # when its phase was set
+    phase_seq: int  # the `seq` at which the times of its runs were last set or moved
     next_us: int | None  # None once it has ended, and for `gap` while a run is unfinished
     runs: int = 0
     paused: bool = False
@@ -106,7 +106,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         return Run("", deadline_us, deadline_us, missed)
 
     def owed(self, rule: Recurrence, now_us: int) -> list[Run]:
-        """All that is due and not finished."""
+        """All its runs that are due and not finished."""
         spans = [
             replace(backlog.position, fault=self.fault).overdue(backlog.rule, NEVER)
             for backlog in self.backlogs
@@ -157,7 +157,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
                 return Start(run)
         if backlog := self._backlog_first():
             run = backlog.position._take_next(backlog.rule, max_lateness_us, now_us)
-            run.owed = True
+            run.from_backlog = True
             if backlog.position.ended:
                 self.backlogs = self.backlogs[1:]
         else:
@@ -280,12 +280,12 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         self.backlogs = old._with_backlog(old_rule, owed) if owed else old.backlogs
         self.unfinished, self.paused = old.unfinished, old.paused and same_rule
         for run in self.unfinished.values():
-            run.owed |= old_rule.catch_up
+            run.from_backlog |= old_rule.catch_up
         return [overdue] if overdue and not owed else []
 
     @property
     def _owes_from_before(self) -> bool:
-        return bool(self.backlogs) or any(run.owed for run in self.unfinished.values())
+        return bool(self.backlogs) or any(run.from_backlog for run in self.unfinished.values())
 
     @property
     def _extra_prefix(self) -> str:
@@ -325,7 +325,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
         if self.paused:
             return NEVER
         if len(runs := self.unfinished.values()) >= rule.max_concurrent and (
-            rule.catch_up or rule.gap_us or any(run.owed for run in runs)
+            rule.catch_up or rule.gap_us or any(run.from_backlog for run in runs)
         ):
             return NEVER
         if self.backlogs and (backlog := self._backlog_first()):
@@ -380,7 +380,7 @@ class Series(Struct, array_like=True, gc=False, tag=1):
 
 def _folds(run: Run, rule: Recurrence) -> bool:
     """Whether a run that awaits another attempt gives way to the next."""
-    return run.sent and not (rule.catch_up or run.owed)
+    return run.sent and not (rule.catch_up or run.from_backlog)
 
 
 def _earliest_us(rule: Recurrence, now_us: int, covered_us: int | None) -> int:

@@ -11,7 +11,7 @@ from timerd.timing.deadline_queue import Entry
 class State(IntEnum):
     """Where a timer is in its life. The numbers are the proto's."""
 
-    ENDED = 0  # this object is no longer in the store
+    ENDED = 0  # this object is obsolete; a newer one may have its id
     WAITING = 1
     DUE = 2  # only ever shown: a WAITING timer whose time has come
     IN_FLIGHT = 3
@@ -31,8 +31,8 @@ class Timer(Entry):
     state: State
     run: Run | None  # of a one-shot timer, once it has failed, been paused or the like
     series: Series | None
-    # With `max_wait`, when the first call of the burst came. Last, because msgspec orders two
-    # equal structs by their last field, which must allow it.
+    # When it was scheduled, or with `max_wait` when its burst of calls began. The last field,
+    # because msgspec orders two equal structs by that, so it must be comparable.
     scheduled_us: int
 
     @classmethod

@@ -60,7 +60,7 @@ class Entry(Struct, order=True, gc=False):
 
     due_us: int
     seq: int
-    place: dict[int, Any] | None  # None unless queued
+    place: dict[int, Any] | None  # the bucket that holds it, or `_IN_HEAP`; None if not queued
 
 
 E = TypeVar("E", bound=Entry)

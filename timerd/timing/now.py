@@ -10,4 +10,4 @@ class Now:
         self.wall_us = wall_us
         self.monotonic_us = monotonic_us
         self.stepped_us = 0  # the sum of the steps of over a day that `wall_us` has made
-        self.provisional = False  # such a step may be about to come, or to be undone
+        self.provisional = False  # for a minute after the system clock made such a step

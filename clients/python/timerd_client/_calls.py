@@ -316,7 +316,7 @@ class BlockingCalls(BaseClient):
 
 
 def _can_match(filter: DeadLetterFilter) -> bool:
-    """On the wire, an empty list of ids would read as no filter, and match far too much."""
+    """Checks a filter. False for an empty list of ids, which the daemon would read as no filter."""
     if unknown := filter.keys() - DeadLetterFilter.__optional_keys__:
         known = ", ".join(DeadLetterFilter.__annotations__)
         raise InvalidArgument(f"{min(unknown)} is not a filter of dead letters; these are: {known}")

@@ -57,7 +57,8 @@ def subscribe(
 ) -> None:
     """Print events as they fall due, and ack each once it is printed.
 
-    This takes events from the callback's other subscribers. Those not printed are handed back.
+    This is a real subscriber: events acked here do not reach your workers. Those not printed are
+    handed back.
     """
     one_of({"--payload-only": payload_only, "--json": daemon.as_json}, required=False)
     settings["max_in_flight"] = settings["max_in_flight"] or min(

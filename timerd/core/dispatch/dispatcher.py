@@ -17,7 +17,7 @@ from timerd.timing.deadline_queue import FIRST_KEY, LAST_KEY
 _PASS_WORK = 2 * MAX_DELIVERY
 _TURN_WORK = 8
 _LARGEST_SHARE = 64
-# None is less loaded than an idle receiver, so a few events need no look at all the others.
+# For up to this many events, the first idle receivers will do: no other can be less loaded.
 _FEW = 16
 
 Rooms = list[tuple[int, Receiver]]  # receivers, each with how many attempts it can take
@@ -123,8 +123,8 @@ class Dispatcher:
 
 
 def _receivers_with_room(queue: Queue, *, few: bool) -> Rooms:
-    """With `few`, it settles for some idle ones, with room for one attempt each."""
-    # A receiver that is not a candidate has its own turn, no later than what was parked with it.
+    """The receivers that can take from a queue. With `few`, stops at `_FEW` that are idle."""
+    # Full receivers come back at the key that was parked, which is too late for an earlier timer.
     if queue.last_parked != FIRST_KEY and queue.timers.head() < queue.last_parked:
         queue.reset_candidates()
     rooms, idle = [], []
@@ -142,7 +142,7 @@ def _receivers_with_room(queue: Queue, *, few: bool) -> Rooms:
 
 
 def _balance(attempts: list[Attempt], rooms: Rooms, backlog: int) -> Iterator[Receiver]:
-    """Assigns each to the least loaded receiver; under a long backlog several, to save messages."""
+    """Assigns each attempt to the least loaded receiver, or several under a long backlog."""
     share = len(attempts) if len(rooms) == 1 else min(max(1, backlog // len(rooms)), _LARGEST_SHARE)
     # Among equals, the one that has waited longest for an event goes first.
     loads = [(r.in_flight, r.served_seq, turn, room, r) for turn, (room, r) in enumerate(rooms)]

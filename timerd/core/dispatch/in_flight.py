@@ -16,7 +16,7 @@ from timerd.core.queues.registry import Queues
 from timerd.model.attempt import Again, Attempt, Failure
 from timerd.model.history import HistoryEntry, Outcome
 
-_FAILURE_WORK = 4  # of a slice, for each event that fails
+_FAILURE_WORK = 4  # how much of a slice one failed event uses up
 
 
 class InFlight:
@@ -58,7 +58,7 @@ class InFlight:
             growth = len(again.payload) * len(receipts) - sum(len(a.payload) for a in held)
             self._context.shared.budget.require(growth)
         late: list[str] = []
-        self._outcomes.acked(self._record_all(receipts, late, Outcome.DELIVERED, status), again)
+        self._outcomes.acked(self._end_all(receipts, late, Outcome.DELIVERED, status), again)
         return [receipt for receipt in late if not self._outcomes.acked_late(receipt, again)]
 
     def fail(self, receipts: Sequence[str], failure: Failure) -> list[str]:
@@ -75,7 +75,7 @@ class InFlight:
         """Puts their events back in their queues, with no attempt used."""
         stale: list[str] = []
         with self._one_record():
-            for attempt in self._record_all(receipts, stale, Outcome.HANDED_BACK, status):
+            for attempt in self._end_all(receipts, stale, Outcome.HANDED_BACK, status):
                 self._outcomes.handed_back(attempt)
         return stale
 
@@ -94,7 +94,7 @@ class InFlight:
     def disconnect(self, subscriber: Subscriber, *, by_daemon: bool) -> None:
         """Its stream has ended. Its events go back to their queues, a delivery at a time."""
         held = [a for delivery in subscriber.deliveries for a in delivery.attempts.values()]
-        # Only an event that alone was there each time can be what kills its workers.
+        # An event is blamed only if no other is held, or no other has lost a stream before.
         suspects = held if len(held) == 1 else [a for a in held if a.run and a.run.disconnects]
         culprit = suspects[0] if len(suspects) == 1 else None
         for delivery in subscriber.deliveries:
@@ -134,7 +134,7 @@ class InFlight:
             yield
         self._deliveries.clear()
 
-    def _record_all(
+    def _end_all(
         self, receipts: Sequence[str], stale: list[str], outcome: Outcome, status: int
     ) -> list[Attempt]:
         """Releases these attempts, and puts them into the history with one outcome."""

@@ -1,6 +1,6 @@
 """How far sending may have got before a crash, whatever the clock says afterwards.
 
-Sending an event writes nothing. Instead the journal holds a high-water mark, a time up to which
+An attempt is not journalled. Instead the journal holds a high-water mark, a time up to which
 events may be sent. It is raised a little ahead of each deadline, so that no event waits for it.
 """
 

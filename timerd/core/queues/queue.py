@@ -38,9 +38,10 @@ class Queue:
 
         # For `ReadyQueue`.
         self.ready: Handle | None = None
-        self.parked: Key | None = None  # its first timer's, while no receiver has room for that
-        self.last_parked = FIRST_KEY
-        self.candidates: dict[Receiver, None] = {}  # not parked with; those served last come last
+        self.parked: Key | None = None  # the key of its first timer when it was parked
+        self.last_parked = FIRST_KEY  # the latest such key that a receiver may still hold
+        # The receivers that are not known to be full, least recently served first.
+        self.candidates: dict[Receiver, None] = {}
 
     @property
     def receivers(self) -> Collection[Receiver]:

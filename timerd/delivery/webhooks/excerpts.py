@@ -1,4 +1,4 @@
-"""Redacts the start of a webhook's error reply, for users who may not see the request."""
+"""Masks what a webhook's error reply repeats of the request, which its readers must not see."""
 
 import html
 import re
