@@ -194,7 +194,7 @@ class Service:
             self._long_batches -= 1
 
     async def _long_change(self, handler: Callable[..., Any], call: Call, request: Any) -> bytes:
-        """One that works in slices. It goes on if its caller leaves, and a resend waits for it."""
+        """Runs a sliced change. It goes on if its caller leaves, and a resend waits for it."""
         key = call.namespace.name, request.request_id or f"\n{id(call)}"
         while running := self._long_changes.get(key):
             await asyncio.wait([running])

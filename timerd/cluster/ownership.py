@@ -243,7 +243,7 @@ class Ownership:
             log.warning("namespace_lost", namespace=namespace.name)
 
     def _release(self, namespace: Namespace) -> bool:
-        """Returns whether it was still served."""
+        """Stops serving a namespace. Returns False if it had stopped already."""
         name = namespace.name
         self.announce()
         if self._namespaces.served.get(name) is not namespace:

@@ -71,7 +71,7 @@ class Replicas:
         return replica.namespace
 
     async def tail(self) -> None:
-        """One statement finds all the journals that have grown."""
+        """Polls for journals that have grown, with one statement for all, and follows them."""
         while True:
             positions = {name: r.namespace.journal.position for name, r in self._replicas.items()}
             grown: dict[str, int] = {}

@@ -24,7 +24,7 @@ class Callbacks:
         return queue.callback if queue else Callback(name)
 
     def walk(self) -> Iterator[Callback]:
-        """Each that is registered or paused, as it is when its turn comes."""
+        """Each callback that is registered or paused, as it is when its turn comes."""
         for name in list(self._queues.by_name):
             callback = self.get(name)
             if callback.registered or callback.paused:

@@ -90,7 +90,7 @@ class Engine:
         self.drain = subscriptions.drain
         self.resize = subscriptions.resize
         self.set_busy = subscriptions.set_busy
-        self.held_by = subscriptions.held_by
+        self.in_flight_of = subscriptions.in_flight_of
         self.ack = in_flight.ack
         self.fail = in_flight.fail
         self.hand_back = in_flight.hand_back

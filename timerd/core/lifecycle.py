@@ -245,7 +245,7 @@ class Lifecycle:
                     self._start_expiry(timer)
 
     def _requeue_series(self, timer: Timer) -> bool:
-        """Returns whether it has anything to start."""
+        """Queues a series that is not queued, if it has anything to start. Says if it has."""
         if queued := _refresh(timer):
             self._queues.get(timer.options.queue).timers.add_all([timer], self._context.now.wall_us)
         return queued

@@ -27,7 +27,7 @@ class Queries:
     def list_timers(
         self, wanted: TimerFilter, cursor: Cursor, size: int, soonest_first: bool
     ) -> Sliced[list[tuple[Cursor, Timer]]]:
-        """The next `size` matches, each with the cursor after it. They may be out of date."""
+        """The next `size` matches, each with the cursor after it. Timers may change meanwhile."""
         if soonest_first:
             return search.soonest(self._store, wanted, cursor, size)
         return search.page(self._store, wanted.select, attrgetter("id"), cursor, size)

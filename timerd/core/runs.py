@@ -39,7 +39,7 @@ class Runs:
         return None
 
     def owed(self, timer: Timer) -> list[Run]:
-        """Its runs that are due or have been sent, and are not finished."""
+        """A timer's runs that are due or have been sent, and are not finished."""
         now_us = self._context.now.wall_us
         if timer.series:
             assert timer.options.recurrence

@@ -1,4 +1,4 @@
-"""What lately became of events."""
+"""The entries of the history: how recent attempts and runs ended."""
 
 from enum import IntEnum
 
@@ -30,7 +30,7 @@ class Report(Struct, gc=False):
     status: int = 0
     error: str = ""
     excerpt: str = ""
-    from_subscriber: bool = False  # the error is in its words
+    from_subscriber: bool = False  # `error` is the subscriber's own text
 
 
 class HistoryEntry(Struct, gc=False):

@@ -11,7 +11,7 @@ from timerd.common.units import KIB
 from timerd.model.retry import INHERIT, RetryPolicy
 from timerd.recurrence.rule import Recurrence
 
-# Measured bytes of the objects round an id and a payload, for the memory budget.
+# The measured memory of each, without id and payload, for the memory budget.
 TIMER_BYTES = 346
 RUN_BYTES = 270
 SERIES_BYTES = 600
@@ -26,7 +26,7 @@ class Webhook(Struct, frozen=True, array_like=True, gc=False):
 
 
 class TimerOptions(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
-    """The options that are stored with a timer. Timers that were asked for alike share one."""
+    """The options that are stored with a timer. Timers with equal ones may share the object."""
 
     queue: str  # the callback, or the origin of the webhook
     webhook: Webhook | None = None
@@ -46,7 +46,7 @@ class TimerOptions(Struct, frozen=True, array_like=True, gc=False, cache_hash=Tr
         return TimerOptions(self.queue, self.webhook, self.headers, self.retry).interned()
 
     def interned(self) -> "TimerOptions":
-        """These with `size_bytes` filled in, and the same object each time if they are small.
+        """A copy with `size_bytes` filled in. Small ones that are equal share one cached object.
 
         Each timer is charged as if its options were its alone, which they often are.
         """

@@ -142,7 +142,7 @@ class Namespace:
     def end_when_idle(self, subscription_id: str, error: ApiError | None) -> None:
         """Ends its stream once it holds no event."""
         stream = self.streams[subscription_id]
-        self.when(lambda: not self.engine.held_by(subscription_id), lambda: stream.end(error))
+        self.when(lambda: not self.engine.in_flight_of(subscription_id), lambda: stream.end(error))
 
     def end_streams(self, error: ApiError) -> None:
         for stream in self.streams.values():

@@ -40,7 +40,7 @@ class NamespaceRegistry:
         self.compactions = 0
         self._send_webhooks = send_webhooks
         self._loading = asyncio.Lock()
-        self._empty_since_us: dict[str, tuple[int, int]] = {}  # and how much it had written
+        self._empty_since_us: dict[str, tuple[int, int]] = {}  # and `records_written` then
 
     async def load_all(self) -> None:
         store = self.committer.store
@@ -70,11 +70,11 @@ class NamespaceRegistry:
         return self.served[name]
 
     def new(self, name: str, owner: Owner) -> Namespace:
-        """An empty one, to load a journal into."""
+        """Makes an empty namespace to load a journal into. It is not served yet."""
         return Namespace(name, owner, self.shared, self.alarm, self.committer, self._send_webhooks)
 
     def serve(self, namespace: Namespace) -> None:
-        """Starts one that is loaded."""
+        """Adds a loaded namespace to `served`, and starts its engine."""
         self.served[namespace.name] = namespace
         namespace.enter().start()
         if faulty := namespace.engine.gauges().faulty_series:
@@ -126,10 +126,10 @@ class NamespaceRegistry:
         return self.sending and self.served.get(namespace.name) is namespace
 
     def lose(self, namespace: Namespace) -> None:
-        """Cannot happen, as no other daemon shares the store."""
+        """Does nothing: no other daemon shares the store of a standalone one."""
 
     def pass_on_ack(self, namespace: Namespace, receipt: str) -> None:
-        """Is not needed, as only an empty namespace is ever closed."""
+        """Does nothing: a standalone daemon closes only empty namespaces."""
 
     async def erase(self, namespace: Namespace) -> None:
         del self.served[namespace.name]
@@ -146,7 +146,7 @@ class NamespaceRegistry:
         self.serve(namespace)
 
     def _long_empty(self, namespace: Namespace) -> bool:
-        """One that was only looked at goes at once; one that was used keeps its counts a while."""
+        """Whether it has stayed empty for a minute, or longer if it has counts to lose."""
         since = self._empty_since_us.pop(namespace.name, None)
         if not namespace.engine.empty:
             return False

@@ -47,7 +47,7 @@ async def subscribe(
 def drain(call: Call, request: pb.DrainRequest) -> pb.DrainResponse:
     call.engine.drain(request.subscription_id)
     call.namespace.end_when_idle(request.subscription_id, None)
-    return pb.DrainResponse(in_flight=call.engine.held_by(request.subscription_id))
+    return pb.DrainResponse(in_flight=call.engine.in_flight_of(request.subscription_id))
 
 
 def ack(call: Call, request: pb.AckRequest) -> pb.AckResponse:

@@ -1,4 +1,4 @@
-"""The calls that change timers. Each of the first three is a batch of one row."""
+"""The calls that change timers. Schedule, Cancel and Reschedule run as batches of one row."""
 
 from itertools import groupby
 from typing import Any
@@ -26,7 +26,7 @@ def schedule(call: Call, request: pb.ScheduleRequest) -> Message:
 
 
 def schedule_row(call: Call, request: pb.ScheduleRequest) -> Message:
-    """A batch that has begun goes on to its end, even if the daemon starts to stop."""
+    """`schedule` without its check, so that a batch can finish while the daemon stops."""
     return _only(schedule_rows(call, [request]))
 
 

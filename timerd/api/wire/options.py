@@ -33,7 +33,7 @@ def read_schedule_options(
 def take_schedule_options(
     request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
 ) -> ScheduleOptions:
-    """Like `read_schedule_options` for a whole request, which it clears of the rest."""
+    """Clears the id, time, payload and request id of a request, and reads its options."""
     for field in ("id", "delay", "deadline", "payload", "request_id"):
         request.ClearField(field)
     return read_schedule_options(request, policy, namespace)

@@ -40,7 +40,7 @@ class Dispatcher:
         queues = self._queues
         served: dict[Receiver, None] = {}
         yielded: list[Queue] = []
-        held: list[Receiver] = []
+        made_busy: list[Receiver] = []
         backlogged: set[Queue] = set()
         work = 0
         while work < _PASS_WORK and (queue := queues.pop_due()):
@@ -62,10 +62,10 @@ class Dispatcher:
                 for receiver in queue.candidates:
                     if not receiver.busy:
                         receiver.busy = True
-                        held.append(receiver)
+                        made_busy.append(receiver)
             else:
                 queues.mark_dirty(queue)
-        for receiver in held:
+        for receiver in made_busy:
             receiver.busy = False
             queues.mark_dirty(receiver)
         for queue in yielded:

@@ -92,7 +92,7 @@ class InFlight:
         return stale
 
     def disconnect(self, subscriber: Subscriber, *, by_daemon: bool) -> None:
-        """Its stream has ended. Its events go back to their queues, a delivery at a time."""
+        """Returns the events of a subscriber that has gone to their queues, in slices."""
         held = [a for delivery in subscriber.deliveries for a in delivery.attempts.values()]
         # An event is blamed only if no other is held, or no other has lost a stream before.
         suspects = held if len(held) == 1 else [a for a in held if a.run and a.run.disconnects]

@@ -51,13 +51,13 @@ class Subscriptions:
         return own_id
 
     def unsubscribe(self, subscription_id: str, *, by_daemon: bool = False) -> None:
-        """Its stream has ended. If that was the daemon's doing, its events are not to blame."""
+        """Removes a subscriber. If the daemon ended its stream, its events are not to blame."""
         subscriber = self._by_id.pop(subscription_id)
         self._queues.remove_subscriber(subscriber)
         self._in_flight.disconnect(subscriber, by_daemon=by_daemon)
 
     def drain(self, subscription_id: str) -> None:
-        """Sends it no more."""
+        """Sends the subscriber no more events. It can still ack those that it holds."""
         if subscription_id not in self._by_id:
             raise ApiError(Code.NOT_FOUND, "subscription_id names no open subscription")
         self._by_id[subscription_id].limit = 0
@@ -77,7 +77,7 @@ class Subscriptions:
             self._queues.mark_dirty(subscriber)
         return bool(subscriber.parked)
 
-    def held_by(self, subscription_id: str) -> int:
+    def in_flight_of(self, subscription_id: str) -> int:
         """How many attempts it has in flight."""
         subscriber = self._by_id.get(subscription_id)
         return subscriber.in_flight if subscriber else 0

@@ -34,7 +34,7 @@ class CircuitBreaker:
         return self._failures >= self._down_at
 
     def succeeded(self) -> bool:
-        """Returns whether it was down."""
+        """Counts a success. Returns whether the target was down until now."""
         was_down = self.down
         self._failures = 0
         self._cooldown_us = SECOND
@@ -42,7 +42,7 @@ class CircuitBreaker:
         return was_down
 
     def failed(self, *, cooling_down: bool) -> int:
-        """Returns the cooldown to start, or 0."""
+        """Counts a failure. Returns the cooldown to start, or 0."""
         self._failures += 1
         if not self.down or cooling_down:
             return 0

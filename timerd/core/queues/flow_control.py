@@ -19,7 +19,7 @@ _CUTS_A_REVIEW = 8
 
 
 class FlowControl:
-    """Spaces out the messages to one subscriber. One that `reads_ahead` is never held back."""
+    """Spaces out the messages to one subscriber. If it `reads_ahead`, only the gap applies."""
 
     def __init__(self, *, reads_ahead: bool) -> None:
         self._reads_ahead = reads_ahead

@@ -50,8 +50,8 @@ class Queue:
     @property
     def open(self) -> bool:
         """Whether its own settings and limits let it send."""
-        held = self.callback.paused or self.cooldown or self.awaited_seq
-        return not held and self.in_flight < self.limit and self.in_flight < self.breaker.limit
+        blocked = self.callback.paused or self.cooldown or self.awaited_seq
+        return not blocked and self.in_flight < self.limit and self.in_flight < self.breaker.limit
 
     @property
     def unused(self) -> bool:

@@ -1,7 +1,7 @@
 """Limits how many attempts a queue starts each second. All times are monotonic.
 
-After a 429 the queue first waits as long as it was asked. Then it sends a little slower than the
-receiver was accepting, and speeds up, gently at first, until it is refused again or is unlimited.
+When a webhook's receiver asks it to slow down, the queue first waits. Then it sends a little slower
+than the receiver was accepting, and speeds up until it is refused again or is back at its own rate.
 """
 
 import math
@@ -16,8 +16,8 @@ _BURST_US = 10 * MILLISECOND
 # One response must not silence a whole callback for long. After this, a single request asks again.
 _LONGEST_WAIT_US = 5 * MINUTE
 _SLOWER = 0.75
-# The rate doubles in one period, and is unlimited after a few. The period follows the wait,
-# which is what another refusal would cost.
+# The slowed rate is 2x after one period and 16x after two, and is lifted after three. The period
+# follows the wait, which is what another refusal would cost.
 _SHORTEST_PERIOD_US, _LONGEST_PERIOD_US = 4 * SECOND, MINUTE
 _PERIODS = 3
 
@@ -37,7 +37,7 @@ class RateLimiter:
         self._next_start_us = 0.0
         self._refused_us = -NEVER  # when the latest wait began
         self._backoff_us = SECOND  # the wait, if the receiver names none
-        self._per_second = 0  # what the receiver was accepting then
+        self._per_second = 0  # what the receiver was accepting then; 0 if there is no slowed rate
         self._accepting = False  # it has taken a request since it last refused one
         self._counting_since_us = -NEVER
         self._accepted = self._accepted_before = 0  # in this second, and in the one before
@@ -79,12 +79,12 @@ class RateLimiter:
             self._per_second = max(self._per_second, self._accepted)
 
     def is_about_one_event(self, *, refused_before: bool) -> bool:
-        """Call for each 429. Whether the receiver refuses this event, and takes the others."""
+        """Whether the receiver refuses only this event. Changes state: call once for a refusal."""
         accepting, self._accepting = self._accepting, False
         return refused_before and accepting
 
     def refused(self, sent_us: int, now_us: int, asked_us: int) -> bool:
-        """Returns whether this starts a wait, as opposed to having been in flight when one did."""
+        """Starts a wait. Returns False if the request was sent before the latest wait began."""
         starts = sent_us > self._refused_us
         if starts:
             self._count(now_us, 0)
