@@ -84,6 +84,41 @@ def test_parent_and_child_both_work_after_a_fork(python, direct):
     assert (outcomes["delivered"], outcomes.get("disconnected", 0)) == (12, 0)
 
 
+FORKS_IN_A_SEND = """
+import faulthandler, os, sys, threading
+from timerd_client import Client
+from grpc import _common
+
+timers = Client(timeout=30)
+timers.cancel("absent")
+sending, forked, wait = threading.Event(), threading.Event(), _common.wait
+
+def slow_wait(*arguments, spin_cb=None, **options):
+    if spin_cb and not sending.is_set():  # only gRPC's sending thread gives a spin_cb
+        sending.set()
+        forked.wait(0.5)  # times out, as the fork waits for this thread
+        spin_cb()
+    return wait(*arguments, spin_cb=spin_cb, **options)
+
+_common.wait = slow_wait
+caller = threading.Thread(target=timers.cancel, args=["absent"])
+caller.start()
+sending.wait()
+if (pid := os.fork()) == 0:
+    faulthandler.dump_traceback_later(10, exit=True)
+    assert timers.cancel("absent") == "not_found"
+    sys.exit()
+forked.set()
+caller.join()
+assert timers.cancel("absent") == "not_found"
+assert os.waitpid(pid, 0)[1] == 0
+"""
+
+
+def test_a_child_works_if_it_is_forked_while_a_request_is_being_sent(python):
+    assert python(FORKS_IN_A_SEND).wait(100) == 0
+
+
 def test_queued_acks_are_sent_at_exit(python, direct):
     direct.schedule("c", after=0)
     code = """

@@ -1,17 +1,64 @@
 """Wraps gRPC's streaming calls, and turns gRPC's errors into the client's."""
 
+import contextlib
 import contextvars
 import ctypes
+import functools
+import os
+import threading
+import time
 import weakref
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import grpc
+from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from timerd_client.errors import ResourceExhausted, TimerdError, Unavailable, from_status
 
 _TRANSIENT = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED}
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
+_FORK_WAIT_SECONDS = 5.0
+_paused_reads = contextlib.ExitStack()
+_fork_lock = threading.RLock()  # reentrant, as two threads can both register the hooks
+
+
+def _pause_sends() -> None:
+    """Holds back new requests for a fork, and waits for those that gRPC is sending.
+
+    gRPC pauses a sending thread with its call's lock held, and its poller can then block on that
+    lock. It gives up after 5 s and skips its reset of the child, whose streams hang for good.
+    """
+    _fork_lock.acquire()
+    deadline = time.monotonic() + _FORK_WAIT_SECONDS
+    while time.monotonic() < deadline and any(s.sending and not s.cancelled for s in _streams):
+        time.sleep(0.001)
+
+
+def _pause_reads() -> None:
+    """Holds each call's lock for a fork, once gRPC has paused its own threads.
+
+    A thread that starts a read holds the channel's lock too, which gRPC's reset of the child takes.
+    """
+    if cygrpc._fork_state.fork_in_progress:
+        for stream in _streams:
+            state = getattr(stream._call, "_state", None)  # an interceptor can hide it
+            if state and state.condition.acquire(timeout=_FORK_WAIT_SECONDS):
+                _paused_reads.callback(state.condition.release)
+
+
+if hasattr(os, "register_at_fork"):  # ahead of gRPC's hooks, so that it runs after them
+    os.register_at_fork(
+        before=_pause_reads, after_in_parent=_paused_reads.close, after_in_child=_paused_reads.close
+    )
+
+
+@functools.cache
+def _register_fork_hooks() -> None:
+    """Call once there is a channel, which registers gRPC's hooks: the last registered run first."""
+    if hasattr(os, "register_at_fork") and cygrpc.is_fork_support_enabled():
+        resume = _fork_lock.release
+        os.register_at_fork(before=_pause_sends, after_in_parent=resume, after_in_child=resume)
 
 
 def leak_streams() -> None:
@@ -45,11 +92,13 @@ class Stream:
     """
 
     def __init__(self, start: Callable[[], Any], close_channel: Callable[[], None] | None) -> None:
-        self.cancelled = False
+        self.cancelled = self.sending = False
         self.responses = self._read(start)
         self._close_channel = close_channel
         self._call: Any = None
-        _streams.add(self)
+        _register_fork_hooks()
+        with _fork_lock:
+            _streams.add(self)
 
     def cancel(self) -> None:
         """Safe from any thread. Its reader gets Unavailable."""
@@ -58,6 +107,14 @@ class Stream:
             self._close_channel()
         elif self._call is not None:
             self._call.cancel()
+
+    def fork_safe(self, requests: Iterator[bytes]) -> Iterator[bytes]:
+        """Wraps the call's requests, so that a fork falls between two of them."""
+        for request in requests:
+            with _fork_lock:
+                self.sending = True
+            yield request
+            self.sending = False
 
     def owner(self) -> str | None:
         """The node that owns the namespace, if the first response came with its address."""
