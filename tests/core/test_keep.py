@@ -6,6 +6,7 @@ from tests.core.rig import START_US, Rig, ids, us
 from timerd.model.attempt import Again
 from timerd.model.filters import TimerFilter
 from timerd.model.history import Outcome
+from timerd.model.options import IfExists, ScheduleOptions, TimerOptions
 
 
 @pytest.fixture
@@ -112,3 +113,14 @@ def test_cancel_ends_the_earlier_event_too(rig, new_has_fired, outcome):
     assert ids(rig.at(1000)) == []
     cancelled = [entry for entry in rig.shared.history if entry.report.outcome is Outcome.CANCELLED]
     assert event.id in [entry.event_id for entry in cancelled]
+
+
+def test_a_detached_run_does_not_share_its_id_with_an_earlier_row_of_the_batch():
+    rig = Rig()
+    rig.subscribe()
+    rig.schedule("k", 1, payload=b"first")
+    (event,) = rig.at(1)
+    keep = ScheduleOptions(TimerOptions("jobs").interned(), IfExists.KEEP)
+    rig.engine.schedule([keep] * 2, [f"{event.id}+", "k"], [START_US + us(100)] * 2, [])
+    rig.fail(event)
+    assert [(again.id, again.payload) for again in rig.at(50)] == [(event.id, b"first")]

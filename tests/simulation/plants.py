@@ -51,7 +51,7 @@ PLANTS = {
     ),
     "keep_drops_an_event": (
         "core.commands",
-        "self._lifecycle.detach(old, self._runs.copy_of(old))",
+        "self._lifecycle.detach(old, self._runs.copy_of(old), accepted)",
         "pass",
     ),
     "finish_a_kept_timer": ("core.outcomes", "if run.kept:", "if False:"),

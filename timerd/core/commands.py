@@ -1,7 +1,7 @@
 """What callers can do to timers. The common commands take columns; one timer is one row."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import cycle, repeat
 
@@ -74,7 +74,7 @@ class Commands:
                 start_us = deadlines_us[row] if deadlines_us else None
                 try:
                     outcome, deadline_us, growth = self._admit(
-                        timer, old, asked.if_exists, start_us, by_delay, reserved
+                        timer, old, asked.if_exists, start_us, by_delay, reserved, accepted
                     )
                 except ApiError as error:
                     results.fail(row, error)
@@ -261,6 +261,7 @@ class Commands:
         start_us: int | None,
         by_delay: bool,
         reserved: int,
+        accepted: Container[str],
     ) -> tuple[ScheduleOutcome, int, int]:
         """Applies the rules for one new timer. Returns its outcome, deadline and added bytes."""
         if old and old.series and old.series.ended:  # by an earlier row
@@ -290,7 +291,7 @@ class Commands:
         if old is None:
             return ScheduleOutcome.CREATED, deadline_us, growth
         if keep:
-            self._lifecycle.detach(old, self._runs.copy_of(old))
+            self._lifecycle.detach(old, self._runs.copy_of(old), accepted)
         elif not (old.series and timer.series):
             self._report_replaced(old, self._runs.owed(old))
         return ScheduleOutcome.REPLACED, deadline_us, growth

@@ -24,7 +24,7 @@ changes, a retry too, make a new object with the same id. ENDED marks an obsolet
 its timer is gone or lives on in a new one.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
@@ -194,10 +194,13 @@ class Lifecycle:
             self._store.put([timer])
             self._write_update(timer)
 
-    def detach(self, timer: Timer, run: Run) -> None:
-        """Stores an unfinished run as a timer of its own, so that its old timer can be replaced."""
+    def detach(self, timer: Timer, run: Run, taken: Container[str] = ()) -> None:
+        """Stores an unfinished run as a timer of its own, so that its old timer can be replaced.
+
+        `taken` has the ids of timers that are about to be added.
+        """
         own_id = run.event_id + "+"  # callers like to name follow-up timers after an event
-        while self._store.get(own_id):
+        while own_id in taken or self._store.get(own_id):
             own_id += "+"
         options = timer.options.for_one_run() if timer.series else timer.options
         seq = self._journal.next_seq()
