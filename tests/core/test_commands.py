@@ -133,3 +133,14 @@ def test_extra_runs_that_keep_failing_are_bounded(rig, monkeypatch):
         rig.fail(*rig.fire())
     with pytest.raises(ApiError, match="unfinished runs"):
         rig.engine.run_now("a")
+
+
+def test_a_webhook_timer_that_is_not_stored_makes_no_secret(rig):
+    with pytest.raises(ApiError):
+        rig.schedule("a", 9, to="https://example.com", every_us=us(1), until_us=START_US + us(5))
+    rig.fire()
+    assert rig.engine.empty
+    rig.schedule("a", 9)
+    written = rig.engine.records_written
+    assert rig.schedule("a", 9, to="https://example.com", if_exists="KEEP") == "KEPT"
+    assert rig.engine.records_written == written

@@ -18,6 +18,7 @@ from timerd.core.timer_store import TimerStore
 from timerd.model.backup import Item, TimerCopy
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
+from timerd.model.options import TimerOptions
 from timerd.model.run import Run
 from timerd.model.series import Series
 from timerd.model.timer import Timer
@@ -76,7 +77,7 @@ class Backup:
                     continue
                 timer = None if item.id in timers or self._has(item) else self._timer_of(item)
                 if timer and not validate_only:
-                    self._commands.reserve(timer.options, reserved + timer.size_bytes)
+                    self._reserve(timer.options, reserved + timer.size_bytes)
                     timers[timer.id], reserved = timer, reserved + timer.size_bytes
                 results.append(timer is not None)
             except ApiError as error:
@@ -150,7 +151,7 @@ class Backup:
         if any(self._runs.find(name, event_id) for name in (letter.public_id, event_id)):
             return False  # it is being tried again
         if not validate_only:
-            self._commands.reserve(letter.options, letter.size_bytes)
+            self._reserve(letter.options, letter.size_bytes)
             self._dead_letters.add(letter)
         return True
 
@@ -172,3 +173,8 @@ class Backup:
         if not validate_only:
             self._callbacks.set_secret(secret)
         return True
+
+    def _reserve(self, options: TimerOptions, size_bytes: int) -> None:
+        self._commands.reserve(options, size_bytes)
+        if options.webhook:
+            self._callbacks.secret_for("")

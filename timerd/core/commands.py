@@ -87,17 +87,17 @@ class Commands:
                     reserved += growth
             timers = self._end_finished_series(list(accepted.values()))
             self._lifecycle.add(timers)
+        if any(timer.options.webhook for timer in timers[: len(row_options)]):
+            self._callbacks.secret_for("")  # committed before it first signs
         self._context.counters.count_scheduled(len(timers))
         if (by_delay or not deadlines_us) and self._context.now.provisional:
             self._clock_steps.note_delayed(timers)
         return results
 
     def reserve(self, options: TimerOptions, size_bytes: int) -> None:
-        """Checks the limits for something new with these options, and prepares what it needs."""
+        """Checks the limits for something new with these options."""
         self._queues.reserve(options.queue)
         self._context.shared.budget.require(size_bytes)
-        if options.webhook:
-            self._callbacks.secret_for("")  # committed before it first signs
 
     def assign_ids(self, ids: Sequence[str]) -> tuple[str, Sequence[str]]:
         """Gives each empty id a new prefix and its row. Returns that prefix, and all the ids."""
