@@ -8,6 +8,7 @@ from tests.core.rig import START_US, Rig, ids, us
 from timerd.common.errors import ApiError, Code
 from timerd.common.limits import Budget
 from timerd.model.attempt import Again
+from timerd.model.options import IfExists, ScheduleOptions, TimerOptions
 from timerd.model.retry import RetryPolicy
 
 
@@ -144,3 +145,19 @@ def test_a_webhook_timer_that_is_not_stored_makes_no_secret(rig):
     written = rig.engine.records_written
     assert rig.schedule("a", 9, to="https://example.com", if_exists="KEEP") == "KEPT"
     assert rig.engine.records_written == written
+
+
+def test_a_row_that_does_not_fit_takes_no_memory_from_one_that_does():
+    rig = Rig(budget=Budget(4_000))
+    rig.schedule("first", 9)
+    asked = [ScheduleOptions(TimerOptions(name).interned()) for name in ("other", "jobs")]
+    payloads = [b"x" * 5_000, b"x" * 1_000]
+    results = rig.engine.schedule(asked, ["large", "small"], [START_US] * 2, payloads)
+    assert list(results.errors) == [0]
+
+
+def test_a_row_can_use_the_memory_that_an_earlier_one_frees():
+    rig = Rig(budget=Budget(10_000))
+    rig.schedule("a", 9, payload=b"x" * 7_000)
+    asked = [ScheduleOptions(TimerOptions("jobs").interned(), IfExists.REPLACE)] * 2
+    assert not rig.engine.schedule(asked, ["a", "b"], [START_US] * 2, [b"", b"x" * 5_000]).errors

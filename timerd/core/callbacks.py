@@ -47,9 +47,9 @@ class Callbacks:
 
     def put(self, callback: Callback) -> None:
         context = self._context
-        self._queues.reserve(callback.name)
         if callback.registered and not self.get(callback.name).registered:
             context.shared.budget.require(1)
+        self._queues.reserve(callback.name)
         if callback.webhook:
             self.secret_for("")
         queue = self._queues.configure(callback)

@@ -96,8 +96,8 @@ class Commands:
 
     def reserve(self, options: TimerOptions, size_bytes: int) -> None:
         """Checks the limits for something new with these options."""
-        self._queues.reserve(options.queue)
         self._context.shared.budget.require(size_bytes)
+        self._queues.reserve(options.queue)  # last, as a new queue takes memory
 
     def assign_ids(self, ids: Sequence[str]) -> tuple[str, Sequence[str]]:
         """Gives each empty id a new prefix and its row. Returns that prefix, and all the ids."""
@@ -245,7 +245,7 @@ class Commands:
         """Whether all rows are one-shot timers within the limits. `samples` has each option set."""
         texts = sum(map(len, ids)) + sum(map(len, payloads))
         try:
-            for options in {timer.options for timer in samples}:
+            for options in dict.fromkeys([timer.options for timer in samples]):
                 if options.recurrence or options.max_wait_us:
                     return False
                 self.reserve(options, texts + len(ids) * options.size_bytes)
@@ -279,8 +279,8 @@ class Commands:
             if not old.series and old.public_id == old.id:
                 self._lifecycle.mark_kept(old)
             return ScheduleOutcome.KEPT, old.deadline_us, 0
-        growth = max(0, timer.size_bytes - (old.size_bytes if old and not keep else 0))
-        self.reserve(timer.options, reserved + growth if growth else 0)
+        growth = timer.size_bytes - (old.size_bytes if old and not keep else 0)
+        self.reserve(timer.options, reserved + growth if growth > 0 else 0)
         if timer.options.recurrence:
             timer.series = self._declare(timer, old, start_us, by_delay)
             deadline_us = self._context.now.wall_us if timer.series.ended else timer.deadline_us
