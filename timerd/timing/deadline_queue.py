@@ -180,7 +180,10 @@ class DeadlineQueue(Generic[E]):
     @property
     def wake_us(self) -> int:
         """When `maintain` or `pop_due` next has work."""
-        return min(self.maintain_us, self.head()[0])
+        if not (self._heap or self._sorted or self._swept):
+            return self._opens_us
+        due_us, maintain_us = self.head()[0], self.maintain_us
+        return due_us if due_us < maintain_us else maintain_us
 
     def maintain(self, now_us: int) -> None:
         """One slice of maintenance: drops stale entries, and moves those that have come near."""
