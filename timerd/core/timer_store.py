@@ -70,7 +70,7 @@ class TimerStore:
         self.count += sign * len(timers)
         size_bytes = 0
         for timer in timers:
-            if not (timer.run or timer.series):
+            if not (timer.run or timer.series):  # `size_bytes` inline, to save a call for each
                 size_bytes += timer.options.size_bytes + len(timer.id) + len(timer.payload)
                 continue
             size_bytes += timer.size_bytes
