@@ -72,7 +72,7 @@ def _details(callback: Record) -> str:
 @_secret_file
 @click.option("--timeout", type=DURATION, help="For a whole webhook attempt. Default 20s.")
 @options.retry_options
-@click.option("--concurrency", type=COUNT, help="Events that may be out at once.")
+@click.option("--concurrency", type=COUNT, help="Events that may be in flight at once.")
 @click.option("--rate", type=float, metavar="N", help="Attempts a second. Default no limit.")
 def register(
     daemon: Connection,

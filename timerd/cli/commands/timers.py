@@ -60,7 +60,7 @@ _whole_callback = options.callback_option("All timers of this callback.")
 )
 @click.option("--jitter", type=DURATION, help="Put each run off by a random part of this.")
 @click.option("--max-runs", type=COUNT, help="End the series after this many runs.")
-@click.option("--max-concurrent", type=COUNT, help="Runs that may be out at once. Default 1.")
+@click.option("--max-concurrent", type=COUNT, help="Runs in flight at once. Default 1.")
 @click.option("--catch-up", is_flag=True, help="Deliver each missed run, instead of folding them.")
 @click.option("--max-lateness", type=DURATION, help="Drop a run that cannot start within this.")
 @options.retry_options
