@@ -27,10 +27,13 @@ from timerd.timing.deferred import Handle
 _KEY_BYTES, _BLOCKED_BYTES = 560, 900
 _ALL_DUE_US = NEVER - 1
 
+_Keyed = TimerOptions | KeyCount
+
 
 class KeyState(Struct, gc=False):
     """A key that has more to it than one attempt in flight."""
 
+    name: str
     queue: str
     key: str
     in_flight: dict[str, Attempt]  # by receipt. Their timers may have been replaced
@@ -71,18 +74,18 @@ class Keys:
 
     def admit(self, timer: Timer) -> bool:
         """Whether a due timer may start. If it then does, call `started`."""
-        queue, key = timer.options.queue, timer.options.key
-        name, rate = f"{queue} {key}", self._queues.by_name[queue].callback.key_rate
+        options = timer.options
+        name, rate = _name(options), self._queues.by_name[options.queue].callback.key_rate
         if not (rate or name in self._alone or (self.count and self._states.get(name))):
             return True
-        state = self._state(queue, key)
+        state = self._state(options)
         if timer.id not in state.holders and (state.blocked or self._room(state) <= 0):
             return False
         self._charge_rate(state)
         return True
 
     def started(self, attempt: Attempt) -> None:
-        name = f"{attempt.options.queue} {attempt.options.key}"
+        name = _name(attempt.options)
         if self.count and (state := self._states.get(name)):
             state.in_flight[attempt.receipt] = attempt
         else:
@@ -91,7 +94,7 @@ class Keys:
     def attempts_ended(self, attempts: list[Attempt]) -> None:
         alone, states, names = self._alone, [], []
         for attempt in attempts:
-            name = f"{attempt.options.queue} {attempt.options.key}"
+            name = _name(attempt.options)
             if alone.get(name) is attempt:
                 alone[name] = None
                 names.append(name)
@@ -102,14 +105,14 @@ class Keys:
     def cancel(self, timer: Timer) -> None:
         """Frees its key at once, though an attempt in flight can still finish."""
         state = self._find(timer.options)
-        alone = self._alone.get(f"{timer.options.queue} {timer.options.key}")
+        alone = self._alone.get(_name(timer.options))
         attempts = state.in_flight.values() if state else [alone] if alone else []
         self.attempts_ended([attempt for attempt in attempts if attempt.timer.id == timer.id])
 
     def sync(self, timer: Timer) -> None:
         """Notes whether a timer that has a key and progress holds that key."""
         if timer.holds_key:
-            self._state(timer.options.queue, timer.options.key).holders.add(timer.id)
+            self._state(timer.options).holders.add(timer.id)
         else:
             self.let_go(timer)
 
@@ -119,18 +122,16 @@ class Keys:
             self._free([state], [])
 
     def block(self, timer: Timer) -> None:
-        state = self._state(timer.options.queue, timer.options.key)
-        self._blocked(state, 1).timers.add(timer, _ALL_DUE_US)
+        self._blocked(timer.options, 1).timers.add(timer, _ALL_DUE_US)
 
     def unblock(self, timer: Timer) -> None:
         """For a blocked timer that leaves memory, or changes."""
-        state = self._state(timer.options.queue, timer.options.key)
-        self._blocked(state, -1).timers.remove(timer)
+        self._blocked(timer.options, -1).timers.remove(timer)
 
     def unstored_holders(self, timers: list[Timer]) -> list[Attempt]:
         """The attempts in flight of the keys at which these timers are the first to wait."""
         states = filter(None, map(self._find, dict.fromkeys([timer.options for timer in timers])))
-        firsts = {id(state): state for state in states if not state.blocked}
+        firsts = {state.name: state for state in states if not state.blocked}
         return [attempt for state in firsts.values() for attempt in state.in_flight.values()]
 
     def blocked_by(self, options: TimerOptions) -> str:
@@ -171,25 +172,22 @@ class Keys:
 
     def count_stored(self, counts: list[KeyCount]) -> None:
         """Call at start-up, for all that the tables hold."""
-        for queue, key, holder, rows, first_us in counts:
-            state = self._state(queue, key)
-            if holder:
-                state.holders.add(holder)
+        for count in counts:
+            if count.holder:
+                self._state(count).holders.add(count.holder)
             else:
-                self._blocked(state, rows).note_evicted(rows, 0, (first_us, 0))
+                self._blocked(count, count.rows).note_evicted(count.rows, 0, (count.first_us, 0))
 
     def note_evicted(self, timers: Iterable[Timer]) -> None:
         for timer in timers:
-            blocked = self._blocked(self._state(timer.options.queue, timer.options.key), 1)
-            blocked.note_evicted(1, 0, (timer.due_us, timer.seq))
+            self._blocked(timer.options, 1).note_evicted(1, 0, (timer.due_us, timer.seq))
 
     def note_admitted(self, timers: Iterable[Timer]) -> None:
         for timer in timers:
-            state = self._state(timer.options.queue, timer.options.key)
-            self._blocked(state, -1).note_admitted(1)
+            self._blocked(timer.options, -1).note_admitted(1)
 
     def end_load(self, state: KeyState, retry_us: int = 0) -> None:
-        self.to_load.pop(_name(state), None)
+        self.to_load.pop(state.name, None)
         if retry_us:
             state.free_us = self._context.now.monotonic_us + retry_us
         self._mark_dirty(state)
@@ -227,7 +225,7 @@ class Keys:
         if timers := blocked.timers.pop_due(_ALL_DUE_US, room, blocked.boundary):
             self._charge_rate(state)
         elif blocked.boundary < LAST_KEY:
-            self.to_load[_name(state)] = state
+            self.to_load[state.name] = state
         return timers
 
     def _room(self, state: KeyState) -> int:
@@ -255,7 +253,9 @@ class Keys:
                 state.ending += 1
             self._ending.append((self._context.journal.next_seq(), states, names))
 
-    def _blocked(self, state: KeyState, added: int) -> WindowedQueue:
+    def _blocked(self, keyed: _Keyed, added: int) -> WindowedQueue:
+        """The blocked timers of a key, of which the caller adds or removes this many."""
+        state = self._state(keyed)
         self._queues.get(state.queue).blocked += added
         self._mark_dirty(state)
         if not state.blocked:
@@ -264,11 +264,11 @@ class Keys:
         return state.blocked
 
     def _find(self, options: TimerOptions) -> KeyState | None:
-        return self._states.get(f"{options.queue} {options.key}")
+        return self._states.get(_name(options))
 
-    def _state(self, queue: str, key: str) -> KeyState:
-        if (state := self._states.get(name := f"{queue} {key}")) is None:
-            state = KeyState(queue, key, {}, set())
+    def _state(self, keyed: _Keyed) -> KeyState:
+        if (state := self._states.get(name := _name(keyed))) is None:
+            state = KeyState(name, keyed.queue, keyed.key, {}, set())
             self._states.put(name, state)
             self.count += 1
             self._context.charge(_KEY_BYTES)
@@ -280,15 +280,16 @@ class Keys:
         return state
 
     def _mark_dirty(self, state: KeyState) -> None:
-        self._dirty[_name(state)] = state
+        self._dirty[state.name] = state
 
     def _drop(self, state: KeyState) -> None:
-        if self._states.get(name := _name(state)) is state:
-            self._states.pop(name)
-            self._dirty.pop(name, None)
+        if self._states.get(state.name) is state:
+            self._states.pop(state.name)
+            self._dirty.pop(state.name, None)
             self.count -= 1
             self._context.charge(-_KEY_BYTES)
 
 
-def _name(state: KeyState) -> str:
-    return f"{state.queue} {state.key}"
+def _name(keyed: _Keyed) -> str:
+    """Each queue has keys of its own. The name of a queue has no space."""
+    return f"{keyed.queue} {keyed.key}"
