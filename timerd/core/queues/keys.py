@@ -5,7 +5,7 @@ full is *blocked*: it leaves its queue, so it delays no other, and waits with it
 are stored with the timer, so they survive restarts, and blocked timers can be evicted.
 """
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -49,14 +49,15 @@ class Keys:
 
     def __init__(self, context: Context, queues: Queues) -> None:
         self.count = 0  # of the states
-        self.to_load: dict[str, KeyState] = {}  # whose next timers are on disk
+        # Taking from the front of a plain dict costs a step for each item that was taken before.
+        self.to_load: OrderedDict[str, KeyState] = OrderedDict()  # their next timers are on disk
+        self._dirty: OrderedDict[str, KeyState] = OrderedDict()  # for `take_unblocked` to look at
         self._context = context
         self._queues = queues
         self._states: Table[KeyState] = Table()
         # Most keys only ever have one attempt, and need no state. None once that has ended.
         self._alone: dict[str, Attempt | None] = {}
         self._ending: deque[tuple[int, list[KeyState], list[str]]] = deque()  # by `seq` awaited
-        self._dirty: dict[str, KeyState] = {}
 
     @property
     def in_use(self) -> bool:
@@ -158,8 +159,7 @@ class Keys:
         for _ in range(SLICE):
             if not dirty or len(unblocked) >= SLICE:
                 break
-            state = dirty.pop(next(iter(dirty)))
-            unblocked += self._take(state)
+            unblocked += self._take(dirty.popitem(last=False)[1])
         return unblocked
 
     def review_all(self) -> Sliced[None]:
