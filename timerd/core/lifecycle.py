@@ -82,7 +82,7 @@ class Lifecycle:
             for watcher in self._watchers:
                 for old in replaced:
                     watcher(old, self._store.get(old.id) or old)
-            self._let_go(replaced)
+            self._release_keys(replaced)
             self._dequeue(replaced)
             # Of two with the same id, the first has ended already.
             timers = [timer for timer in timers if timer.state is not _ENDED]
@@ -92,7 +92,7 @@ class Lifecycle:
         """Ends timers, and writes no record. Returns their ids."""
         ids = [timer.id for timer in timers]
         self._store.residency.mark_changed(ids)
-        self._let_go(timers)
+        self._release_keys(timers)
         self.evict(timers)
         return ids
 
@@ -306,7 +306,7 @@ class Lifecycle:
                 self._write_update(timer)
             else:
                 self._set_run(timer, run)
-            self.keys.sync(timer)
+            self.keys.update_holder(timer)
 
     def _set_blocked(self, olds: list[Timer], blocked: bool) -> None:
         """For timers that have been taken from their queue or their key. They keep their order."""
@@ -325,10 +325,10 @@ class Lifecycle:
         self.put(timers)
         self._write_updates(timers)
 
-    def _let_go(self, timers: list[Timer]) -> None:
+    def _release_keys(self, timers: list[Timer]) -> None:
         if self.keys.count:
             for timer in [t for t in timers if (t.run or t.series) and t.options.key]:
-                self.keys.let_go(timer)
+                self.keys.remove_holder(timer)
 
     def _write_update(self, timer: Timer) -> None:
         if self._updated is None:
@@ -361,9 +361,9 @@ class Lifecycle:
         """As `refresh`, for a timer that is in no queue. If it is blocked, it joins its key's."""
         queued = refresh(timer)
         if timer.options.key:
-            self.keys.sync(timer)
+            self.keys.update_holder(timer)
             if timer.state is _BLOCKED:
-                self.keys.block(timer)
+                self.keys.add_blocked(timer)
         return queued
 
     def _start_expiry(self, timer: Timer) -> None:
@@ -380,7 +380,7 @@ class Lifecycle:
         for timer in timers:
             state, timer.state, options = timer.state, _ENDED, timer.options
             if state is _BLOCKED:
-                self.keys.unblock(timer)
+                self.keys.remove_blocked(timer)
             elif timer.place is not None:
                 if options.queue != name:
                     name = options.queue

@@ -148,7 +148,7 @@ def _receivers_with_room(queue: Queue, *, few: bool) -> Rooms:
     for receiver in queue.candidates:
         if room := receiver.room():
             rooms.append((room, receiver))
-            if few and not receiver.load():
+            if few and not receiver.outstanding():
                 idle.append((1, receiver))
                 if len(idle) == _FEW:
                     return idle
@@ -162,7 +162,7 @@ def _balance(attempts: list[Attempt], rooms: Rooms, backlog: int) -> Iterator[Re
     """Assigns each attempt to the least loaded receiver, or several under a long backlog."""
     share = len(attempts) if len(rooms) == 1 else min(max(1, backlog // len(rooms)), _LARGEST_SHARE)
     # Among equals, the one that has waited longest for an event goes first.
-    loads = [(r.load(), r.served_seq, turn, room, r) for turn, (room, r) in enumerate(rooms)]
+    loads = [(r.outstanding(), r.served_seq, n, room, r) for n, (room, r) in enumerate(rooms)]
     heapify(loads)
     start = 0
     while start < len(attempts):
@@ -173,6 +173,6 @@ def _balance(attempts: list[Attempt], rooms: Rooms, backlog: int) -> Iterator[Re
         receiver.in_flight += len(part)
         yield receiver
         if room > len(part):
-            heapreplace(loads, (receiver.load(), NEVER, turn, room - len(part), receiver))
+            heapreplace(loads, (receiver.outstanding(), NEVER, turn, room - len(part), receiver))
         else:
             heappop(loads)

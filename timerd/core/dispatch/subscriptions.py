@@ -43,7 +43,7 @@ class Subscriptions:
         if wide:
             own_id, window = wide
             self._by_id[own_id] = subscriber = WideSubscriber(
-                own_id, callbacks, window, ack_timeout_us, budget, self._queues.take_turn
+                own_id, callbacks, window, ack_timeout_us, budget, self._queues.on_grant
             )
             self._queues.add_wide(subscriber)
             return own_id

@@ -21,17 +21,17 @@ def is_unanswered(result: WebhookResult) -> bool:
 class CircuitBreaker:
     """Counts failures in a row, and sets a limit and a cooldown by them."""
 
-    __slots__ = ("_cooldown_us", "_down_at", "_failures", "limit")
+    __slots__ = ("_cooldown_us", "_failures", "_threshold", "limit")
 
-    def __init__(self, down_at: int) -> None:
+    def __init__(self, threshold: int) -> None:
         self.limit = NO_LIMIT  # of the attempts in flight
-        self._down_at = down_at
+        self._threshold = threshold
         self._failures = 0
         self._cooldown_us = SECOND
 
     @property
     def down(self) -> bool:
-        return self._failures >= self._down_at
+        return self._failures >= self._threshold
 
     def succeeded(self) -> bool:
         """Counts a success. Returns whether the target was down until now."""

@@ -110,22 +110,22 @@ class Keys:
         attempts = state.in_flight.values() if state else [alone] if alone else []
         self.attempts_ended([attempt for attempt in attempts if attempt.timer.id == timer.id])
 
-    def sync(self, timer: Timer) -> None:
+    def update_holder(self, timer: Timer) -> None:
         """Notes whether a timer that has a key and progress holds that key."""
         if timer.holds_key:
             self._state(timer.options).holders.add(timer.id)
         else:
-            self.let_go(timer)
+            self.remove_holder(timer)
 
-    def let_go(self, timer: Timer) -> None:
+    def remove_holder(self, timer: Timer) -> None:
         if (state := self._find(timer.options)) and timer.id in state.holders:
             state.holders.remove(timer.id)
             self._free([state], [])
 
-    def block(self, timer: Timer) -> None:
+    def add_blocked(self, timer: Timer) -> None:
         self._blocked(timer.options, 1).timers.add(timer, _ALL_DUE_US)
 
-    def unblock(self, timer: Timer) -> None:
+    def remove_blocked(self, timer: Timer) -> None:
         """For a blocked timer that leaves memory, or changes."""
         self._blocked(timer.options, -1).timers.remove(timer)
 

@@ -86,8 +86,8 @@ class Queue(WindowedQueue):
     @property
     def open(self) -> bool:
         """Whether its own settings and limits let it send."""
-        blocked = self.callback.paused or self.cooldown or self.awaited_seq or self.stalled
-        return not blocked and self.in_flight < self.limit and self.in_flight < self.breaker.limit
+        stopped = self.callback.paused or self.cooldown or self.awaited_seq or self.stalled
+        return not stopped and self.in_flight < self.limit and self.in_flight < self.breaker.limit
 
     @property
     def unused(self) -> bool:

@@ -44,7 +44,7 @@ class Receiver:
         self.parked_keys: dict[str, Key] = {}
         self.ready: Handle | None = None
 
-    def load(self) -> int:
+    def outstanding(self) -> int:
         """All the events that it holds, in any namespace."""
         return self.in_flight
 
@@ -100,11 +100,11 @@ class WideSubscriber(Subscriber):
         window: SharedWindow,
         ack_timeout_us: int,
         budget: Budget,
-        take_turn: Callable[["WideSubscriber"], int],
+        on_grant: Callable[["WideSubscriber"], int],
     ) -> None:
         self.callbacks = callbacks
         self.window = window
-        self._take_turn = take_turn
+        self._on_grant = on_grant
         self._in_flight = self._granted = 0
         super().__init__(name, NO_LIMIT, ack_timeout_us, None, budget)
 
@@ -136,23 +136,23 @@ class WideSubscriber(Subscriber):
         elif self.window.suspect and self.window.suspect[0] is self:
             self.window.suspect = None
 
-    def load(self) -> int:
+    def outstanding(self) -> int:
         return self.window.used - self._granted
 
     def room(self) -> int:
-        """It is asked when events are due, so with no room it gets in line for some."""
+        """It is asked when events are due, so with no room it waits for its turn."""
         window, budget = self.window, self._budget
         if not (own := Receiver.room(self)):
             return 0
         if budget.in_flight > 2 * budget.subscriber_bytes:
-            own = 0 if self.load() else 1
+            own = 0 if self.outstanding() else 1
         room = min(own, self._granted or (0 if window.line else window.room()))
         if not room:
             window.wait(self)
         return room
 
     def grant(self, most: int) -> int:
-        count = min(most, self._take_turn(self))
+        count = min(most, self._on_grant(self))
         self._granted += count
         return count
 

@@ -109,8 +109,8 @@ class Queues:
             self._with_wide.discard(self.get(name))
             self._wake()
 
-    def take_turn(self, subscriber: WideSubscriber) -> int:
-        """Plans a pass for it. Returns the most that it could be sent."""
+    def on_grant(self, subscriber: WideSubscriber) -> int:
+        """Plans a pass for one that is granted room. Returns the most that it could be sent."""
         self.granted.append(subscriber)
         self._got_room(subscriber)
         queues = map(self.by_name.__getitem__, islice(subscriber.queues, _MOST_COUNTED))
