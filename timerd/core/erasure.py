@@ -16,7 +16,6 @@ from timerd.model.attempt import Attempt
 from timerd.model.callback import Callback
 from timerd.model.filters import DeadLetterFilter, TimerFilter
 from timerd.model.history import HistoryFilter
-from timerd.model.options import TimerOptions
 from timerd.model.timer import Timer
 
 _SLICE_CALLBACKS = 256
@@ -99,12 +98,8 @@ class Eraser:
     def _silence(self, wanted: HistoryFilter) -> None:
         """Keeps the attempts in flight out of the history, also those whose timers had gone."""
         silenced = self._context.silenced
-
-        def matches(timer_id: str, options: TimerOptions) -> bool:
-            return wanted.timer_id in ("", timer_id) and wanted.has_terms(options)
-
         self._context.silenced = {
             attempt.event_id
             for attempt in self._in_flight()
-            if attempt.event_id in silenced or matches(attempt.timer_id, attempt.options)
+            if attempt.event_id in silenced or wanted.is_about(attempt.timer_id, attempt.options)
         }

@@ -9,7 +9,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from timerd.common.errors import ApiError
-from timerd.common.units import SECOND
 from timerd.core.commands import Commands
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
@@ -154,8 +153,8 @@ class Outcomes:
         return None if successor.series and successor.series.ended else successor
 
     def _retry(self, timer: Timer, run: Run, delay_us: int) -> None:
-        if timer.options.key and (rate := self._queues.callback(timer.options.queue).key_rate):
-            delay_us = max(delay_us, round(SECOND / rate))
+        if timer.options.key:
+            delay_us = max(delay_us, self._queues.callback(timer.options.queue).key_gap_us)
         # After a step back of the clock, its deadline can be ahead again.
         run.due_us = max(self._context.now.wall_us + delay_us, run.deadline_us)
         self._lifecycle.save_run(timer, run)

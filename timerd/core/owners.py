@@ -55,7 +55,7 @@ class Owners:
     def purge(self, wanted: HistoryFilter) -> Sliced[None]:
         """Forgets the finished series that match."""
         for count, finished in enumerate(self.walk_finished(), 1):
-            if wanted.timer_id in ("", finished.id) and wanted.has_terms(finished.options):
+            if wanted.is_about(finished.id, finished.options):
                 self._write(finished.forgotten())
             if count % SLICE == 0:
                 yield None

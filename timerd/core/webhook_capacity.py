@@ -71,11 +71,15 @@ class WebhookCapacity:
         """For requests, and beside them for idle connections and name look-ups."""
         return self.slots + self.slots // 4
 
+    @property
+    def unanswered(self) -> int:
+        """The slots of the origins that are not known to answer."""
+        return self.used[Responsiveness.UNKNOWN] + self.used[Responsiveness.HANGING]
+
     def free_for(self, level: Responsiveness) -> int:
         if level is Responsiveness.ANSWERING:
             return self.free
-        unanswered = self.used[Responsiveness.UNKNOWN] + self.used[Responsiveness.HANGING]
-        free = min(self.free, self.slots - self.slots // 16 - unanswered)
+        free = min(self.free, self.slots - self.slots // 16 - self.unanswered)
         if level is Responsiveness.HANGING:
             return min(free, (self.slots + 1) // 2 - self.used[Responsiveness.HANGING])
         return free
@@ -146,11 +150,8 @@ class NamespaceShare:
         if level is Responsiveness.ANSWERING:
             spare = min(spare, (capacity.free - answering) // 2)
         else:
-            all_unanswered = (
-                capacity.used[Responsiveness.UNKNOWN] + capacity.used[Responsiveness.HANGING]
-            )
             own_room = capacity.slots // 8 - unknown - hanging
-            spare = min(spare, own_room, capacity.slots // 4 - all_unanswered)
+            spare = min(spare, own_room, capacity.slots // 4 - capacity.unanswered)
         largest = 1 + PAYLOAD_BYTES // capacity.slot_bytes
         room = max(-(-spare // largest), not origin.slots or origin in self._granted)
         if not room:

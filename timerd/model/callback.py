@@ -36,6 +36,11 @@ class Callback(Struct, array_like=True, gc=False, tag=7):
     key_rate: float = 0.0
 
     @property
+    def key_gap_us(self) -> int:
+        """The least time between two attempts with one key."""
+        return round(SECOND / self.key_rate) if self.key_rate else 0
+
+    @property
     def size_bytes(self) -> int:
         url = self.webhook.url if self.webhook else ""
         return len(url) + sum(len(name) + len(value) for name, value in self.headers)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from timerd.common.limits import Labels
 from timerd.common.units import NEVER
-from timerd.model.terms import TermFilter
+from timerd.model.terms import Labelled, TermFilter
 
 
 class Outcome(IntEnum):
@@ -91,6 +91,10 @@ class HistoryFilter(TermFilter, frozen=True):
     outcome: Outcome | None = None
     from_us: int = -NEVER
     before_us: int = NEVER
+
+    def is_about(self, timer_id: str, options: Labelled) -> bool:
+        """Whether a purge with this filter covers that timer."""
+        return self.timer_id in ("", timer_id) and self.has_terms(options)
 
     def select(self, record: HistoryRecord) -> list[HistoryEntry]:
         report = record.report

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from timerd.common.slicing import Sliced
 from timerd.common.table import Table
-from timerd.common.units import NEVER, SECOND
+from timerd.common.units import NEVER
 from timerd.core.context import Context
 from timerd.core.queues.queue import WindowedQueue
 from timerd.core.queues.registry import Queues
@@ -238,8 +238,8 @@ class Keys:
         return min(room, 1) if callback.key_rate else room
 
     def _charge_rate(self, state: KeyState) -> None:
-        if rate := self._queues.callback(state.queue).key_rate:
-            state.free_us = self._context.now.monotonic_us + round(SECOND / rate)
+        if (callback := self._queues.callback(state.queue)).key_rate:
+            state.free_us = self._context.now.monotonic_us + callback.key_gap_us
             self._mark_dirty(state)
 
     def _wake(self, state: KeyState) -> None:
