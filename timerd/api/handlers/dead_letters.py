@@ -4,6 +4,7 @@ from functools import partial
 
 from timerd.api import paging
 from timerd.api.call import Call
+from timerd.api.handlers.filters import with_terms
 from timerd.api.wire import views
 from timerd.common import limits
 from timerd.common.errors import InvalidArgument
@@ -47,11 +48,5 @@ def _read_filter(message: pb.DeadLetterFilter) -> DeadLetterFilter:
             f"filter.event_ids has more than the limit of {limits.BATCH_OPERATIONS:,}"
         )
     event_ids = frozenset(message.event_ids)
-    return DeadLetterFilter(
-        event_ids,
-        message.timer_id,
-        message.callback,
-        message.id_prefix,
-        key=limits.check_key(message.key),
-        labels=limits.check_labels(message.labels),
-    )
+    wanted = DeadLetterFilter(event_ids, message.timer_id, message.callback, message.id_prefix)
+    return with_terms(wanted, message)

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from timerd.api import paging
 from timerd.api.call import Call
+from timerd.api.handlers.filters import with_terms
 from timerd.api.replies import REPLY_BYTES
 from timerd.api.wire import times, views
-from timerd.common import limits
 from timerd.common.errors import InvalidArgument
 from timerd.common.units import KIB, NEVER
 from timerd.model.history import HistoryFilter, Outcome
@@ -27,15 +27,10 @@ _LOOKED_AT = 20  # attempts that were in flight can end after their timer
 async def history(call: Call, request: pb.HistoryRequest) -> pb.HistoryResponse:
     if request.outcome not in pb.Outcome.values():
         raise InvalidArgument("outcome is not an Outcome")
-    wanted = HistoryFilter(
-        request.id,
-        request.id_prefix,
-        request.callback,
-        Outcome(request.outcome) if request.outcome else None,
-        *times.range_us(request, "time_from", "time_before"),
-        key=limits.check_key(request.key),
-        labels=limits.check_labels(request.labels),
-    )
+    outcome = Outcome(request.outcome) if request.outcome else None
+    range_us = times.range_us(request, "time_from", "time_before")
+    wanted = HistoryFilter(request.id, request.id_prefix, request.callback, outcome, *range_us)
+    wanted = with_terms(wanted, request)
     size, run = paging.page_size(request.limit), call.namespace.run_sliced
     below, start_us = paging.read_token(request.page_token, tuple[int, int]) or (NEVER, NEVER)
     response, size_bytes, more = pb.HistoryResponse(), 0, False

@@ -5,8 +5,8 @@ from functools import partial
 from timerd.api import paging
 from timerd.api.call import Call
 from timerd.api.handlers import history
+from timerd.api.handlers.filters import with_terms
 from timerd.api.wire import options, times, views
-from timerd.common import limits
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.units import NEVER, SECOND
 from timerd.model.counters import BOUNDS_US
@@ -30,20 +30,13 @@ async def get(call: Call, request: pb.GetRequest) -> pb.GetResponse:
 async def list_timers(call: Call, request: pb.ListRequest) -> pb.ListResponse:
     if request.state not in pb.TimerState.values():
         raise InvalidArgument("state is not a TimerState")
-    wanted = TimerFilter(
-        request.callback,
-        request.id_prefix,
-        State(request.state) if request.state else None,
-        *times.range_us(request, "deadline_from", "deadline_before"),
-        call.now_us,
-        key=limits.check_key(request.key),
-        labels=limits.check_labels(request.labels),
-    )
+    state = State(request.state) if request.state else None
+    range_us = times.range_us(request, "deadline_from", "deadline_before")
+    wanted = TimerFilter(request.callback, request.id_prefix, state, *range_us, call.now_us)
+    wanted = with_terms(wanted, request)
     order = BY_ID if request.id_prefix and not request.soonest_first else BY_DEADLINE
-    size, after = (
-        paging.page_size(request.page_size),
-        paging.read_token(request.page_token, order.key_type),
-    )
+    size = paging.page_size(request.page_size)
+    after = paging.read_token(request.page_token, order.key_type)
     show = partial(
         views.show_timer,
         engine=call.engine,

@@ -4,6 +4,7 @@ from itertools import groupby
 from typing import Any
 
 from timerd.api.call import Call, Replies
+from timerd.api.handlers.filters import with_terms
 from timerd.api.wire import times
 from timerd.api.wire.options import take_schedule_options
 from timerd.common import limits
@@ -106,12 +107,7 @@ def run_now(call: Call, request: pb.RunNowRequest) -> pb.RunNowResponse:
 
 
 async def cancel_many(call: Call, request: pb.CancelManyRequest) -> pb.CancelManyResponse:
-    wanted = TimerFilter(
-        request.callback,
-        request.id_prefix,
-        key=limits.check_key(request.key),
-        labels=limits.check_labels(request.labels),
-    )
+    wanted = with_terms(TimerFilter(request.callback, request.id_prefix), request)
     if wanted == TimerFilter():
         raise InvalidArgument("callback or id_prefix is required, or else labels or key")
     outcomes = await call.namespace.run_change(call.engine.cancel_matching(wanted, request.dry_run))
