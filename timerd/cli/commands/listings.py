@@ -17,7 +17,12 @@ from timerd_client.v1 import timers_pb2 as pb
 
 _SCREENFUL = 50
 
-_prefix = click.option("--prefix", type=NAME, metavar="TEXT", help="Only ids that start with this.")
+_filters = options.combine(
+    options.callback_option(),
+    click.option("--prefix", type=NAME, metavar="TEXT", help="Only ids that start with this."),
+    options.key_option(),
+    options.label_option(),
+)
 _all = click.option("--all", "everything", is_flag=True, help="All of them, on a terminal too.")
 
 
@@ -56,10 +61,7 @@ class _Extent:
     timerd list --before 'tomorrow 6am' --json
     """,
 )
-@options.callback_option()
-@_prefix
-@options.key_option()
-@options.label_option()
+@_filters
 @click.option(
     "--state",
     type=_EnumName(pb.TimerState),
@@ -127,10 +129,7 @@ def _id_on_one_line(timer: pb.Timer) -> str:
     """,
 )
 @options.id_argument(required=False)
-@options.callback_option()
-@_prefix
-@options.key_option()
-@options.label_option()
+@_filters
 @click.option(
     "--outcome",
     type=_EnumName(pb.Outcome),
