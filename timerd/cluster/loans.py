@@ -60,7 +60,7 @@ async def _keep_open(peer: Peer, caller: Caller, request: bytes, stream: WideStr
 
 
 class _Borrower:
-    """One stream from one node, as a `Taker` of the window."""
+    """Another node's stream of events, which takes its turn for room in the shared window."""
 
     def __init__(self, peer: Peer, caller: Caller, stream: WideStream) -> None:
         self.id = ""

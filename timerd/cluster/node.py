@@ -42,7 +42,7 @@ log = structlog.get_logger()
 
 
 class Node:
-    """The `Cluster` that the API routes by, and the listener of its own membership."""
+    """Tells the API which node serves a call, and acts when its own membership changes."""
 
     def __init__(
         self,

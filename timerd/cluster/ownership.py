@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 
 class Ownership:
-    """The `Owner` of the namespaces on a node."""
+    """Opens, hands over and closes the namespaces of one node, as their leases come and go."""
 
     def __init__(
         self,

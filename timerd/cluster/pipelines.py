@@ -11,7 +11,7 @@ Reply = asyncio.Future[bytes | ApiError]
 
 
 class Pipeline:
-    """The `PeerPipeline` over a stream, which `run` opens."""
+    """Sends batches to a node over the stream that `run` opens, and pairs them with replies."""
 
     def __init__(self, run: Callable[[AsyncIterator[bytes], Write], Awaitable[None]]) -> None:
         self._unsent: asyncio.Queue[bytes] = asyncio.Queue()

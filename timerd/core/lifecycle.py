@@ -9,6 +9,7 @@
     IN_FLIGHT            save_run, after failing  RETRYING
     IN_FLIGHT            save_run, handed back    WAITING or RETRYING, as before
     all but IN_FLIGHT    save_run, to run now     WAITING or RETRYING, and due
+    any                  save_series              as its series says; gone if that has ended
     any                  finish_run               gone; a series goes on
     any                  set_paused               PAUSED, and back
     any                  add, move                replaced by another timer with its id
@@ -16,7 +17,8 @@
     any                  end, cancel, remove      gone
     all but IN_FLIGHT    evict, and later admit   the same, only on disk in between
 
-A series is IN_FLIGHT while any of its runs is, and RETRYING while its oldest awaits a retry.
+Where a timer has a run or a series, `states.py` works out its state from that. A series is
+IN_FLIGHT while any of its runs is, and RETRYING while its oldest awaits a retry.
 
 Each method keeps the store, the queues and the journal in step. The rest of the core decides which
 to call: mostly `commands.py` for callers, and `outcomes.py` for attempts that end. Going in flight

@@ -30,7 +30,7 @@ class Listing:
 
 
 class Listings:
-    """Holds a few, for a minute each."""
+    """A cache of the listings that are being paged through: a few, for a minute each."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -63,7 +63,7 @@ class Listings:
                 yield
 
     def _free(self, name: Hashable, listing: Listing) -> int:
-        """A part at a time."""
+        """Gives its memory back, a part at a time."""
         listing.expired = True
         if self._by_name.get(name) is listing:
             del self._by_name[name]

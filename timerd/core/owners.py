@@ -14,7 +14,7 @@ _OWNER_BYTES = 300
 
 
 class Owners:
-    """Holds them in memory, where they outlast the owner's timers."""
+    """What `Apply` must know of each owner. It is all in memory, and outlasts their timers."""
 
     def __init__(self, context: Context) -> None:
         self.versions: dict[str, int] = {}

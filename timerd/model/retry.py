@@ -10,7 +10,7 @@ UNLIMITED = -1
 
 
 class RetryPolicy(Struct, frozen=True, array_like=True, gc=False):
-    """A field that is 0 is left to the policy underneath."""
+    """How often and how soon to retry. A field that is 0 is left to the policy underneath."""
 
     max_attempts: int = 0
     min_backoff_us: int = 0

@@ -18,9 +18,7 @@ class Run(Struct, array_like=True, gc=False, tag=0, omit_defaults=True):
     last_error: str = ""
     paused: bool = False  # only for a one-shot timer
     timer_id: str = ""  # the id that its events carry, if another timer has taken that
-    kept: bool = (
-        False  # a caller was told KEPT, so late acks are ignored until a new attempt starts
-    )
+    kept: bool = False  # a caller was told KEPT, so late acks are ignored until the next attempt
     from_backlog: bool = False  # of an earlier schedule with `catch_up`, so it never folds
     key: str = ""  # its timer's key, if it holds that or is blocked by it
     blocked: bool = False

@@ -16,7 +16,7 @@ from timerd.model.history import HistoryFilter, HistoryRecord
 from timerd.model.timer import Timer
 
 T = TypeVar("T")
-Key = tuple[int, int]  # a timer's place in its queue: (due_us, seq)
+Key = tuple[int, int]  # the sort key of a timer in its queue: (due_us, seq)
 
 
 class Kind(IntFlag):

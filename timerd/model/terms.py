@@ -8,6 +8,8 @@ from timerd.common.limits import Labels
 
 
 class Labelled(Protocol):
+    """Anything with a key and labels: the options of a timer, an event in the history, a filter."""
+
     @property
     def key(self) -> str: ...
 
@@ -16,17 +18,17 @@ class Labelled(Protocol):
 
 
 def terms_of(item: Labelled) -> list[str]:
-    """No two are alike, as the name of a label is never empty and has no "="."""
+    """The terms of its labels and key. They differ, as a label's name is not empty."""
     return label_terms(item) + ([f"={item.key}"] if item.key else [])
 
 
 def label_terms(item: Labelled) -> list[str]:
-    """Memory indexes no keys, which would slow the delivery of every event that has one."""
+    """The terms that memory indexes. Keys would slow the delivery of every event that has one."""
     return [f"{name}={value}" for name, value in item.labels]
 
 
 def owner_terms(owner: str) -> list[str]:
-    """Unlike those of keys and labels, it has no "="."""
+    """The term of an owner, if there is one. No key's or label's begins like it."""
     return [f"@{owner}"] if owner else []
 
 

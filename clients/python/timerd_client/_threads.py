@@ -12,8 +12,9 @@ from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from timerd_client.errors import FailedPrecondition, InternalError, TimerdError
 
-_GREEN_QUEUES = queue.SimpleQueue.__module__ != "_queue"  # as the client imported them
-_green_pids: set[int] = set()  # this process or a parent, once it has used gRPC under gevent
+# Whether gevent had patched `queue` for its green threads by the time that the client was imported.
+_GREEN_QUEUES = queue.SimpleQueue.__module__ != "_queue"
+_green_pids: set[int] = set()  # that have used gRPC under gevent: this process, or a parent
 
 
 def spawn(name: str, work: Callable[[], object], on_fault: Callable[[TimerdError], None]) -> None:
@@ -49,14 +50,14 @@ def let_forked_child_exit() -> None:
 
 
 def _skip_native_exit_handlers() -> None:
-    # glibc does not destroy a condition variable while it has a waiter. It calls `_exit` with the
-    # exit status, once Python has shut down.
+    # gRPC's would hang: glibc does not destroy a condition variable that has a waiter. So have
+    # glibc call `_exit` before them, with the exit status, once Python has shut down.
     if hasattr(libc := ctypes.CDLL(None), "on_exit"):
         libc.on_exit(libc._exit, None)
 
 
 def patched_late() -> bool:
-    """Whether gevent has made locks that real threads, gRPC's too, would wait on for good."""
+    """Whether gevent patched threads after the client's import. gRPC would hang on its locks."""
     return not _GREEN_QUEUES and _gevent_has_threads()
 
 

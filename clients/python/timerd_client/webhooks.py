@@ -16,7 +16,8 @@ _HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
 class Headers(Protocol):
     """A request's headers, from any web framework."""
 
-    def items(self) -> Iterable[tuple[str, str]]: ...
+    def items(self) -> Iterable[tuple[str, str]]:
+        """The name and value of each header."""
 
 
 def verify_webhook(secret: str, headers: Headers, body: bytes, *, tolerance: Duration = 300) -> str:

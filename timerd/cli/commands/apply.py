@@ -28,6 +28,8 @@ _UNTOUCHED = "nothing was changed"
 
 
 class _Row(NamedTuple):
+    """A series that the file declares."""
+
     line: int
     namespace: str
     timer: pb.StoredTimer

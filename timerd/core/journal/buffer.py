@@ -21,6 +21,8 @@ _encode = msgpack.Encoder().encode
 
 
 class _Entry(NamedTuple):
+    """A journal entry that awaits its commit, with the counters that this will raise."""
+
     records: list[Raw | DeadLetter]
     size_bytes: int
     seq: int

@@ -15,11 +15,12 @@ LONGEST_COOLDOWN_US = 30 * SECOND
 
 
 def is_unanswered(result: WebhookResult) -> bool:
+    """Whether no response came, or one that says that the receiver is overloaded or away."""
     return result.contact is Contact.SILENT or result.status in _OVERLOADED
 
 
 class CircuitBreaker:
-    """Counts failures in a row, and sets a limit and a cooldown by them."""
+    """Calls a target down after `threshold` failures in a row, and then limits its requests."""
 
     __slots__ = ("_cooldown_us", "_failures", "_threshold", "limit")
 
@@ -38,7 +39,7 @@ class CircuitBreaker:
         was_down = self.down
         self._failures = 0
         self._cooldown_us = SECOND
-        self.limit += 1  # so it doubles with each round of replies
+        self.limit += 1  # one more for each success doubles it with each round of replies
         return was_down
 
     def failed(self, *, cooling_down: bool) -> int:

@@ -31,7 +31,7 @@ _Keyed = TimerOptions | KeyCount
 
 
 class KeyState(Struct, gc=False):
-    """A key that has more to it than one attempt in flight."""
+    """Who holds a key and who waits for it. One with just an attempt in flight has no state."""
 
     name: str
     queue: str
@@ -126,7 +126,6 @@ class Keys:
         self._blocked(timer.options, 1).timers.add(timer, _ALL_DUE_US)
 
     def remove_blocked(self, timer: Timer) -> None:
-        """For a blocked timer that leaves memory, or changes."""
         self._blocked(timer.options, -1).timers.remove(timer)
 
     def unstored_holders(self, timers: list[Timer]) -> list[Attempt]:
@@ -163,7 +162,7 @@ class Keys:
         return unblocked
 
     def review_all(self) -> Sliced[None]:
-        """For when the limits of a callback have changed."""
+        """Has each key looked at again, for when the limits of a callback have changed."""
         for states in self._states.slices(4 * SLICE):
             for state in states:
                 state.free_us = -NEVER
@@ -204,6 +203,7 @@ class Keys:
         yield from self._states.clear()
 
     def _take(self, state: KeyState) -> list[Timer]:
+        """The blocked timers that a key has room for. Drops its state if that is of no more use."""
         context, blocked = self._context, state.blocked
         if (wait_us := state.free_us - context.now.monotonic_us) <= 0:
             state.free_us = -NEVER
@@ -247,7 +247,7 @@ class Keys:
         self._mark_dirty(state)
 
     def _free(self, states: list[KeyState], names: list[str]) -> None:
-        """Only after the commit, or a crash could bring back an event once the next has left."""
+        """Frees their places at the commit, or a crash could repeat an event after the next."""
         if states or names:
             for state in states:
                 state.ending += 1

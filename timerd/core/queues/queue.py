@@ -27,7 +27,7 @@ class WindowedQueue:
         self.boundary = LAST_KEY  # none of those is below this
 
     def head(self) -> Key:
-        """A key that none of its timers is below, in memory or on disk."""
+        """A sort key that none of its timers is below, in memory or on disk."""
         head = self.timers.head()
         return head if head < self.boundary else self.boundary
 
@@ -43,7 +43,7 @@ class WindowedQueue:
 
 
 class Queue(WindowedQueue):
-    """A due timer stays here until a receiver has room, so it can be cancelled up to then."""
+    """The timers of one callback or origin, with their receivers and the limits on sending."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -54,9 +54,7 @@ class Queue(WindowedQueue):
         self.maintenance: Handle | None = None
 
         # For `Window`.
-        self.last_load = (
-            FIRST_KEY  # where the last load began; the next is due when sending gets there
-        )
+        self.last_load = FIRST_KEY  # where it began; the next is due when sending gets there
         self.load_rows = 0
         self.stalled = False  # sending has reached the boundary, and waits for a load
 
@@ -74,7 +72,7 @@ class Queue(WindowedQueue):
 
         # For `ReadyQueue`.
         self.ready: Handle | None = None
-        self.parked: Key | None = None  # the key of its first timer when it was parked
+        self.parked: Key | None = None  # the sort key of its first timer when it was parked
         self.last_parked = FIRST_KEY  # the latest such key that a receiver may still hold
         # The receivers that are not known to be full, least recently served first.
         self.candidates: dict[Receiver, None] = {}

@@ -1,7 +1,7 @@
 """Which queue to serve next: the one with the earliest timer, of those that can send.
 
 A queue whose receivers are all full is parked with them, and leaves the ready queue, so it costs
-the others nothing. A receiver that gets room again enters in its place, under the key of the
+the others nothing. A receiver that gets room again enters in its place, under the sort key of the
 earliest queue that is parked with it. At its turn it unparks that queue.
 """
 
@@ -21,7 +21,7 @@ _QUEUES_LAST = 1 << (_COUNTER_BITS - 1)
 
 
 class ReadyQueue:
-    """Queues, each under the key of its first timer, and receivers with queues to unpark."""
+    """Queues, each under the sort key of its first timer, and receivers with queues to unpark."""
 
     def __init__(self) -> None:
         self._entries: DeadlineQueue[Handle] = DeadlineQueue()

@@ -73,7 +73,7 @@ class Subscriber(Receiver):
         self._budget = budget
 
     def room(self) -> int:
-        """Events in flight cannot be evicted, so they get only a part of the memory."""
+        """Less when memory is short, because events in flight cannot be evicted."""
         budget = self._budget
         if budget.in_flight > budget.subscriber_bytes:
             if self.in_flight_bytes > budget.subscriber_bytes:

@@ -102,7 +102,7 @@ class Queues:
             self.stall(queue)
 
     def add_wide(self, subscriber: WideSubscriber) -> None:
-        """It joins a queue only while that has timers, so it keeps no namespace in use."""
+        """Adds one that joins a queue only while that has timers, so it keeps none in use."""
         self._wide[subscriber] = None
         fewer, more = sorted((subscriber.callbacks, self.by_name), key=len)
         for name in [name for name in fewer if name in more]:
@@ -153,7 +153,7 @@ class Queues:
             receiver.stalled.add(queue.name)
 
     def next_load(self) -> Queue:
-        """It goes to the back, so that one whose load fails does not hold up the others."""
+        """The queue to load next. It goes to the back, so a failing load holds up no other."""
         waiting = self.stalled or self.to_load
         queue = next(iter(waiting))
         waiting[queue] = waiting.pop(queue)
