@@ -103,7 +103,6 @@ class Engine:
 
         self._peak_bytes = 0
         self.now = now
-        self.startup_id = context.startup_id
         self.counters = context.counters
 
         # Timers
