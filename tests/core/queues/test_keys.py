@@ -138,6 +138,29 @@ def test_key_rate_spaces_the_attempts_of_each_key_retries_too(rig):
     assert (ids(rig.next_events()), rig.time) == (["c"], 2.5)
 
 
+def test_a_backlog_goes_by_a_higher_key_rate_at_once(rig):
+    rig.engine.register_callback(Callback("jobs", key_concurrency=10, key_rate=0.001))
+    rig.subscribe()
+    order(rig)
+    assert ids(rig.at(1)) == ["a"]
+    rig.engine.register_callback(Callback("jobs", key_concurrency=10, key_rate=2))
+    assert ids(rig.fire()) == ["b"]
+    assert (ids(rig.next_events()), rig.time) == (["c"], 1.5)
+
+
+def test_an_earlier_key_rate_leaves_no_later_timer_of_the_key_blocked(rig):
+    rig.engine.register_callback(Callback("jobs", key_rate=0.1))
+    rig.subscribe()
+    order(rig, "a")
+    rig.ack(*rig.at(0))
+    rig.engine.register_callback(Callback("jobs", key_rate=1))
+    rig.fire()
+    order(rig, "bc")
+    rig.ack(*rig.at(8.5))
+    assert rig.fire() == []
+    assert ids(rig.at(10)) == ["c"]
+
+
 @WAYS
 def test_runs_of_a_series_take_their_turns_among_other_timers(rig, how):
     rig.subscribe()

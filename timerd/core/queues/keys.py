@@ -51,7 +51,7 @@ class Keys:
         self.count = 0  # of the states
         # Taking from the front of a plain dict costs a step for each item that was taken before.
         self.to_load: OrderedDict[str, KeyState] = OrderedDict()  # their next timers are on disk
-        self._dirty: OrderedDict[str, KeyState] = OrderedDict()  # for `take_unblocked` to look at
+        self._dirty: OrderedDict[str, None] = OrderedDict()  # for `take_unblocked` to look at
         self._context = context
         self._queues = queues
         self._states: Table[KeyState] = Table()
@@ -158,14 +158,15 @@ class Keys:
         for _ in range(SLICE):
             if not dirty or len(unblocked) >= SLICE:
                 break
-            unblocked += self._take(dirty.popitem(last=False)[1])
+            if current := self._states.get(dirty.popitem(last=False)[0]):
+                unblocked += self._take(current)
         return unblocked
 
     def review_all(self) -> Sliced[None]:
         """Has each key looked at again, for when the limits of a callback have changed."""
         for states in self._states.slices(4 * SLICE):
             for state in states:
-                state.free_us = -NEVER
+                self._end_wait(state)
                 self._mark_dirty(state)
             yield None
 
@@ -206,7 +207,7 @@ class Keys:
         """The blocked timers that a key has room for. Drops its state if that is of no more use."""
         context, blocked = self._context, state.blocked
         if (wait_us := state.free_us - context.now.monotonic_us) <= 0:
-            state.free_us = -NEVER
+            self._end_wait(state)
         elif not state.wake_up:
             state.wake_up = context.call_later(wait_us, partial(self._wake, state))
         if blocked and not (blocked.timers or blocked.on_disk):
@@ -241,6 +242,10 @@ class Keys:
         if (callback := self._queues.callback(state.queue)).key_rate:
             state.free_us = self._context.now.monotonic_us + callback.key_gap_us
             self._mark_dirty(state)
+
+    def _end_wait(self, state: KeyState) -> None:
+        self._context.monotonic_calls.cancel(state.wake_up)
+        state.free_us, state.wake_up = -NEVER, None
 
     def _wake(self, state: KeyState) -> None:
         state.wake_up = None
@@ -280,14 +285,13 @@ class Keys:
         return state
 
     def _mark_dirty(self, state: KeyState) -> None:
-        self._dirty[state.name] = state
+        self._dirty[state.name] = None
 
     def _drop(self, state: KeyState) -> None:
-        if self._states.get(state.name) is state:
-            self._states.pop(state.name)
-            self._dirty.pop(state.name, None)
-            self.count -= 1
-            self._context.charge(-_KEY_BYTES)
+        self._states.pop(state.name)
+        self._dirty.pop(state.name, None)
+        self.count -= 1
+        self._context.charge(-_KEY_BYTES)
 
 
 def _name(keyed: _Keyed) -> str:
