@@ -156,7 +156,7 @@ async def test_timers_are_found_by_id_and_listed_in_order(pairs, chance):
 
 @pytest.mark.parametrize("many", [2, 1024])
 async def test_a_label_or_a_key_is_found_by_its_index(pairs, chance, monkeypatch, many):
-    monkeypatch.setattr(reader, "_MANY", many)
+    monkeypatch.setattr("timerd.store.tables.query._MANY", many)
     for (stored, journal), key, labels in itertools.product(pairs[:2], KEYS[:2], LABELS[:3]):
         asked = {"key": key, "labels": labels, "id_prefix": chance.choice(["", "a"])}
         exact = bool(key) + len(labels) == 1 and many > 2

@@ -16,7 +16,7 @@ from timerd.store.postgres.database import DURABLE, Database, timeout_for
 from timerd.store.postgres.dialect import render
 from timerd.store.postgres.fences import FENCES, Fence, Fences, parameters
 from timerd.store.postgres.table_schema import CHANGES, is_text
-from timerd.store.tables.reader import NamespaceQuery
+from timerd.store.tables.query import NamespaceQuery
 
 _CHECKPOINT_BYTES = 4 * MIB
 _PART_BYTES = MIB

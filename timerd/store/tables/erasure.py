@@ -11,7 +11,7 @@ from timerd.model.history import HistoryRecord
 from timerd.model.records import Erasure
 from timerd.store.base import Statement, Tables
 from timerd.store.tables import rows
-from timerd.store.tables.reader import NamespaceQuery
+from timerd.store.tables.query import NamespaceQuery
 
 _BLOCKS_AT_ONCE = 32
 _READ = "SELECT data, checksum FROM timerd_history WHERE namespace = ? AND number BETWEEN ? AND ?"

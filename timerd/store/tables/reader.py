@@ -10,10 +10,10 @@ Timers are read through views, each of which has an index on the columns in its 
 The few of other kinds are read from timerd_timers, which has partial indexes on them.
 """
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from timerd.common.limits import EARLIEST_US
 from timerd.common.units import NEVER
@@ -24,20 +24,12 @@ from timerd.model.tables import Count, Key, KeyCount, Kind, Summary
 from timerd.model.timer import State, Timer
 from timerd.store.base import Statement, Tables
 from timerd.store.changes import BLOCKED, HOLDS
-from timerd.store.tables import rows
+from timerd.store.tables import history, rows
+from timerd.store.tables.query import Query, rarest, split
 from timerd.timing.deadline_queue import LAST_KEY
 
-T = TypeVar("T")
-
 _TIMER = "state || content AS data, state_checksum + content_checksum AS checksum"
-_DATA = "data, checksum"
-_AFTER_ANY_ID = "\U0010ffff" * 64  # ids have too few bytes for so many
-_MOST_VALUES = 1024  # in one IN
 _RECORDS_IN_A_READ, _KEYS_IN_A_READ = 128, 2048
-# How many segments of history to search at once. A prefix may match every entry in one, and a
-# callback or an outcome every block.
-_PREFIX_SEGMENTS, _COMMON_SEGMENTS = 2, 16
-_MANY = 1024  # rows with one term are counted up to this
 _STATES = {State.PAUSED: Kind.PAUSED, State.RETRYING: Kind.RETRYING, State.BLOCKED: Kind.BLOCKED}
 _KEY = attrgetter("due_us", "seq")
 
@@ -81,48 +73,6 @@ async def namespaces(tables: Tables, *, idle_too: bool) -> list[str]:
     return [name for (name,) in found]
 
 
-class NamespaceQuery(Statement):
-    """A query on the namespace that is its first value. A cluster runs it only for the owner."""
-
-    @property
-    def namespace(self) -> str:
-        return str(self.values[0])
-
-
-class _Query:
-    """Builds a SELECT from one table, within one namespace."""
-
-    def __init__(self, table: str, namespace: str) -> None:
-        self._sql = f"FROM {table} WHERE namespace = ?"
-        self._values: list[Any] = [namespace]
-
-    def where(self, condition: str, *values: object) -> "_Query":
-        self._sql += f" AND {condition}"
-        self._values += values
-        return self
-
-    def among(self, column: str, values: Sequence[object]) -> "_Query":
-        """Give it after the other conditions that the index is sought by."""
-        # Padded to a power of two, so that there are few different statements to prepare.
-        count = 1 << (len(values) - 1).bit_length()
-        padding = [values[0]] * (count - len(values))
-        return self.where(f"{column} IN ({','.join('?' * count)})", *values, *padding)
-
-    def starting_with(self, column: str, prefix: str, least: str = "") -> "_Query":
-        return self.where(f"{column} BETWEEN ? AND ?", max(prefix, least), prefix + _AFTER_ANY_ID)
-
-    def select(self, columns: str, order: str = "", limit: int = 0) -> Statement:
-        if order:
-            sql = f"SELECT {columns} {self._sql} ORDER BY {order} LIMIT ?"
-            return NamespaceQuery(sql, [*self._values, limit])
-        return NamespaceQuery(f"SELECT {columns} {self._sql}", self._values[:])
-
-    def page(self, columns: str, order: str, after: Cursor, limit: int) -> Statement:
-        if after:
-            self.where(f"({order}) > ({','.join('?' * len(after))})", *after)
-        return self.select(columns, order, limit)
-
-
 class TableReader:
     """The `Reader` of an engine. Its methods raise `StoreError` or `Damaged`."""
 
@@ -141,7 +91,7 @@ class TableReader:
         after: Cursor = ()
         while True:
             query = self._from("timerd_records").where("expires_us > ?", now_us)
-            page = query.page(f"key, {_DATA}", "key", after, _RECORDS_IN_A_READ)
+            page = query.page(f"key, {rows.DATA}", "key", after, _RECORDS_IN_A_READ)
             [blobs] = await self._tables.select_blobs([page])
             for entry in rows.decode_entries(blobs):
                 yield entry
@@ -153,17 +103,22 @@ class TableReader:
     async def key_counts(self) -> AsyncIterator[list[KeyCount]]:
         """Those that a timer holds or is blocked by, a slice at a time."""
         after: Cursor = ()
-        while found := await self._keys(HOLDS, "id, queue, key", "id", after):
+        timers = partial(self._from, "timerd_timers")
+        while found := await self._page(
+            timers().where(HOLDS), "id, queue, key", "id", after, _KEYS_IN_A_READ
+        ):
             yield [KeyCount(queue, key, holder) for holder, queue, key in found]
             after = found[-1][:1]
-        after, columns = (), "queue, key, count(*), min(blocked_us)"
-        while found := await self._keys(BLOCKED, columns, "queue, key", after):
+        after, order, columns = (), "queue, key", "queue, key, count(*), min(blocked_us)"
+        while found := await self._page(
+            timers().where(BLOCKED).grouped_by(order), columns, order, after, _KEYS_IN_A_READ
+        ):
             yield [KeyCount(queue, key, "", *numbers) for queue, key, *numbers in found]
             after = found[-1][:2]
 
     async def find_timers(self, ids: Sequence[str], *, aliases: bool) -> list[Timer]:
         queries = []
-        for some in _split(ids):
+        for some in split(ids):
             queries.append(self._from("timerd_timers_by_id").among("id", some))
             if aliases:
                 queries.append(self._aliased().among("alias", some))
@@ -179,8 +134,8 @@ class TableReader:
         first, second = self._from("timerd_timers_by_id"), self._aliased()
         if terms := rows.numbers_of(wanted.terms):
             view = "timerd_timers_by_term"
-            term, many = await self._rarest(
-                terms, partial(self._with_term, f"{view}_index"), count=by_id
+            term, many = await rarest(
+                self._tables, terms, partial(self._with_term, f"{view}_index"), count=by_id
             )
             if not by_id:
                 query = self._with_term(view, term)
@@ -251,11 +206,11 @@ class TableReader:
     async def find_letters(
         self, event_ids: Sequence[str], series: Sequence[str]
     ) -> list[DeadLetter]:
-        queries = [self._from("timerd_letters").among("event_id", s) for s in _split(event_ids)]
+        queries = [self._from("timerd_letters").among("event_id", s) for s in split(event_ids)]
         queries += [
-            self._of_series().where("keeps_all = 0").among("series", s) for s in _split(series)
+            self._of_series().where("keeps_all = 0").among("series", s) for s in split(series)
         ]
-        found = await self._letters([query.select(_DATA) for query in queries])
+        found = await self._letters([query.select(rows.DATA) for query in queries])
         return list({letter.run.event_id: letter for letter in found}.values())
 
     async def scan_letters(
@@ -267,10 +222,10 @@ class TableReader:
             columns, queue = f"0 + {columns}", "queue || ''"
         elif terms := rows.term_numbers(wanted):
             view = f"timerd_letters_by_term_{'age' if order is NEWEST_FIRST else 'deadline'}"
-            term, _ = await self._rarest(terms, partial(self._with_term, f"{view}_index"))
+            term, _ = await rarest(self._tables, terms, partial(self._with_term, f"{view}_index"))
             every = partial(self._with_term, view, term)
         statements = []
-        for event_ids in _split(sorted(wanted.event_ids)) or [[]]:
+        for event_ids in split(sorted(wanted.event_ids)) or [[]]:
             query = every()
             if event_ids:
                 query.among("event_id", event_ids)
@@ -280,7 +235,7 @@ class TableReader:
                 query.where(f"{queue} = ?", wanted.callback)
             if wanted.id_prefix:
                 query.starting_with("timer_id", wanted.id_prefix)
-            statements.append(query.page(_DATA, columns, after, limit))
+            statements.append(query.page(rows.DATA, columns, after, limit))
         slow = bool(wanted.id_prefix or (wanted.callback and order is not NEWEST_FIRST))
         return sorted(await self._letters(statements, slow=slow), key=order.key)[:limit]
 
@@ -295,86 +250,32 @@ class TableReader:
     async def scan_history(
         self, wanted: HistoryFilter, numbers: range, limit: int
     ) -> tuple[list[HistoryRecord], int]:
-        last = (numbers.stop - 1) // rows.SEGMENT_ENTRIES
-        start = numbers.start // rows.BLOCK_ENTRIES * rows.BLOCK_ENTRIES
-        query = self._from("timerd_history")
-        terms = None
-        term, few = _term(wanted), bool(wanted.timer_id)
-        if not few and (labels := [f"{rows.LABEL_TERM}{n:x}" for n in rows.term_numbers(wanted)]):
-            near = range(max(0, last + 1 - _MOST_VALUES), last + 1)
-            label, many = await self._rarest(
-                labels,
-                lambda it: self._with_term("timerd_history_terms", it).among("segment", near),
-                count=True,
-            )
-            term, few = (label, False), not many
-        if term:
-            width = _PREFIX_SEGMENTS if term[1] else _COMMON_SEGMENTS
-            width = _MOST_VALUES if few else width
-            segments = range(max(start // rows.SEGMENT_ENTRIES, last + 1 - width), last + 1)
-            start = max(start, segments.start * rows.SEGMENT_ENTRIES)
-            terms = self._from("timerd_history_terms")
-            if term[1]:
-                terms.starting_with("term", term[0])
-            else:
-                terms.where("term = ?", term[0])
-            terms.among("segment", segments)
-        query.where("number >= ? AND number < ?", start, numbers.stop)
-        query.where("last_us >= ? AND first_us < ?", wanted.from_us, wanted.before_us)
-        if terms:
-            blocks = terms.select("number")
-            query.where(f"number IN ({blocks.sql})", *blocks.values)
-        statement = query.select(_DATA, "number DESC", limit)
-        [blobs] = await self._tables.select_blobs([statement], slow=True)
-        # Blocks overlap where a checkpoint that was given up had landed after all.
-        records = {record.number: record for block in rows.decode_blocks(blobs) for record in block}
-        found = sorted(records.values(), key=attrgetter("number"), reverse=True)
-        return found, found[-1].number if blobs.rows == limit else start
+        return await history.scan(self._tables, self._namespace, wanted, numbers, limit)
 
     async def oldest_history(self, from_number: int) -> list[HistoryRecord]:
-        query = self._from("timerd_history").where("number > ?", from_number - rows.BLOCK_ENTRIES)
-        statement = query.where("number + entries > ?", from_number).select(_DATA, "number", 1)
-        [blobs] = await self._tables.select_blobs([statement], slow=True)
-        return [record for block in rows.decode_blocks(blobs) for record in block]
+        return await history.oldest(self._tables, self._namespace, from_number)
 
-    async def _keys(
-        self, condition: str, columns: str, order: str, after: Cursor
+    async def _page(
+        self, query: Query, columns: str, order: str, after: Cursor, limit: int
     ) -> list[tuple[Any, ...]]:
-        query = self._from("timerd_timers").where(condition)
-        page = query.page(columns, order, after, _KEYS_IN_A_READ)
-        if condition is BLOCKED:
-            page = page._replace(sql=page.sql.replace("ORDER BY", f"GROUP BY {order} ORDER BY"))
-        return (await self._tables.select([page]))[0]
+        return (await self._tables.select([query.page(columns, order, after, limit)]))[0]
 
-    async def _rarest(
-        self, terms: list[T], having: Callable[[T], _Query], *, count: bool = False
-    ) -> tuple[T, bool]:
-        """The term that the fewest rows have, and with `count` whether they are many."""
-        if len(terms) == 1 and not count:
-            return terms[0], False
-        counts = [
-            it._replace(sql=f"SELECT count(*) FROM ({it.sql} LIMIT {_MANY}) AS few")
-            for it in (having(term).select("term") for term in terms)
-        ]
-        found = [number for [(number,)] in await self._tables.select(counts)]
-        return terms[found.index(min(found))], min(found) == _MANY
-
-    def _with_term(self, table: str, term: int | str) -> _Query:
+    def _with_term(self, table: str, term: int) -> Query:
         return self._from(table).where("term = ?", term)
 
-    def _from(self, table: str) -> _Query:
-        return _Query(table, self._namespace)
+    def _from(self, table: str) -> Query:
+        return Query(table, self._namespace)
 
-    def _with_progress(self) -> _Query:
+    def _with_progress(self) -> Query:
         return self._from("timerd_timers").where("kind <> 0")
 
-    def _aliased(self) -> _Query:
+    def _aliased(self) -> Query:
         return self._from("timerd_timers").where("alias <> ''")
 
-    def _of_series(self) -> _Query:
+    def _of_series(self) -> Query:
         return self._from("timerd_letters").where("series <> ''")
 
-    def _of_queue(self, queue: str, start: Key, through_us: int) -> list[tuple[_Query, str]]:
+    def _of_queue(self, queue: str, start: Key, through_us: int) -> list[tuple[Query, str]]:
         """Its plain timers and its others, each with the column that says when they are due."""
         sources = (
             (self._from("timerd_timers_by_queue"), "deadline_us"),
@@ -396,7 +297,7 @@ class TableReader:
         return [letter for blobs in found for letter in rows.decode_letters(blobs)]
 
 
-def _narrow(query: _Query, wanted: TimerFilter, after: Cursor, *, plain: bool) -> None:
+def _narrow(query: Query, wanted: TimerFilter, after: Cursor, *, plain: bool) -> None:
     """Adds all of a filter but its prefix. `plain` timers are due at their deadlines."""
     from_us, before_us, is_due = wanted.from_us, wanted.before_us, wanted.state is State.DUE
     if wanted.callback:
@@ -415,16 +316,3 @@ def _narrow(query: _Query, wanted: TimerFilter, after: Cursor, *, plain: bool) -
         query.where("deadline_us >= ?", from_us)
     if before_us < NEVER:
         query.where("deadline_us < ?", before_us)
-
-
-def _split(values: Sequence[str]) -> list[Sequence[str]]:
-    return [values[start : start + _MOST_VALUES] for start in range(0, len(values), _MOST_VALUES)]
-
-
-def _term(wanted: HistoryFilter) -> tuple[str, bool] | None:
-    """The term of the index that is likely to find the fewest, and whether it is a prefix."""
-    if wanted.timer_id or wanted.id_prefix:
-        return rows.ID_TERM + (wanted.timer_id or wanted.id_prefix), not wanted.timer_id
-    if wanted.outcome:
-        return f"{rows.OUTCOME_TERM}{wanted.outcome:d}", False
-    return (rows.CALLBACK_TERM + wanted.callback, False) if wanted.callback else None

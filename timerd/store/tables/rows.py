@@ -19,6 +19,7 @@ from timerd.store.base import Blobs, Damaged
 
 T = TypeVar("T")
 
+DATA = "data, checksum"  # the columns for `select_blobs`, in all tables but that of timers
 # History is stored in blocks, and indexed in segments of many. Both end at multiples of these.
 BLOCK_ENTRIES = 128
 SEGMENT_ENTRIES = 65_536
