@@ -25,7 +25,7 @@ from timerd.model import filters, records
 from timerd.model.history import HistoryFilter, Outcome
 from timerd.model.tables import Kind, kind_of
 from timerd.model.timer import State
-from timerd.store.base import Statement
+from timerd.store.base import JournalEntry, Statement
 from timerd.store.postgres import tables as postgres_tables
 from timerd.store.sqlite.store import SqliteStore
 from timerd.store.tables import reader, retention
@@ -264,6 +264,18 @@ async def test_records_come_back_until_they_expire(tables, pairs, monkeypatch):
     for stored, journal in pairs:
         lasting = [it for it in journal.kept.values() if not isinstance(it, records.CachedReply)]
         assert await kept_records(stored, NOW_US) == set(map(msgpack.encode, lasting))
+
+
+async def test_records_that_are_deleted_during_a_load_hide_no_others(tables, monkeypatch):
+    monkeypatch.setattr(reader, "_RECORDS_IN_A_READ", 2)
+    replies = [records.CachedReply("id", 1, b"reply", NOW_US + n) for n in range(5)]
+    for position, reply in enumerate(replies, 1):
+        await checkpoint(tables, [JournalEntry("a", position, msgpack.encode([reply]))])
+    found = []
+    async for data in TableReader(tables, "a").records(NOW_US):
+        found += records.decode_entry(data)
+        await retention.expire(tables, found[-1].expires_us, NEVER, NEVER)
+    assert sorted(reply.at_us for reply in found) == [reply.at_us for reply in replies]
 
 
 @pytest.mark.parametrize("limit", ["age", "count"])

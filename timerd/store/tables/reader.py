@@ -88,17 +88,20 @@ class TableReader:
 
     async def records(self, now_us: int) -> AsyncIterator[bytes]:
         """The header, secret, callbacks, owners and cached replies, as journal entries."""
+
+        def live() -> Query:
+            return self._from("timerd_records").where("expires_us > ?", now_us)
+
+        # The keys say where a page ends, as rows that expire can be deleted between any two reads.
         after: Cursor = ()
-        while True:
-            query = self._from("timerd_records").where("expires_us > ?", now_us)
-            page = query.page(f"key, {rows.DATA}", "key", after, _RECORDS_IN_A_READ)
-            [blobs] = await self._tables.select_blobs([page])
+        while keys := await self._page(live(), "key", "key", after, _RECORDS_IN_A_READ):
+            query = live().where("key BETWEEN ? AND ?", *keys[0], *keys[-1])
+            [blobs] = await self._tables.select_blobs([query.select(rows.DATA, "key", len(keys))])
             for entry in rows.decode_entries(blobs):
                 yield entry
-            if blobs.rows < _RECORDS_IN_A_READ:
+            if len(keys) < _RECORDS_IN_A_READ:
                 return
-            last = f"SELECT key FROM ({page.sql}) AS page ORDER BY key DESC LIMIT 1"
-            [[after]] = await self._tables.select([page._replace(sql=last)])
+            after = keys[-1]
 
     async def key_counts(self) -> AsyncIterator[list[KeyCount]]:
         """Those that a timer holds or is blocked by, a slice at a time."""
