@@ -1,0 +1,55 @@
+"""When a checkpoint is due."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.faults.store_files import opened
+from timerd.common.budget import Budget
+from timerd.common.units import DAY
+from timerd.core.engine import SharedResources
+from timerd.model.options import IfExists, ScheduleOptions, TimerOptions
+from timerd.runtime import checkpointer
+from timerd.runtime.clock import ManualClock
+from timerd.runtime.registry import NamespaceRegistry
+
+NOW_US = 10**15
+
+
+@pytest.fixture
+async def namespaces(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpointer, "RESIDENT_BYTES", 0)
+    async with AsyncExitStack() as stack:
+        store, _ = await stack.enter_async_context(opened(tmp_path))
+        shared = SharedResources(str, budget=Budget(with_store=True))
+        namespaces = NamespaceRegistry(shared, ManualClock(NOW_US), store, None)
+        stack.callback(namespaces.alarm.close)
+        stack.callback(asyncio.create_task(namespaces.committer.run()).cancel)
+        yield namespaces
+
+
+async def test_what_is_set_during_a_checkpoint_is_evicted_even_if_it_is_as_much_as_was_freed(
+    namespaces, monkeypatch
+):
+    namespace = await namespaces.get("default")
+    engine, begin = namespace.engine, namespace.engine.begin_checkpoint
+    options = ScheduleOptions(TimerOptions("jobs").interned(), IfExists.FAIL)
+    left_bytes = []
+    for timer_id in "abc":
+
+        def begin_and_schedule(timer_id=timer_id):
+            begin()
+            assert not engine.schedule([options], [timer_id], [NOW_US + DAY], [b""]).errors
+
+        await namespace.run_sliced(engine.load([timer_id]))
+        with monkeypatch.context() as patch:
+            patch.setattr(engine, "begin_checkpoint", begin_and_schedule)
+            await namespaces.checkpointer.checkpoint([namespace])
+        left_bytes.append(engine.evictable_bytes)
+    assert left_bytes[-1] == left_bytes[-2] > 0
+    assert not namespace.journal.tail
+
+    await namespaces.checkpointer.checkpoint(namespaces.checkpointer._due())
+    assert (engine.evictable_bytes, engine.gauges().timers) == (0, 3)
+    assert namespaces.checkpointer._due() == []
