@@ -33,6 +33,7 @@ _FIRST_LOAD_ROWS, _LOAD_ROWS = 32, 2048
 # What is due within this time stays in memory, as far as there is room, if it has a receiver.
 _KEEP_US = 60 * SECOND
 _EVICT_ROWS = 1024
+_SAMPLE_EVERY, _FREE_ROWS = 256, 64  # so a step frees the memory of about 16,000 timers
 _QUEUE, _DUE_US, _SEQ = attrgetter("options.queue"), attrgetter("due_us"), attrgetter("seq")
 
 
@@ -154,29 +155,23 @@ class Window:
         kept: Counter[str] = Counter()
         share_bytes = room_bytes // 2
         slices = self._residency.table.slices(_EVICT_ROWS)
+        sample: list[Timer] = []
         while True:
             yield from lock_for_eviction()
             if (timers := next(slices, None)) is None:
-                return room_bytes
-            clean = self._clean(timers, through_seq)
-            names = [timer.options.queue for timer in clean]
-            if not is_uniform(names):
-                clean.sort(key=_QUEUE)
-                names.sort()
-            start = 0
-            for name, count in Counter(names).items():
-                queue, leaving = self._queues.get(name), clean[start : start + count]
-                start += count
-                soon = self._needed_soon(queue, leaving)
-                size_bytes = sum([timer.size_bytes for timer in soon])
-                if soon and size_bytes <= min(room_bytes, share_bytes - kept[name]):
-                    kept[name] += size_bytes
-                    room_bytes -= size_bytes
-                    staying = {timer.id for timer in soon}
-                    leaving = [timer for timer in leaving if timer.id not in staying]
-                if leaving:
-                    self._evict(queue, leaving)
+                break
+            sample += timers[::_SAMPLE_EVERY]
+            room_bytes = self._evict_slice(
+                self._clean(timers, through_seq), kept, share_bytes, room_bytes
+            )
             yield None
+        # CPython unmaps a megabyte when its last object goes. The slices are in hash order, so
+        # without the sample the last one would unmap the whole window.
+        sample.sort(key=_SEQ)
+        while len(sample) > _FREE_ROWS:
+            del sample[-_FREE_ROWS:]
+            yield None
+        return room_bytes
 
     def _unknown(self, ids: Sequence[str]) -> Sequence[str]:
         # A detached run can be on disk while the timer with its id is in memory.
@@ -244,6 +239,29 @@ class Window:
         faulty = timer.series and timer.series.fault  # it would be loaded again at once
         changed = self._residency.is_changed(timer.id)
         return not (faulty or changed or timer.in_flight or timer.id in self._store.pinned)
+
+    def _evict_slice(
+        self, clean: list[Timer], kept: Counter[str], share_bytes: int, room_bytes: int
+    ) -> int:
+        """Adds the bytes that stay to `kept`, by queue. Returns what is left of `room_bytes`."""
+        names = [timer.options.queue for timer in clean]
+        if not is_uniform(names):
+            clean.sort(key=_QUEUE)
+            names.sort()
+        start = 0
+        for name, count in Counter(names).items():
+            queue, leaving = self._queues.get(name), clean[start : start + count]
+            start += count
+            soon = self._needed_soon(queue, leaving)
+            size_bytes = sum([timer.size_bytes for timer in soon])
+            if soon and size_bytes <= min(room_bytes, share_bytes - kept[name]):
+                kept[name] += size_bytes
+                room_bytes -= size_bytes
+                staying = {timer.id for timer in soon}
+                leaving = [timer for timer in leaving if timer.id not in staying]
+            if leaving:
+                self._evict(queue, leaving)
+        return room_bytes
 
     def _needed_soon(self, queue: Queue, timers: list[Timer]) -> list[Timer]:
         """A queue that cannot send keeps only its first, which says how overdue it is."""
