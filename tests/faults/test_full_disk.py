@@ -14,6 +14,7 @@ from tests.helpers.instrumented import TINY_WINDOW, instrumented
 from timerd_client.v1 import timers_pb2 as pb
 
 PAYLOAD = b"x" * 64 * 1024
+NO_CHECKPOINT = TINY_WINDOW | {"timerd.runtime.checkpointer:_TICK_S": 3600}
 
 
 class Disk:
@@ -23,6 +24,7 @@ class Disk:
         self.data = folder / "data"
         enter = [program("nsenter"), f"--target={holder.pid}", "--user", "--mount"]
         self.command = [*enter, "--preserve-credentials", *instrumented(TINY_WINDOW)]
+        self.with_no_checkpoint = [*enter, "--preserve-credentials", *instrumented(NO_CHECKPOINT)]
         self._filler = Path(f"/proc/{holder.pid}/root{folder}/filler")
 
     def fill(self, leaving=0):
@@ -72,7 +74,8 @@ def test_a_disk_that_another_file_fills_loses_nothing_and_all_resumes_once_freed
     calls.schedule_many(["kept", "cancelled"], 3600)
     daemon.wait_for_log("checkpoint_ended")
     daemon.stop()
-    daemon.start()  # with a new WAL, which has no room to use again
+    daemon.command = disk.with_no_checkpoint  # which would leave room in the WAL to use again
+    daemon.start()
     events = calls.subscribe(max_in_flight=1)
     (event,) = events.take(1)
     disk.fill()
@@ -88,6 +91,7 @@ def test_a_disk_that_another_file_fills_loses_nothing_and_all_resumes_once_freed
 
     until(lambda: is_ready(daemon))
 
+    daemon.command = disk.command
     for stop in (daemon.kill, daemon.stop):
         stop()
         disk.fill()
@@ -105,7 +109,7 @@ def test_with_room_for_commits_but_not_for_a_checkpoint_timers_fire_and_none_is_
     calls.schedule_many(["due", "cancelled"], 3600)
     daemon.wait_for_log("checkpoint_ended")
     daemon.stop()
-    daemon.command = [*disk.command[:-4], *instrumented({})]  # it checkpoints nothing so soon
+    daemon.command = disk.with_no_checkpoint
     calls = Calls(daemon.start())
     large = {f"large-{n}" for n in range(40)}
     calls.schedule_many(large, 9000, PAYLOAD)
