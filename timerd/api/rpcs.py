@@ -1,6 +1,6 @@
 """The table of RPCs. It drives gRPC, HTTP and access control, so none can lack a rule."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -8,7 +8,7 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 from timerd.api.access import Role
-from timerd.api.call import one_by_one
+from timerd.api.call import Call, one_by_one
 from timerd.api.handlers import (
     admin,
     backup,
@@ -25,6 +25,8 @@ from timerd.api.handlers import (
 from timerd_client.v1 import timers_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TimerService"]
+
+Afterwards = Callable[[Call], Awaitable[None]] | None
 
 
 class Kind(Enum):
@@ -48,6 +50,7 @@ class Rpc:
     handler: Callable[..., Any]
     request_type: Any
     response_type: Any
+    afterwards: Afterwards  # what a sliced change does once its reply has been saved
 
     @cached_property
     def sliced(self) -> bool:
@@ -104,6 +107,7 @@ _TABLE: dict[str, tuple[Role, Kind, Callable[..., Any]]] = {
     "GetCluster": (Role.READ, Kind.DAEMON, admin.get_cluster),
     "AdvanceClock": (Role.ADMIN, Kind.CHANGE, admin.advance_clock),
 }
+_AFTERWARDS = {"DeleteNamespace": erasure.drop}
 
 RPCS = {
     method.name: Rpc(
@@ -111,6 +115,7 @@ RPCS = {
         *_TABLE[method.name],
         getattr(pb, method.input_type.name),
         getattr(pb, method.output_type.name),
+        _AFTERWARDS.get(method.name),
     )
     for method in SERVICE.methods
 }

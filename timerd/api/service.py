@@ -9,10 +9,10 @@ import structlog
 
 from timerd.api.access import Authenticator, Grant
 from timerd.api.call import Call, ServerState
-from timerd.api.handlers import batches, erasure, lookups
+from timerd.api.handlers import batches, lookups
 from timerd.api.idempotency import IdempotentRequests, apply_once
 from timerd.api.routing import Caller, NotHere, Peer, Write
-from timerd.api.rpcs import RPCS, Kind, Rpc
+from timerd.api.rpcs import RPCS, Afterwards, Kind, Rpc
 from timerd.api.spreading import Begun, Finish, Spreader
 from timerd.api.wide_subscriptions import WideSubscriptions
 from timerd.api.wire import tags
@@ -162,6 +162,8 @@ class Service:
         """
         if rpc.spreads and any(tags.may_name_others(it, caller.namespace) for it in requests):
             raise NotHere("some are for other namespaces")
+        if rpc.name == "Schedule" and any(each.rrule for each in requests):
+            raise NotHere("a calendar rule may need a slice to itself")
         call = await self._enter(rpc, caller)
         if error := self._store_error(call, requests[0]):
             raise error
@@ -262,10 +264,13 @@ class Service:
 
     async def _change(self, rpc: Rpc, call: Call, request: Any) -> bytes | ApiError:
         await self._throttle(call, [request])
+        if rpc.name == "Schedule" and request.rrule:
+            await yield_to_loop()
+            call.namespace.enter()
         is_long = rpc.sliced or batches.is_long(request, call.engine)
         call = await self._load(call, [request], is_long=is_long)
         if rpc.sliced:
-            return await self._long_change(rpc.handler, call, request)
+            return await self._long_change(rpc.handler, call, request, rpc.afterwards)
         if is_long:
             return await self._long_batch(call, request)
         return apply_once(call, rpc.handler, [request])[0]
@@ -297,7 +302,7 @@ class Service:
             self._long_batches -= 1
 
     async def _long_change(
-        self, handler: Callable[..., Any], call: Call, request: Any
+        self, handler: Callable[..., Any], call: Call, request: Any, afterwards: Afterwards = None
     ) -> bytes | ApiError:
         """Runs a sliced change. It goes on if its caller leaves, and a resend waits for it."""
         key, once = _key(call, request), IdempotentRequests(call, request)
@@ -312,8 +317,8 @@ class Service:
                 call.namespace.check_open()
                 if request.request_id:
                     once.save([reply])
-                if handler is erasure.delete_namespace:
-                    await erasure.drop(call)
+                if afterwards:
+                    await afterwards(call)
                 return reply
             finally:
                 del self._long_changes[key]

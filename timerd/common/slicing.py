@@ -6,7 +6,7 @@ read stays true while it acts on it. Work that only looks, and may be slow, yiel
 instead, which keeps out evictions alone. Work that needs both takes that one first.
 """
 
-from collections.abc import Awaitable, Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Generator
 from typing import Any, Final, Literal, TypeVar
 
 LOCK: Final = "lock"
@@ -15,8 +15,6 @@ SCAN_LOCK: Final = "scan lock"
 T = TypeVar("T")
 Step = Literal["lock", "scan lock"] | Callable[[Any], Awaitable[Any]] | None
 Sliced = Generator[Step, Any, T]  # run it with `Namespace.run_sliced`
-
-_RULES = 25
 
 
 def lock_for_eviction() -> Sliced[None]:
@@ -35,6 +33,11 @@ def run_at_once(work: Sliced[T]) -> T:
         return result
 
 
-def rows_with_rules(rules: Iterable[str], most: int) -> int:
-    """How many rows a slice takes, by their `rrule`s: one that is not cached takes far longer."""
-    return min(most, _RULES) if len(set(rules)) > _RULES else most
+def in_slices(rows: int, most: int, apply: Callable[[int, int], Sliced[int]]) -> Sliced[None]:
+    """Gives `apply` spans of up to `most` rows. It returns how many of them it got through."""
+    start, step = 0, most
+    while start < rows:
+        if start:
+            yield None
+        done = yield from apply(start, min(start + step, rows))
+        start, step = start + done, min(most, 2 * done)

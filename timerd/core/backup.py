@@ -6,6 +6,7 @@ from itertools import islice, starmap
 
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
+from timerd.common.quantum import Quantum
 from timerd.common.slicing import Sliced
 from timerd.core.callbacks import Callbacks
 from timerd.core.commands import Commands
@@ -75,7 +76,10 @@ class Backup:
                     emit([self._copy(timer)])
 
     def import_items(self, items: list[Item], validate_only: bool) -> Sliced[list[bool | ApiError]]:
-        """Says of each whether it is new. What exists stays, so an import can be repeated."""
+        """Says of each whether it is new. What exists stays, so an import can be repeated.
+
+        It stops early after expensive rules, and then says nothing of the rest.
+        """
         copies = [item for item in items if isinstance(item, TimerCopy)]
         letters = [item for item in items if isinstance(item, DeadLetter)]
         yield from self._dead_letters.load_with_timers(
@@ -86,7 +90,7 @@ class Backup:
         results: list[bool | ApiError] = []
         timers: dict[str, Timer] = {}
         reserved = 0
-        for item in items:
+        for item in Quantum().take(items):
             try:
                 if not isinstance(item, TimerCopy):
                     self._add(timers)  # the others depend on which timers there are

@@ -8,6 +8,7 @@ from itertools import cycle, repeat
 from timerd.common import limits
 from timerd.common.columns import is_uniform
 from timerd.common.errors import ApiError, Code, InvalidArgument
+from timerd.common.quantum import Quantum
 from timerd.common.slicing import Sliced
 from timerd.core.callbacks import Callbacks
 from timerd.core.clock_steps import ClockSteps
@@ -32,7 +33,8 @@ class Commands:
     """Checks each request against the timer that is there, and has `Lifecycle` carry it out.
 
     `by_delay` says that a caller gave delays, from which the deadlines were worked out. Commands
-    that take ids must follow a `Window.load` of them, within its slice.
+    that take ids must follow a `Window.load` of them, within its slice. Given a `quantum`, a
+    command stops once that is spent, and has results only for the rows that it has done.
     """
 
     _context: Context
@@ -53,6 +55,7 @@ class Commands:
         *,
         by_delay: bool = False,
         assigned: str = "",
+        quantum: Quantum | None = None,
     ) -> Results:
         """Stores a timer for each row, unless its options are the error that reading them gave.
 
@@ -73,6 +76,9 @@ class Commands:
             reserved = 0  # bytes of the budget
             for timer in timers:
                 row = timer.seq - first_seq
+                if row and quantum and quantum.spent:
+                    results.truncate(row)
+                    break
                 old, asked = accepted.get(timer.id) or self._store.get(timer.id), options[row]
                 assert isinstance(asked, ScheduleOptions)
                 start_us = deadlines_us[row] if deadlines_us else None
@@ -112,7 +118,12 @@ class Commands:
         return prefix, [timer_id or f"{prefix}{row}" for row, timer_id in enumerate(ids)]
 
     def reschedule(
-        self, ids: Sequence[str], deadlines_us: Sequence[int], *, by_delay: bool = False
+        self,
+        ids: Sequence[str],
+        deadlines_us: Sequence[int],
+        *,
+        by_delay: bool = False,
+        quantum: Quantum | None = None,
     ) -> Results:
         """Gives each of these timers a new deadline."""
         self._store.require_loaded(ids)
@@ -122,6 +133,9 @@ class Commands:
         for row, old in enumerate(self._store.get_many(ids)):
             if errors and row in errors:
                 continue
+            if row and old and old.series and quantum and quantum.spent:
+                results.truncate(row)
+                break
             try:
                 old = moved.get(ids[row], old) or self._find(ids[row])
                 if old.series:

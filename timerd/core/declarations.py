@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code, InvalidArgument
-from timerd.common.slicing import Sliced, rows_with_rules
+from timerd.common.quantum import Quantum
+from timerd.common.slicing import Sliced, in_slices
 from timerd.common.units import KIB, NEVER
 from timerd.core.callbacks import Callbacks
 from timerd.core.clock_steps import ClockSteps
@@ -124,12 +125,14 @@ class Declarations:
         ids = [row.id for row in rows]
         unlisted = sorted(owned.union(self._owners.finished(owner)).difference(ids))
         plans: list[_Plan] = []
-        rules = [row.options.recurrence.rrule for row in rows if row.options.recurrence]
-        step = rows_with_rules(rules, min(SLICE_ROWS, self._window.lookup_rows))
-        for start in range(0, len(rows), step):
-            yield from self._window.load(ids[start : start + step])
-            plans += map(self._plan, range(start, len(rows)), rows[start : start + step])
-            yield None
+
+        def plan_rows(start: int, stop: int) -> Sliced[int]:
+            yield from self._window.load(ids[start:stop])
+            plans.extend([self._plan(n, rows[n]) for n in Quantum().take(range(start, stop))])
+            return len(plans) - start
+
+        yield from in_slices(len(rows), min(SLICE_ROWS, self._window.lookup_rows), plan_rows)
+        yield None
 
         yield from self._window.load(ids + unlisted)
         self._owners.check_version(owner, version)

@@ -37,6 +37,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from timerd.common.quantum import Quantum
 from timerd.common.table import Table
 from timerd.common.units import NEVER
 from timerd.core.context import Context
@@ -150,8 +151,11 @@ class Lifecycle:
         if timers := self.keys.take_unblocked():
             self._set_blocked(timers, False)
 
-    def start(self, due: list[Timer]) -> list[Attempt]:
-        """Makes the attempts for timers that have been taken from their queue, in that order."""
+    def start(self, due: list[Timer], quantum: Quantum) -> list[Attempt]:
+        """Makes the attempts for timers that have been taken from their queue, in that order.
+
+        Once their series have spent the quantum, the rest go back.
+        """
         self._starts += 1
         # With the timer's id in it, a late receipt can find its event with no index of the past.
         mark = f".{self._context.startup_id}{self._starts:x}."
@@ -161,6 +165,8 @@ class Lifecycle:
         next_run_us = NEVER  # the earliest next run of the series that have started so far
         for timer in due:
             run, options, timer_id = timer.run, timer.options, timer.id
+            if timer.series and quantum.spent:
+                next_run_us = -NEVER
             if timer.due_us > next_run_us:  # that run comes first
                 self._queues.get(options.queue).timers.add(timer, self._context.now.wall_us)
                 continue

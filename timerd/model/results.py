@@ -38,6 +38,10 @@ class Results(Struct, gc=False):
             results.outcomes[row] = 0
         return results
 
+    def truncate(self, rows: int) -> None:
+        del self.outcomes[rows:]
+        self.errors = {row: error for row, error in self.errors.items() if row < rows}
+
     def fail(self, row: int, error: ApiError) -> None:
         self.outcomes[row] = 0
         self.errors[row] = error.with_traceback(None)

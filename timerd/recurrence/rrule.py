@@ -6,6 +6,7 @@ from functools import lru_cache
 from operator import itemgetter
 
 from timerd.common.errors import InvalidArgument
+from timerd.common.quantum import charge
 from timerd.common.units import NEVER
 from timerd.recurrence import cron_zones, local_days, rrule_lines, rrule_years
 from timerd.recurrence.local_days import END_S
@@ -139,6 +140,7 @@ class Runs:
             local_days.instant(zone, time.wall_s + time_s) if time.is_date else time.instant_s(zone)
             for time in lines.added
         }
+        charge(3 * (len(added) + len(lines.excluded)))
         spans = []
         for time in lines.excluded:
             from_s = time.instant_s(zone)

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from timerd.common.errors import InvalidArgument
 from timerd.common.limits import check_size
+from timerd.common.quantum import charge
 from timerd.common.units import KIB
 from timerd.recurrence import cron_zones, local_days, rrule_parts
 from timerd.recurrence.rrule_parts import Parts
@@ -70,6 +71,7 @@ def read(text: str, timezone: str) -> tuple[str, str, Lines]:
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> tuple[str, Lines]:
     check_size("rrule", len(text), _MAX_TEXT_BYTES)
+    charge(30 + len(text) // 2)
     found: dict[str, list[tuple[str, str]]] = {name: [] for name in _NAMES}
     for name, parameters, value in _properties(text):
         tzid = _TZID.search(parameters)

@@ -20,6 +20,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from timerd.common.errors import InvalidArgument
+from timerd.common.quantum import charge
 from timerd.recurrence.local_days import EPOCH_DAY
 from timerd.recurrence.rrule_parts import DAILY, HOURLY, MINUTELY, MONTHLY, WEEKLY, YEARLY, Parts
 
@@ -74,6 +75,7 @@ def count(rule: Pattern, from_s: int, to_s: int, most: int) -> tuple[int, int]:
     while from_s < to_s and total < most:
         number, end_s = _year_of(from_s // DAILY)
         year = _year(rule, number)
+        charge(2)
         low, high = year.rank(from_s), year.rank(to_s) if to_s < end_s else year.ranks[-1]
         if found := min(high - low, most - total):
             match_s, total = year.match(low + found - 1), total + found
@@ -130,6 +132,7 @@ def _period(parts: Parts, day: int) -> int:
 @lru_cache(maxsize=8192)
 def _year(rule: Pattern, number: int) -> _Year:
     """Years with the same calendar and phase are alike, so a long search lists few of them."""
+    charge(5)
     parts, like = rule.parts, _like(number)
     day, like_day = _new_year(number), _new_year(like)
     periods = _period(parts, day) - _period(parts, like_day)
@@ -156,6 +159,7 @@ def _list_year(rule: Pattern, number: int) -> _Year:
         found = _by_position(rule, number, times[0])
     else:
         found = [(day, times[0]) for day in days if _period(parts, day) % interval == phase]
+    charge(20 + len(days))
     lists = [each for _, each in found if each]
     ranks = array("i", accumulate(map(len, lists), initial=0))
     return _Year(array("i", [day for day, each in found if each]), lists, ranks)
@@ -216,6 +220,7 @@ def _times_of_day(parts: Parts, phase: int) -> dict[int, Sequence[int]] | None:
             f"rrule costs too much: BYHOUR, BYMINUTE and BYSECOND give {total:,} times of day, "
             f"and the limit is {MAX_TIMES_OF_DAY:,}. Use cron or every"
         )
+    charge(total)
     within = list(map(sum, product(*filling)))
     if parts.positions and frequency <= DAILY:
         within = [within[rank] for rank in _picked(parts.positions, len(within))]
@@ -276,6 +281,7 @@ def _days_in(
                 byweekday=some,
             )
         )
+    charge(200 + 2 * len(found))
     if weeks:  # dateutil miscounts the weeks of the year before
         found = {day for day in found if _is_in_weeks(day, *weeks)}
     return array("h", sorted((day - first).days for day in found))

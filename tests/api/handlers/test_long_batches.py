@@ -4,24 +4,14 @@ import asyncio
 
 import pytest
 
-from tests.core.rig import Rig
 from tests.helpers.grpc_calls import Calls
-from timerd.api.access import Authenticator
-from timerd.api.call import ServerState
-from timerd.api.handlers import batches
+from tests.helpers.service import CALLER, start
 from timerd.api.rpcs import RPCS
-from timerd.api.service import Caller, Service
 from timerd.common.event_loop import yield_to_loop
-from timerd.core.engine import SharedResources
-from timerd.delivery.webhooks.addresses import AddressPolicy
 from timerd.model import records
-from timerd.runtime.clock import ManualClock
-from timerd.runtime.registry import NamespaceRegistry
-from timerd.store.base import MemoryStore
 from timerd_client.v1 import timers_pb2 as pb
 
 COUNT = 4_500
-CALLER = Caller("default", None)
 
 
 def by_row(ids):
@@ -31,36 +21,6 @@ def by_row(ids):
 def by_column(ids):
     columns = {"ids": ids, "delays_us": [60 * 10**6] * len(ids), "shared": [{"callback": "far"}]}
     return [{"schedule_columns": columns}]
-
-
-class Recorder(MemoryStore):
-    """A store that lets the test see each commit."""
-
-    def __init__(self):
-        self.entries = []
-
-    async def append(self, entries):
-        self.entries += [records.decode_entry(entry.data) for entry in entries]
-        return ()
-
-
-@pytest.fixture
-async def service():
-    namespaces = NamespaceRegistry(SharedResources(str), ManualClock(10**15), Recorder(), None)
-    service = Service(
-        ServerState(namespaces, AddressPolicy([]), "0", False, None), Authenticator(None, None)
-    )
-    service.loaded = True
-    namespaces.set_sending(True)
-    committing = asyncio.create_task(namespaces.committer.run())
-    yield service
-    committing.cancel()
-    namespaces.alarm.close()
-
-
-def start(service, name, **fields):
-    request = RPCS[name].request_type(**fields)
-    return asyncio.create_task(service.call(RPCS[name], CALLER, request))
 
 
 @pytest.mark.parametrize("form", [by_row, by_column])
@@ -144,11 +104,3 @@ async def test_a_large_request_waits_while_the_disk_is_behind(service, monkeypat
     else:
         synced.set()
     await entering
-
-
-@pytest.mark.parametrize(("rules", "long"), [(1, False), (40, True)])
-def test_a_short_batch_of_many_different_rules_is_sliced(rules, long):
-    rows = [{"rrule": f"FREQ=DAILY;INTERVAL={n % rules + 1}"} for n in range(40)]
-    columns = {"schedule_columns": {"ids": [""] * 40, "shared": rows}}
-    for operations in [{"schedule": row} for row in rows], [columns]:
-        assert batches.is_long(pb.BatchRequest(operations=operations), Rig().engine) == long

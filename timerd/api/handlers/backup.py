@@ -9,7 +9,8 @@ from timerd.api.routing import Write
 from timerd.api.wire import items, options
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
-from timerd.common.slicing import Sliced, rows_with_rules
+from timerd.common.quantum import Quantum
+from timerd.common.slicing import Sliced
 from timerd.common.units import KIB, MIB
 from timerd.model.backup import Item, TimerCopy
 from timerd.model.callback import Callback
@@ -59,19 +60,18 @@ async def import_items(call: Call, request: pb.ImportRequest) -> pb.ImportRespon
     room = REPLY_BYTES // max(len(request.items), 1)
 
     def work() -> Sliced[None]:
-        rules = [item.timer.definition.rrule for item in request.items]
-        step = rows_with_rules(rules, min(SLICE, call.engine.lookup_rows))
-        for start in range(0, len(request.items), step):
-            read: dict[int, Item] = {}
-            for place, message in enumerate(request.items[start : start + step], start):
+        most, end = min(SLICE, call.engine.lookup_rows), 0
+        read: dict[int, Item] = {}  # and not yet imported
+        while read or end < len(request.items):
+            for message in () if read else Quantum().take(request.items[end : end + most]):
                 try:
-                    read[place] = _read_item(call, message)
+                    read[end] = _read_item(call, message)
                 except ApiError as error:
-                    write_error(response.errors[place], error, room)
-            results = yield from call.engine.import_items(
-                list(read.values()), request.validate_only
-            )
-            for place, result in zip(read, results, strict=True):
+                    write_error(response.errors[end], error, room)
+                end += 1
+            results = yield from call.engine.import_items([*read.values()], request.validate_only)
+            for place, result in zip([*read], results, strict=False):
+                del read[place]
                 if isinstance(result, ApiError):
                     write_error(response.errors[place], result, room)
             response.imported += results.count(True)

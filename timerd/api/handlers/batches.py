@@ -4,6 +4,7 @@ A PipelineResponse with results is the same bytes as a BatchResponse.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
@@ -15,7 +16,8 @@ from timerd.api.idempotency import apply_once
 from timerd.api.replies import REPLY_BYTES, write_error
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
-from timerd.common.slicing import Sliced, rows_with_rules, run_at_once
+from timerd.common.quantum import Quantum
+from timerd.common.slicing import Sliced, in_slices, run_at_once
 from timerd.core.engine import Engine
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -56,11 +58,17 @@ async def apply_sliced(call: Call, request: Request) -> pb.BatchResponse:
 def is_long(request: Any, engine: Engine) -> bool:
     if not isinstance(request, Request):
         return False
-    rows, most = len(request.operations), columns.slice_rows(engine)
-    if rows <= SLICE_ROWS:
-        operations = list(map(_unwrap, request.operations[:]))
-        rows, most = sum(map(_rows, operations)), _slice_rows(operations, engine)
-    return rows > most and not has_only_acks(request)
+    rows, rules = len(request.operations), 0
+    for operation in request.operations[:] if rows <= SLICE_ROWS else ():
+        if (kind := operation.WhichOneof("kind")) == "schedule":
+            rules += bool(operation.schedule.rrule)
+        elif kind in _BY_COLUMN:
+            body = getattr(operation, kind)
+            rows += len(body.ids) - 1
+            if any(shared.rrule for shared in body.shared[:]):
+                rules += len(body.ids)
+    # What a calendar rule costs is not known until it has been worked out.
+    return rules > 1 or (rows > columns.slice_rows(engine) and not has_only_acks(request))
 
 
 def has_only_acks(request: Any) -> bool:
@@ -78,12 +86,6 @@ def _rows(operations: tuple[str, Any]) -> int:
     return (operations[0] in _BY_COLUMN and len(operations[1].ids)) or 1
 
 
-def _slice_rows(operations: list[tuple[str, Any]], engine: Engine) -> int:
-    rules = [body.rrule for kind, body in operations if kind == "schedule"]
-    rules += [it.rrule for kind, body in operations if kind in _BY_COLUMN for it in body.shared[:]]
-    return rows_with_rules(rules, columns.slice_rows(engine))
-
-
 def _slices(call: Call, request: Request, response: pb.BatchResponse) -> Sliced[None]:
     operations: list[tuple[str, Any]] = []
     for start in range(0, min(len(request.operations), limits.BATCH_OPERATIONS + 1), SLICE_ROWS):
@@ -95,19 +97,17 @@ def _slices(call: Call, request: Request, response: pb.BatchResponse) -> Sliced[
     if call.server.stopping and any(kind.startswith("schedule") for kind, _ in operations):
         call.server.require_running()
     room = _room_for_each(operations, rows)
-    work, most = 0, _slice_rows(operations, call.engine)
+    work, most, quantum = 0, columns.slice_rows(call.engine), Quantum()
     for kind, alike in groupby(operations, itemgetter(0)):
-        step = (
-            1 if kind in _BY_COLUMN else min(SLICE_ROWS // _ROW_WORK, call.engine.lookup_rows, most)
-        )
+        step = 1 if kind in _BY_COLUMN else min(SLICE_ROWS // _ROW_WORK, call.engine.lookup_rows)
         while bodies := [body for _, body in islice(alike, step)]:
-            if work >= most:
-                work = 0
+            if work >= most or quantum.spent:
                 yield None
+                work, quantum = 0, Quantum()
             work += _ROW_WORK * len(bodies)
             if kind not in _BY_COLUMN:
-                replies = yield from _load_and_apply(call, kind, bodies)
-                _add_results(call, response, kind, replies, room)
+                apply_rows = partial(_apply_rows, call, response, room, kind, bodies)
+                yield from in_slices(len(bodies), step, apply_rows)
                 continue
             work += len(bodies[0].ids)
             try:
@@ -146,12 +146,29 @@ def _add_results(
             getattr(add_result(), field).MergeFromString(reply)
 
 
-def _load_and_apply(call: Call, kind: str, requests: list[Any]) -> Sliced[Replies]:
+def _apply_rows(
+    call: Call,
+    response: pb.BatchResponse,
+    room: int,
+    kind: str,
+    bodies: list[Any],
+    start: int,
+    stop: int,
+) -> Sliced[int]:
+    requests = bodies[start:stop]
+    replies: Replies
     try:
+        if not kind:
+            raise InvalidArgument("an operation needs a kind")
         if call.engine.on_disk and not call.loaded:
             yield from call.load(*lookups.named(requests))
     except ApiError as error:
-        return [error.with_traceback(None)] * len(requests)
-    if not kind:
-        return [InvalidArgument("an operation needs a kind")] * len(requests)
-    return apply_once(call, _BY_ROW[kind], requests)
+        replies = [error.with_traceback(None)] * len(requests)
+    else:
+        handler = _BY_ROW[kind]
+        if kind == "schedule" and not call.loaded and any(each.rrule for each in requests):
+            replies = [apply_once(call, handler, [each])[0] for each in Quantum().take(requests)]
+        else:
+            replies = apply_once(call, handler, requests)
+    _add_results(call, response, kind, replies, room)
+    return len(replies)

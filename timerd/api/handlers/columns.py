@@ -1,7 +1,6 @@
 """The operations of a batch that come as columns. Each yields between slices of its rows."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from timerd.api.call import Call
@@ -9,7 +8,8 @@ from timerd.api.replies import write_error
 from timerd.api.wire.options import read_schedule_options, with_own
 from timerd.common.columns import spread
 from timerd.common.errors import ApiError, InvalidArgument
-from timerd.common.slicing import Sliced, rows_with_rules
+from timerd.common.quantum import Quantum
+from timerd.common.slicing import Sliced, in_slices
 from timerd.core.engine import Engine
 from timerd.model.options import ScheduleOptions
 from timerd.model.results import Results
@@ -36,30 +36,28 @@ def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
         raise InvalidArgument("shared needs one item, or shared_indexes must name one for each row")
     if len(shared) > max(len(ids), 1):
         raise InvalidArgument("shared has more items than there are rows")
-    most_rows = rows_with_rules([request.rrule for request in shared], SLICE_ROWS)
     kinds: list[ScheduleOptions | ApiError] = []
-    for count, request in enumerate(shared[:], 1):
-        try:
-            kinds.append(read_schedule_options(request, call.server.policy, call.namespace.name))
-        except ApiError as error:
-            kinds.append(error.with_traceback(None))
-        if count % min(most_rows, SLICE_ROWS // 10) == 0:
+    while len(kinds) < len(shared):
+        if kinds:
             yield None
+        for request in Quantum().take(shared[len(kinds) : len(kinds) + SLICE_ROWS // 10]):
+            try:
+                kinds.append(
+                    read_schedule_options(request, call.server.policy, call.namespace.name)
+                )
+            except ApiError as error:
+                kinds.append(error.with_traceback(None))
     options = spread(kinds, indexes, len(ids))
     if columns.keys or columns.labels:
         yield from _add_own(columns, options)
-    command = partial(engine.schedule, by_delay=bool(columns.delays_us), assigned=prefix)
+
+    def command(*rows: Any) -> Results:
+        return engine.schedule(
+            *rows, by_delay=bool(columns.delays_us), assigned=prefix, quantum=Quantum()
+        )
+
     result = yield from _in_slices(
-        call,
-        room,
-        now_us,
-        command,
-        given,
-        options,
-        ids,
-        deadlines_us,
-        payloads,
-        most_rows=most_rows,
+        call, room, now_us, command, given, options, ids, deadlines_us, payloads
     )
     result.id_prefix = prefix
     return result
@@ -75,7 +73,10 @@ def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
     deadlines_us = _deadlines_us(columns, len(ids), call.now_us)
     if ids and not deadlines_us:
         raise InvalidArgument("delays_us or deadlines_us is required")
-    command = partial(call.engine.reschedule, by_delay=bool(columns.delays_us))
+
+    def command(*rows: Any) -> Results:
+        return call.engine.reschedule(*rows, by_delay=bool(columns.delays_us), quantum=Quantum())
+
     return _in_slices(call, room, call.now_us, command, ids, ids, deadlines_us)
 
 
@@ -103,27 +104,27 @@ def _in_slices(
     command: Callable[..., Results],
     ids: Sequence[str],
     *columns: Sequence[Any],
-    most_rows: int = SLICE_ROWS,
 ) -> Work:
     message = pb.ColumnsResult()
     message.now_us = now_us
-    step = min(most_rows, slice_rows(call.engine))
-    for start in range(0, len(ids), step):
-        if start:
-            yield None
+
+    def apply(start: int, stop: int) -> Sliced[int]:
         try:
-            yield from call.load(ids[start : start + step])
+            yield from call.load(ids[start:stop])
         except ApiError as failure:
-            rows = len(ids[start : start + step])
-            results = Results.all(0, rows, dict.fromkeys(range(rows), failure.with_traceback(None)))
+            errors = dict.fromkeys(range(stop - start), failure.with_traceback(None))
+            results = Results.all(0, stop - start, errors)
         else:
-            results = command(*[column[start : start + step] for column in columns])
+            results = command(*[column[start:stop] for column in columns])
         message.outcomes += results.outcomes
         for row, deadline_us in results.deadlines_us.items():
             message.deadlines_us[start + row] = deadline_us
         for row, error in results.errors.items():
             write_error(message.errors[start + row], error, room)
             call.server.refusals[error.code] += 1
+        return len(results.outcomes)
+
+    yield from in_slices(len(ids), slice_rows(call.engine), apply)
     return message
 
 

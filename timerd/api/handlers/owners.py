@@ -5,7 +5,8 @@ from timerd.api.wire import times
 from timerd.api.wire.options import take_schedule_options
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
-from timerd.common.slicing import Sliced, rows_with_rules
+from timerd.common.quantum import Quantum
+from timerd.common.slicing import Sliced
 from timerd.core.engine import SLICE_ROWS, Applied, Declared, in_row
 from timerd.model.options import IfExists
 from timerd_client.v1 import timers_pb2 as pb
@@ -26,17 +27,16 @@ async def apply(call: Call, request: pb.ApplyRequest) -> pb.ApplyResponse:
 def _apply(call: Call, request: pb.ApplyRequest) -> Sliced[Applied]:
     rows: list[Declared] = []
     numbers: dict[str, int] = {}
-    step = rows_with_rules([message.rrule for message in request.timers], SLICE_ROWS)
-    for number, message in enumerate(request.timers):
-        timer_id = message.id
-        try:
-            rows.append(_read(call, request.owner, message))
-            if (first := numbers.setdefault(timer_id, number)) != number:
-                raise InvalidArgument(f"timers[{first}] has the same id")
-        except ApiError as error:
-            raise in_row(number, timer_id, error) from None
-        if len(rows) % step == 0:
-            yield None
+    while messages := request.timers[len(rows) : len(rows) + SLICE_ROWS]:
+        for number, message in enumerate(Quantum().take(messages), len(rows)):
+            timer_id = message.id
+            try:
+                rows.append(_read(call, request.owner, message))
+                if (first := numbers.setdefault(timer_id, number)) != number:
+                    raise InvalidArgument(f"timers[{first}] has the same id")
+            except ApiError as error:
+                raise in_row(number, timer_id, error) from None
+        yield None
     return (yield from call.engine.apply(request.owner, request.version, rows, request.dry_run))
 
 

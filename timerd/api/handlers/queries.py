@@ -8,6 +8,8 @@ from timerd.api.handlers import history
 from timerd.api.handlers.filters import with_terms
 from timerd.api.wire import options, times, views
 from timerd.common.errors import ApiError, Code, InvalidArgument
+from timerd.common.event_loop import yield_to_loop
+from timerd.common.quantum import Quantum
 from timerd.common.units import NEVER, SECOND
 from timerd.model.counters import BOUNDS_US
 from timerd.model.filters import BY_DEADLINE, BY_ID, TimerFilter
@@ -74,9 +76,10 @@ def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
     return response
 
 
-def preview(call: Call, request: pb.PreviewRequest) -> pb.PreviewResponse:
+async def preview(call: Call, request: pb.PreviewRequest) -> pb.PreviewResponse:
     if request.count > paging.LARGEST_PAGE:
         raise InvalidArgument(f"count is {request.count:,}; the limit is {paging.LARGEST_PAGE:,}")
+    await yield_to_loop()
     rule = options.read_recurrence(request)
     given = request.HasField("start")
     start_us = options.read_instant(request.start, "start") if given else call.now_us
@@ -88,7 +91,11 @@ def preview(call: Call, request: pb.PreviewRequest) -> pb.PreviewResponse:
     earliest_us = start_us + rule.offset_us if given else start_us
     deadline_us = rule.first(start_us, own_us, earliest_us)
     response = pb.PreviewResponse(description=rule.describe(anchor_us), timezone=rule.timezone)
+    quantum = Quantum()
     while deadline_us is not None and len(response.deadlines) < (request.count or 10):
+        if quantum.spent:
+            await yield_to_loop()
+            quantum = Quantum()
         times.set_us(response.deadlines.add(), deadline_us)
         deadline_us = rule.after(deadline_us, anchor_us)
     return response

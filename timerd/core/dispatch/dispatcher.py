@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from heapq import heapify, heappop, heapreplace
 
+from timerd.common.quantum import Quantum
 from timerd.common.units import MILLISECOND, NEVER
 from timerd.core.context import Context
 from timerd.core.dispatch.in_flight import InFlight
@@ -83,7 +84,7 @@ class Dispatcher:
         return [delivery for receiver in served if (delivery := self._deliver(receiver))]
 
     def _serve(self, queue: Queue, rooms: Rooms, served: dict[Receiver, None]) -> tuple[int, bool]:
-        """Assigns due timers. Returns how many it took, and whether the rest must wait a pass."""
+        """Assigns due timers. Returns the work that took, and whether the rest must wait a pass."""
         queues, now, timers = self._queues, self._context.now, queue.timers
         committed_seq = self._context.journal.committed_seq
         queue.parked = None
@@ -96,7 +97,8 @@ class Dispatcher:
                 queues.refresh()
         before = queues.ready.head() if shared else LAST_KEY
         due = timers.pop_due(now.wall_us, room, min(before, queue.boundary), committed_seq)
-        attempts = self._lifecycle.start(due) if due else []
+        quantum = Quantum()
+        attempts = self._lifecycle.start(due, quantum) if due else []
         queue.in_flight += len(attempts)
         if wait_us := queue.rate_limiter.take(len(attempts), now.monotonic_us):
             queues.start_cooldown(queue, wait_us)
@@ -107,6 +109,8 @@ class Dispatcher:
             for receiver in _balance(attempts, rooms, backlog):
                 served[receiver] = None
                 queue.candidates[receiver] = queue.candidates.pop(receiver)  # to the back
+        if quantum.spent:
+            return MAX_DELIVERY, True
         if due or room <= 0:
             return len(due), len(due) - len(attempts) > _MOST_BLOCKED
         head = queue.head()
