@@ -314,7 +314,7 @@ class Engine:
                 queue.timers.shrink()
                 if count % 64 == 0:
                     yield
-            self._replies.reallocate()
+            yield from self._replies.reallocate()
 
     def clear(self) -> Iterator[None]:
         """Frees the memory, a slice at a time. The engine is of no use afterwards.

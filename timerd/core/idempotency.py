@@ -1,6 +1,7 @@
 """The replies to recent requests, by request id, so that a resent one takes effect once."""
 
 from collections import deque
+from collections.abc import Iterator
 
 from msgspec import msgpack
 
@@ -48,12 +49,13 @@ class IdempotencyCache:
         if cached.expires_us >= self._context.now.wall_us:
             self._keep([cached])
 
-    def reallocate(self) -> None:
+    def reallocate(self) -> Iterator[None]:
         """Makes its objects anew, if they are few. Call it once many timers have left memory.
 
         CPython frees memory by the megabyte, and each batch's reply lies among that batch's timers.
         """
         if len(self._replies) <= _FEW_REPLIES:
+            old = list(zip(self._replies, self._expiries_us, strict=True))
             data = msgpack.encode((list(self._replies), list(self._expiries_us)))
             for part in (self._replies, self._expiries_us):
                 part.clear()
@@ -63,6 +65,9 @@ class IdempotencyCache:
             self._expiries_us += expiries_us
             for cached in replies:
                 self._table.put(cached.request_id, cached)
+            while old:  # all at once, they would unmap the whole window in one step
+                del old[-8:]
+                yield
 
     def _keep(self, replies: list[CachedReply]) -> None:
         context, table = self._context, self._table
