@@ -99,7 +99,7 @@ PLANTS = {
     "forget_keys_at_a_restart": ("runtime.loader", "engine.count_keys(counts)", "pass"),
     "never_load_the_blocked": (
         "core.queues.keys",
-        "elif blocked.boundary < LAST_KEY:",
+        "elif blocked.boundary < LAST_SORT_KEY:",
         "elif False:",
     ),
     "never_trim": ("runtime.checkpointer", "await self.trim(last)", "pass"),

@@ -31,7 +31,7 @@ from timerd.store.sqlite.store import SqliteStore
 from timerd.store.tables import reader, retention
 from timerd.store.tables.reader import TableReader
 from timerd.store.tables.rows import BLOCK_ENTRIES
-from timerd.timing.deadline_queue import LAST_KEY
+from timerd.timing.deadline_queue import LAST_SORT_KEY
 
 NAMES = ["a", "a.b", "B"]
 
@@ -181,7 +181,7 @@ async def test_a_queue_loads_in_order_and_skips_nothing(pairs, chance):
         timers = [t for t in journal.timers.values() if t.options.queue == queue]
         left = sorted((timer for timer in timers if timer.due_us < NEVER), key=key)
         start = (-NEVER, 0)
-        while start != LAST_KEY:
+        while start != LAST_SORT_KEY:
             through_us = max(start[0], TIMES_US[0]) + chance.randrange(15)
             due = [timer for timer in left if timer.due_us <= through_us]
             assert await stored.count_due(queue, start, through_us) == len(due)

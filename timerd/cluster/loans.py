@@ -81,7 +81,7 @@ class _Borrower:
             if response.loan.waiting:
                 window.wait(self, response.loan.waiting)
             else:
-                window.line.pop(self, None)
+                window.waiting.pop(self, None)
         else:
             await self._stream.relay(message, self._scope)
 
@@ -94,7 +94,7 @@ class _Borrower:
     def close(self) -> None:
         if self._telling:
             self._telling.cancel()
-        self._stream.window.line.pop(self, None)
+        self._stream.window.waiting.pop(self, None)
         self._stream.window.release(self._lent - self._returned)
 
     async def _tell(self) -> None:

@@ -21,7 +21,7 @@ class Taker(Protocol):
 
 
 class SharedWindow:
-    """Room goes to whoever asks while nobody waits, and otherwise to those in `line`, in turn.
+    """Room goes to whoever asks while nobody waits, and otherwise to those `waiting`, in turn.
 
     One that is `borrowed` is a node's part of a window that another node keeps. Its limit is what
     it has been lent, and falls as its events end.
@@ -34,7 +34,7 @@ class SharedWindow:
         self.borrowed = borrowed
         self.used = 0  # by events in flight, and by grants
         self.unsent = 0
-        self.line: OrderedDict[Taker, int] = OrderedDict()  # with the turns that each is owed
+        self.waiting: OrderedDict[Taker, int] = OrderedDict()  # with the turns that each is owed
         self.changed = changed
         # For the engines: their subscribers that hold events, and what those have in common.
         self.holders: dict[Any, None] = {}
@@ -54,23 +54,23 @@ class SharedWindow:
         return room
 
     def wait(self, taker: Taker, turns: int = 1) -> None:
-        if taker not in self.line:
-            self.line[taker] = turns
+        if taker not in self.waiting:
+            self.waiting[taker] = turns
             self.changed()
 
     def hand_out(self) -> None:
-        line, room = self.line, min(self.room(), _MOST_AT_ONCE)
+        waiting, room = self.waiting, min(self.room(), _MOST_AT_ONCE)
         least = min(_LEAST_TURN, max(self.limit, self._first_limit) // 2)
-        turn = min(max(1, least, room // max(1, len(line))), _LARGEST_TURN)
-        while room and line:
-            taker = next(iter(line))
-            line[taker] -= 1
-            if not line[taker]:
-                del line[taker]
+        turn = min(max(1, least, room // max(1, len(waiting))), _LARGEST_TURN)
+        while room and waiting:
+            taker = next(iter(waiting))
+            waiting[taker] -= 1
+            if not waiting[taker]:
+                del waiting[taker]
             count = taker.grant(min(turn, room))
             room -= count
             self.used += count
-        if self.borrowed and not line:
+        if self.borrowed and not waiting:
             self.limit = min(self.limit, self.used)
 
     def release(self, count: int) -> None:

@@ -25,7 +25,7 @@ from timerd.core.timer_store import TimerStore
 from timerd.model.filters import BY_DEADLINE, BY_ID, Cursor, Order, TimerFilter
 from timerd.model.tables import Count, Kind, kind_of, load_us, read
 from timerd.model.timer import State, Timer
-from timerd.timing.deadline_queue import LAST_KEY
+from timerd.timing.deadline_queue import LAST_SORT_KEY
 
 _LOOKUP_ROWS = 1024
 # A queue's loads start small, and double while it keeps asking for more.
@@ -209,7 +209,9 @@ class Window:
             start, limit = blocked.boundary, self._residency.rows_in_a_read(_FIRST_LOAD_ROWS)
             rows = yield from read(lambda t: t.load_blocked(state.queue, state.key, start, limit))
             full = len(rows) == limit
-            blocked.boundary = (rows[-1].blocked_us or 0, rows[-1].seq + 1) if full else LAST_KEY
+            blocked.boundary = (
+                (rows[-1].blocked_us or 0, rows[-1].seq + 1) if full else LAST_SORT_KEY
+            )
             self._admit(rows)
 
     def _admit(self, rows: list[Timer]) -> None:

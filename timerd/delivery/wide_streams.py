@@ -192,7 +192,7 @@ class WideStream:
     async def _report(self, write: Writer) -> None:
         window = self.window
         returned = self._lent - max(window.limit, window.used)
-        report = returned, 0 if self._draining else len(window.line)
+        report = returned, 0 if self._draining else len(window.waiting)
         if (report, self._lent) != (self._reported, self._lent_reported):
             self._reported, self._lent_reported = report, self._lent
             await write.loan(*report)

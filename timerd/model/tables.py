@@ -16,7 +16,7 @@ from timerd.model.history import HistoryFilter, HistoryRecord
 from timerd.model.timer import Timer
 
 T = TypeVar("T")
-Key = tuple[int, int]  # the sort key of a timer in its queue: (due_us, seq)
+SortKey = tuple[int, int]  # the sort key of a timer in its queue: (due_us, seq)
 
 
 class Kind(IntFlag):
@@ -74,14 +74,14 @@ class Reader(Protocol):
         """It may give some that do not match."""
 
     async def load_queue(
-        self, queue: str, start: Key, through_us: int, limit: int
-    ) -> tuple[list[Timer], Key]:
+        self, queue: str, start: SortKey, through_us: int, limit: int
+    ) -> tuple[list[Timer], SortKey]:
         """Timers from `start` on that are due by then, and a key that no other is below."""
 
-    async def load_blocked(self, queue: str, key: str, start: Key, limit: int) -> list[Timer]:
+    async def load_blocked(self, queue: str, key: str, start: SortKey, limit: int) -> list[Timer]:
         """Those that wait for this key, from `start` on, by `blocked_us` and `seq`."""
 
-    async def count_due(self, queue: str, start: Key, through_us: int) -> int: ...
+    async def count_due(self, queue: str, start: SortKey, through_us: int) -> int: ...
 
     async def find_letters(
         self, event_ids: Sequence[str], series: Sequence[str]

@@ -35,7 +35,7 @@ _SMALL_QUEUE = 128
 _BUCKET_SIZE = 1365
 
 _ANY_SEQ = 1 << 128
-FIRST_KEY, LAST_KEY = (-NEVER, 0), (NEVER, 0)
+FIRST_SORT_KEY, LAST_SORT_KEY = (-NEVER, 0), (NEVER, 0)
 _DUE_US, _SEQ, _KEY = attrgetter("due_us"), attrgetter("seq"), attrgetter("due_us", "seq")
 
 
@@ -74,7 +74,7 @@ class DeadlineQueue(Generic[E]):
         self._swept: list[E] = []  # a former heap, mostly stale, that is being emptied
         self._stale = 0  # in both heaps
         self._sorted: list[dict[int, E]] = []  # the sorted run, in buckets like a slot's
-        self._sorted_end = FIRST_KEY
+        self._sorted_end = FIRST_SORT_KEY
         self._slots: dict[int, list[dict[int, E]]] = {}  # by start | shift
         self._keys: dict[int, list[int]] = {}  # of the slots: a heap for each shift
         self._fence_us = NEVER  # nothing in the wheel is due before this
@@ -135,7 +135,11 @@ class DeadlineQueue(Generic[E]):
             self._swept, self._heap = self._heap, []
 
     def pop_due(
-        self, now_us: int, limit: int, before: tuple[int, int] = LAST_KEY, max_seq: int = _ANY_SEQ
+        self,
+        now_us: int,
+        limit: int,
+        before: tuple[int, int] = LAST_SORT_KEY,
+        max_seq: int = _ANY_SEQ,
     ) -> list[E]:
         """Up to `limit` due entries, in order. Fewer does not mean that no more are due.
 
@@ -212,7 +216,7 @@ class DeadlineQueue(Generic[E]):
         """Frees what removals have left behind. It costs a step for each slot and bucket."""
         self._sorted[:] = filter(None, self._sorted)
         if not self._sorted:
-            self._sorted_end = FIRST_KEY
+            self._sorted_end = FIRST_SORT_KEY
         if self._stale and not self._swept and len(self._heap) <= 8 * SLICE:
             self._heap, self._stale = sorted(e for e in self._heap if e.place is not None), 0
         slots, self._slots, self._keys = self._slots, {}, {}
@@ -242,8 +246,8 @@ class DeadlineQueue(Generic[E]):
             for entry in buckets[0].values():
                 return entry.due_us, entry.seq
             del buckets[0]
-        self._sorted_end = FIRST_KEY
-        return LAST_KEY
+        self._sorted_end = FIRST_SORT_KEY
+        return LAST_SORT_KEY
 
     def _take_from_heap(self, limit: int, before: tuple[int, int], max_seq: int) -> list[E]:
         heap = self._heap
@@ -283,7 +287,7 @@ class DeadlineQueue(Generic[E]):
                     del bucket[entry.seq]
                 return taken
             del buckets[0]
-        self._sorted_end = FIRST_KEY
+        self._sorted_end = FIRST_SORT_KEY
         return taken
 
     def _sweep(self, limit: int) -> None:

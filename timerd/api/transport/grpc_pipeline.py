@@ -118,19 +118,19 @@ class _Pipe:
 
     def __init__(self, call: ServerCall, allowance: Allowance) -> None:
         self.replies: asyncio.Queue[_Reply | None] = asyncio.Queue(_DEPTH)
-        self.reservation = Reservation(allowance.lane)
+        self.reservation = Reservation(allowance.pool)
         self.expected = allowance.request_bytes  # and then as much as the message before
         self._call = call
-        self._later_lane = allowance.later_lane
+        self._later_pool = allowance.later_pool
         self._started = False
         self._unsent = 0
         self._sent = asyncio.Event()
 
     async def read(self) -> bytes | None:
         reservation = self.reservation
-        if self._later_lane and self._started:
-            reservation.move(self._later_lane)
-            self._later_lane = None
+        if self._later_pool and self._started:
+            reservation.move(self._later_pool)
+            self._later_pool = None
         if self.expected > SMALL_BYTES:
             await reservation.acquire(self.expected)
             reservation.expect_or_idle(opening=not self._started)

@@ -211,7 +211,7 @@ class _Request:
         self.caller = caller
         self.call = call
         self.allowance = allowance
-        self.reservation = Reservation(allowance.lane)
+        self.reservation = Reservation(allowance.pool)
         self.message: Any = None
 
     @property
@@ -227,7 +227,7 @@ class _Request:
         elif len(outcome) <= SMALL_BYTES:
             self.call.finish(outcome)
         else:  # it cannot be taken back, so if it is not read it only slows the calls that follow
-            sending = Reservation(self.allowance.lane)
+            sending = Reservation(self.allowance.pool)
             sending.resize(len(outcome))
             sending.expect(time_for(len(outcome)), sending.release)
             self.call.finish(outcome, then=sending.release)

@@ -154,7 +154,7 @@ class _Routes:
         if (request.content_length or 0) > MAX_BODY_BYTES:
             return self._refuse(_TOO_LARGE, 413)
         allowance = self._intake.allowance(rpc)
-        reservation = Reservation(allowance.lane)
+        reservation = Reservation(allowance.pool)
         try:
             message = await self._receive(request, rpc, reservation)
             if allowance.reply_bytes:

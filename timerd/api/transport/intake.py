@@ -27,7 +27,7 @@ _IDLE_AFTER_S = 0.1
 _SHRINK, _LEAST_SCALE = 0.97, 1 / 256
 
 
-class Lane:
+class Pool:
     """The bytes that one class of calls may hold. The last to be admitted can exceed them."""
 
     def __init__(self, capacity: int) -> None:
@@ -74,12 +74,12 @@ class Lane:
 
 
 class Reservation:
-    """What one call or stream holds of a lane. Its owner must `release` it."""
+    """What one call or stream holds of a pool. Its owner must `release` it."""
 
-    __slots__ = ("_lane", "size")
+    __slots__ = ("_pool", "size")
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         self.size = 0
 
     async def acquire(self, size: int) -> None:
@@ -87,35 +87,35 @@ class Reservation:
         if self.size:
             self.release()
         if not self.try_acquire(size):
-            await self._lane.wait(self, size)
+            await self._pool.wait(self, size)
 
     def try_acquire(self, size: int) -> bool:
         """For one that holds nothing. Says whether there was room."""
-        if has_room := self._lane.free > 0:
-            self._lane.free -= size
+        if has_room := self._pool.free > 0:
+            self._pool.free -= size
             self.size = size
         return has_room
 
     def expect(self, within_s: float, end: Callable[[], object]) -> None:
         """Starts a wait for the client. If that takes longer and others wait, `end` is called."""
-        self._lane.transfers[self] = time.monotonic() + within_s, end
+        self._pool.transfers[self] = time.monotonic() + within_s, end
 
     def progress(self, size: int) -> None:
         """Allows time for the bytes that have come."""
-        if transfer := self._lane.transfers.get(self):
+        if transfer := self._pool.transfers.get(self):
             due = min(transfer[0] + size / LEAST_BYTES_PER_S, time.monotonic() + PAUSE_S)
-            self._lane.transfers[self] = due, transfer[1]
+            self._pool.transfers[self] = due, transfer[1]
 
     def resize(self, size: int) -> None:
         """Counts bytes that are already in memory, and ends the wait for the client."""
-        lane = self._lane
-        lane.transfers.pop(self, None)
+        pool = self._pool
+        pool.transfers.pop(self, None)
         if size:
-            lane.scale, lane.last_large = 1.0, time.monotonic()
-        lane.free += self.size - size
+            pool.scale, pool.last_large = 1.0, time.monotonic()
+        pool.free += self.size - size
         self.size = size
-        if lane.waiting:
-            lane.admit()
+        if pool.waiting:
+            pool.admit()
 
     def release(self) -> None:
         self.resize(0)
@@ -125,37 +125,37 @@ class Reservation:
 
         A new stream in a crowd that sends large messages is likely to send one too.
         """
-        crowd = opening and time.monotonic() - self._lane.last_large < PAUSE_S
+        crowd = opening and time.monotonic() - self._pool.last_large < PAUSE_S
         self.expect(time_for(self.size) if crowd else _IDLE_AFTER_S, self._release_as_idle)
 
     def _release_as_idle(self) -> None:
-        self._lane.scale = max(self._lane.scale * _SHRINK, _LEAST_SCALE)
+        self._pool.scale = max(self._pool.scale * _SHRINK, _LEAST_SCALE)
         self.release()
 
-    def move(self, lane: Lane) -> None:
+    def move(self, pool: Pool) -> None:
         self.release()
-        self._lane = lane
+        self._pool = pool
 
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
-    """The lane of an RPC, and what to reserve there before the real sizes are known."""
+    """The pool of an RPC, and what to reserve there before the real sizes are known."""
 
-    lane: Lane
+    pool: Pool
     request_bytes: int
     reply_bytes: int
-    later_lane: Lane | None = None  # for a stream's messages after the first
+    later_pool: Pool | None = None  # for a stream's messages after the first
 
 
 class Intake:
-    """The lanes of a daemon. Each class of calls waits only for its own kind, so acks flow on."""
+    """The pools of a daemon. Each class of calls waits only for its own kind, so acks flow on."""
 
     def __init__(self, max_memory: int) -> None:
         # A request takes several times its size while it is received, parsed and applied.
         unit = max(max_memory, _LEAST_MEMORY) // 64
-        # What a client may send unasked. No lane can count it, so hundreds of these must fit.
+        # What a client may send unasked. No pool can count it, so hundreds of these must fit.
         self.window_bytes = min(unit // 256, 256 * KIB)
-        # With shared lanes, two nodes that forward to each other could deadlock.
+        # With shared pools, two nodes that forward to each other could deadlock.
         self._by_hops = [_allowances(unit) for _ in range(3)]
 
     def allowance(self, rpc: Rpc, hops: int = 0) -> Allowance:
@@ -168,11 +168,11 @@ def time_for(size: int) -> float:
 
 
 def _allowances(unit: int) -> dict[str, Allowance]:
-    batches = Allowance(Lane(2 * unit), BATCH_BYTES, 0)
+    batches = Allowance(Pool(2 * unit), BATCH_BYTES, 0)
     # A worker's new stream brings acks, and must not wait behind the streams of producers.
-    pipelines = Allowance(Lane(unit), BATCH_BYTES, 0, Lane(unit))
-    pages = Allowance(Lane(unit), _USUAL_BYTES, _USUAL_BYTES)
-    acks, changes, others = (Allowance(Lane(unit), _USUAL_BYTES, 0) for _ in range(3))
+    pipelines = Allowance(Pool(unit), BATCH_BYTES, 0, Pool(unit))
+    pages = Allowance(Pool(unit), _USUAL_BYTES, _USUAL_BYTES)
+    acks, changes, others = (Allowance(Pool(unit), _USUAL_BYTES, 0) for _ in range(3))
 
     def choose(rpc: Rpc) -> Allowance:
         if rpc.kind is Kind.PIPELINE:

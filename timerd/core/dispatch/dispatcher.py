@@ -12,7 +12,7 @@ from timerd.core.queues.queue import Queue
 from timerd.core.queues.receivers import MAX_DELIVERY, Receiver, Subscriber
 from timerd.core.queues.registry import Queues
 from timerd.model.attempt import Attempt, Delivery
-from timerd.timing.deadline_queue import FIRST_KEY, LAST_KEY
+from timerd.timing.deadline_queue import FIRST_SORT_KEY, LAST_SORT_KEY
 
 # The work of a pass is counted in timers. A queue's turn costs as much as a few.
 _PASS_WORK = 2 * MAX_DELIVERY
@@ -95,7 +95,7 @@ class Dispatcher:
             if receiver.parked and not receiver.ready:  # others have freed memory, unknown to it
                 queues.mark_dirty(receiver)
                 queues.refresh()
-        before = queues.ready.head() if shared else LAST_KEY
+        before = queues.ready.head() if shared else LAST_SORT_KEY
         due = timers.pop_due(now.wall_us, room, min(before, queue.boundary), committed_seq)
         quantum = Quantum()
         attempts = self._lifecycle.start(due, quantum) if due else []
@@ -146,7 +146,7 @@ class Dispatcher:
 def _receivers_with_room(queue: Queue, *, few: bool) -> Rooms:
     """The receivers that can take from a queue. With `few`, stops at `_FEW` that are idle."""
     # Full receivers come back at the key that was parked, which is too late for an earlier timer.
-    if queue.last_parked != FIRST_KEY and queue.head() < queue.last_parked:
+    if queue.last_parked != FIRST_SORT_KEY and queue.head() < queue.last_parked:
         queue.reset_candidates()
     rooms, idle = [], []
     for receiver in queue.candidates:

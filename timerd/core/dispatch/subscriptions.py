@@ -72,7 +72,7 @@ class Subscriptions:
         """
         subscriber = self._by_id.pop(subscription_id)
         if isinstance(subscriber, WideSubscriber):
-            subscriber.window.line.pop(subscriber, None)
+            subscriber.window.waiting.pop(subscriber, None)
             subscriber.end_turn()
         if closed:
             subscriber.in_flight, subscriber.suspect = 0, None

@@ -21,7 +21,7 @@ from timerd.model.attempt import Attempt
 from timerd.model.options import TimerOptions
 from timerd.model.tables import KeyCount
 from timerd.model.timer import Timer
-from timerd.timing.deadline_queue import LAST_KEY, SLICE
+from timerd.timing.deadline_queue import LAST_SORT_KEY, SLICE
 from timerd.timing.deferred import Handle
 
 _KEY_BYTES, _BLOCKED_BYTES = 560, 900
@@ -225,7 +225,7 @@ class Keys:
             return []
         if timers := blocked.timers.pop_due(_ALL_DUE_US, room, blocked.boundary):
             self._charge_rate(state)
-        elif blocked.boundary < LAST_KEY:
+        elif blocked.boundary < LAST_SORT_KEY:
             self.to_load[state.name] = state
         return timers
 

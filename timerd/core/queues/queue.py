@@ -9,9 +9,9 @@ from timerd.core.queues.receivers import Origin, Receiver
 from timerd.model import retry
 from timerd.model.callback import Callback
 from timerd.model.options import TimerOptions
-from timerd.model.tables import Key
+from timerd.model.tables import SortKey
 from timerd.model.timer import Timer
-from timerd.timing.deadline_queue import FIRST_KEY, LAST_KEY, DeadlineQueue
+from timerd.timing.deadline_queue import FIRST_SORT_KEY, LAST_SORT_KEY, DeadlineQueue
 from timerd.timing.deferred import Handle
 
 LOAD_AHEAD_US = 10 * SECOND  # timers are loaded at least this long before they are due
@@ -24,14 +24,14 @@ class WindowedQueue:
         self.timers: DeadlineQueue[Timer] = DeadlineQueue()
         self.on_disk = 0
         self.largest_bytes = 0  # of those
-        self.boundary = LAST_KEY  # none of those is below this
+        self.boundary = LAST_SORT_KEY  # none of those is below this
 
-    def head(self) -> Key:
+    def head(self) -> SortKey:
         """A sort key that none of its timers is below, in memory or on disk."""
         head = self.timers.head()
         return head if head < self.boundary else self.boundary
 
-    def note_evicted(self, count: int, largest_bytes: int, first: Key) -> None:
+    def note_evicted(self, count: int, largest_bytes: int, first: SortKey) -> None:
         self.on_disk += count
         self.largest_bytes = max(self.largest_bytes, largest_bytes)
         self.boundary = min(self.boundary, first)
@@ -39,7 +39,7 @@ class WindowedQueue:
     def note_admitted(self, count: int) -> None:
         self.on_disk -= count
         if not self.on_disk:
-            self.boundary, self.largest_bytes = LAST_KEY, 0
+            self.boundary, self.largest_bytes = LAST_SORT_KEY, 0
 
 
 class Queue(WindowedQueue):
@@ -54,7 +54,7 @@ class Queue(WindowedQueue):
         self.maintenance: Handle | None = None
 
         # For `Window`.
-        self.last_load = FIRST_KEY  # where it began; the next is due when sending gets there
+        self.last_load = FIRST_SORT_KEY  # where it began; the next is due when sending gets there
         self.load_rows = 0
         self.stalled = False  # sending has reached the boundary, and waits for a load
 
@@ -72,8 +72,8 @@ class Queue(WindowedQueue):
 
         # For `ReadyQueue`.
         self.ready: Handle | None = None
-        self.parked: Key | None = None  # the sort key of its first timer when it was parked
-        self.last_parked = FIRST_KEY  # the latest such key that a receiver may still hold
+        self.parked: SortKey | None = None  # the sort key of its first timer when it was parked
+        self.last_parked = FIRST_SORT_KEY  # the latest such key that a receiver may still hold
         # The receivers that are not known to be full, least recently served first.
         self.candidates: dict[Receiver, None] = {}
 
@@ -105,7 +105,7 @@ class Queue(WindowedQueue):
     def can_drain(self) -> bool:
         return bool(self.origin or self.subscribers) and not self.callback.paused
 
-    def note_evicted(self, count: int, largest_bytes: int, first: Key) -> None:
+    def note_evicted(self, count: int, largest_bytes: int, first: SortKey) -> None:
         super().note_evicted(count, largest_bytes, first)
         self.last_load = min(self.last_load, first)
 
@@ -116,7 +116,7 @@ class Queue(WindowedQueue):
 
     def reset_candidates(self) -> None:
         self.candidates = dict.fromkeys(self.receivers)
-        self.last_parked = FIRST_KEY
+        self.last_parked = FIRST_SORT_KEY
 
     def retry_policy(self, options: TimerOptions) -> retry.RetryPolicy:
         return options.retry.over(self.callback.retry.over(retry.DEFAULT))

@@ -10,8 +10,8 @@ from heapq import heapify, heappop, heappush
 
 from timerd.core.queues.queue import Queue
 from timerd.core.queues.receivers import Receiver
-from timerd.model.tables import Key
-from timerd.timing.deadline_queue import LAST_KEY, DeadlineQueue
+from timerd.model.tables import SortKey
+from timerd.timing.deadline_queue import LAST_SORT_KEY, DeadlineQueue
 from timerd.timing.deferred import Handle
 
 # A counter in the low bits of `seq` keeps apart the entries that one key gives at different times.
@@ -32,12 +32,12 @@ class ReadyQueue:
         """When `pop_due` next has maintenance to do."""
         return self._entries.maintain_us
 
-    def head(self) -> Key:
+    def head(self) -> SortKey:
         """Timers below this key come before those of every entry."""
         due_us, seq = self._entries.head()
         return due_us, (seq >> _COUNTER_BITS) + 1
 
-    def add(self, subject: Queue | Receiver, key: Key, now_us: int) -> None:
+    def add(self, subject: Queue | Receiver, key: SortKey, now_us: int) -> None:
         if handle := subject.ready:
             if (handle.due_us, handle.seq >> _COUNTER_BITS) <= key:
                 return  # a turn that comes early does no harm
@@ -70,7 +70,7 @@ class ReadyQueue:
         self._counter += 1
         for receiver in queue.candidates:
             keys = receiver.parked_keys
-            if key < keys.get(queue.name, LAST_KEY):
+            if key < keys.get(queue.name, LAST_SORT_KEY):
                 keys[queue.name] = key
                 heappush(receiver.parked, (key, self._counter, queue.name))
                 if len(receiver.parked) > 2 * len(keys) + 16:

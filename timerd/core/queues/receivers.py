@@ -10,7 +10,7 @@ from timerd.common.units import NO_LIMIT
 from timerd.core.queues.circuit_breaker import UNREACHABLE_IN_A_ROW, CircuitBreaker
 from timerd.core.webhook_capacity import NamespaceShare, Responsiveness
 from timerd.model.attempt import Attempt
-from timerd.model.tables import Key
+from timerd.model.tables import SortKey
 from timerd.timing.deferred import Handle
 from timerd.timing.flow_control import FlowControl
 
@@ -40,8 +40,8 @@ class Receiver:
         # See `Outcomes.is_suspect`. It holds one such attempt at a time, so that blame is clear.
         self.suspect: Attempt | None = None
         # For `ReadyQueue`: the queues with due timers that it had no room for, earliest first.
-        self.parked: list[tuple[Key, int, str]] = []
-        self.parked_keys: dict[str, Key] = {}
+        self.parked: list[tuple[SortKey, int, str]] = []
+        self.parked_keys: dict[str, SortKey] = {}
         self.ready: Handle | None = None
 
     def outstanding(self) -> int:
@@ -146,7 +146,7 @@ class WideSubscriber(Subscriber):
             return 0
         if budget.in_flight > 2 * budget.subscriber_bytes:
             own = 0 if self.outstanding() else 1
-        room = min(own, self._granted or (0 if window.line else window.room()))
+        room = min(own, self._granted or (0 if window.waiting else window.room()))
         if not room:
             window.wait(self)
         return room

@@ -16,7 +16,7 @@ from timerd.core.queues.receivers import Origin, Receiver, WideSubscriber
 from timerd.core.webhook_capacity import NamespaceShare
 from timerd.model.callback import Callback, is_origin
 from timerd.model.options import TimerOptions
-from timerd.timing.deadline_queue import LAST_KEY, SLICE
+from timerd.timing.deadline_queue import LAST_SORT_KEY, SLICE
 
 QUEUE_BYTES = 1500
 AFTER_DAMAGE_US = 10 * SECOND
@@ -270,7 +270,7 @@ class Queues:
             queue.maintenance = context.wall_calls.add(due_us, maintain, now.wall_us)
         if queue.open and (queue.origin or queue.subscribers):
             key = queue.head()
-            if key < (queue.parked or LAST_KEY):
+            if key < (queue.parked or LAST_SORT_KEY):
                 self.ready.add(queue, key, now.wall_us)
 
     def _plan_load(self, queue: Queue) -> int:

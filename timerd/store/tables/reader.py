@@ -20,13 +20,13 @@ from timerd.common.units import NEVER
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.filters import BY_ID, NEWEST_FIRST, Cursor, DeadLetterFilter, Order, TimerFilter
 from timerd.model.history import HistoryFilter, HistoryRecord
-from timerd.model.tables import Count, Key, KeyCount, Kind, Summary
+from timerd.model.tables import Count, KeyCount, Kind, SortKey, Summary
 from timerd.model.timer import State, Timer
 from timerd.store.base import Statement, Tables
 from timerd.store.changes import BLOCKED, HOLDS
 from timerd.store.tables import history, rows
 from timerd.store.tables.query import Query, rarest, split
-from timerd.timing.deadline_queue import LAST_KEY
+from timerd.timing.deadline_queue import LAST_SORT_KEY
 
 _TIMER = "state || content AS data, state_checksum + content_checksum AS checksum"
 _RECORDS_IN_A_READ, _KEYS_IN_A_READ = 128, 2048
@@ -175,8 +175,8 @@ class TableReader:
         return sorted(await self._timers(statements, slow=slow), key=order.key)[:limit]
 
     async def load_queue(
-        self, queue: str, start: Key, through_us: int, limit: int
-    ) -> tuple[list[Timer], Key]:
+        self, queue: str, start: SortKey, through_us: int, limit: int
+    ) -> tuple[list[Timer], SortKey]:
         statements = []
         for query, due in self._of_queue(queue, start, through_us):
             statements.append(query.select(_TIMER, f"{due}, seq", limit))
@@ -188,12 +188,12 @@ class TableReader:
             if len(timers) == limit:
                 due_us, seq = max(map(_KEY, timers))
                 ends.append((due_us, seq + 1))
-        end = min(ends, default=LAST_KEY)
+        end = min(ends, default=LAST_SORT_KEY)
         if not (plain and others):
             return plain or others, end
         return sorted((timer for timer in plain + others if _KEY(timer) < end), key=_KEY), end
 
-    async def load_blocked(self, queue: str, key: str, start: Key, limit: int) -> list[Timer]:
+    async def load_blocked(self, queue: str, key: str, start: SortKey, limit: int) -> list[Timer]:
         query = self._from("timerd_timers").where(
             f"{BLOCKED} AND queue = ? AND key = ?", queue, key
         )
@@ -201,7 +201,7 @@ class TableReader:
         found = await self._timers([query.select(_TIMER, "blocked_us, seq", limit)])
         return sorted(found, key=attrgetter("blocked_us", "seq"))
 
-    async def count_due(self, queue: str, start: Key, through_us: int) -> int:
+    async def count_due(self, queue: str, start: SortKey, through_us: int) -> int:
         queries = self._of_queue(queue, start, through_us)
         found = await self._tables.select([q.select("count(*)") for q, _ in queries], slow=True)
         return sum(count for [(count,)] in found)
@@ -278,7 +278,7 @@ class TableReader:
     def _of_series(self) -> Query:
         return self._from("timerd_letters").where("series <> ''")
 
-    def _of_queue(self, queue: str, start: Key, through_us: int) -> list[tuple[Query, str]]:
+    def _of_queue(self, queue: str, start: SortKey, through_us: int) -> list[tuple[Query, str]]:
         """Its plain timers and its others, each with the column that says when they are due."""
         sources = (
             (self._from("timerd_timers_by_queue"), "deadline_us"),
