@@ -50,7 +50,6 @@ class Ownership:
         self._namespaces = namespaces
         self._store = store
         self._fences = store.fences
-        self._fences.on_lost = self._on_fenced
         self._registry = registry
         self._membership = membership
         self._tasks = tasks
@@ -250,7 +249,9 @@ class Ownership:
     async def _load_and_serve(self, name: str, lease: Lease) -> None:
         """Nobody else can append under this epoch, so the lease's position is the last."""
         namespace = self._namespaces.new(name, self)
-        self._fences[name] = Fence(lease.epoch, lease.position)
+        self._fences[name] = Fence(
+            lease.epoch, lease.position, on_lost=lambda: self._on_fenced(name)
+        )
         try:
             await self._namespaces.load(namespace)
             if self._is_to_adopt(name, lease):

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -23,7 +24,8 @@ async def store(cluster):
     """It has committed two entries of `a`, and checkpointed the first."""
     store = await open_store(cluster.url, "a", "b")
     store.lost = []
-    store.fences.on_lost = store.lost.append
+    for name, fence in store.fences.items():
+        store.fences[name] = fence._replace(on_lost=partial(store.lost.append, name))
     for each in (ONE, TWO):
         await store.append([each])
     await checkpoint(store.tables, [ONE])
