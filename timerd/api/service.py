@@ -110,7 +110,7 @@ class Service:
     async def begin_spread(
         self, rpc: Rpc, caller: Caller, request: pb.PipelineRequest, spreader: Spreader
     ) -> Finish:
-        """Like `begin`, for a message of a Pipeline that may be for any namespace."""
+        """Like `begin`, for a message of a Pipeline that may be spread over other namespaces."""
         try:
             grant = self._admit(rpc, caller, in_namespace=False)
             if request.namespace and not patterns.is_name(request.namespace):
@@ -124,6 +124,7 @@ class Service:
     async def subscribe_wide(
         self, rpc: Rpc, caller: Caller, request: pb.SubscribeRequest, write: Write
     ) -> None:
+        """Serves a subscription over many namespaces."""
         try:
             grant = self._admit(rpc, caller, in_namespace=False)
             await self._wide.serve(caller, grant, request, write)
@@ -131,7 +132,7 @@ class Service:
             raise self.refuse(error) from None
 
     async def begin(self, rpc: Rpc, caller: Caller, request: Any) -> Begun:
-        """Applies a call. Even an error may rest on a change, so both wait for the commit."""
+        """Applies a call. Returns its reply or error, and the commit that either must wait for."""
         call = None
         outcome: bytes | ApiError
         try:

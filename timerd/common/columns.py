@@ -8,12 +8,12 @@ T = TypeVar("T")
 
 
 def is_uniform(column: Sequence[object]) -> bool:
-    """Takes next to no time if all its rows are one object, as they mostly are."""
+    """Whether all its rows are equal. Quick if they are one object, as they mostly are."""
     return not column or (column[0] == column[-1] and column.count(column[0]) == len(column))
 
 
 def distinct(column: list[H]) -> tuple[list[H], list[int]]:
-    """The indexes are left out if there is only one value."""
+    """Its different values, and each row's index among them unless there is only one."""
     if is_uniform(column):
         return column[:1], []
     values = list(dict.fromkeys(column))

@@ -24,6 +24,8 @@ _SLICE = 2048
 
 
 class _Item(Protocol):
+    """A timer or a dead letter."""
+
     @property
     def id(self) -> str: ...
 

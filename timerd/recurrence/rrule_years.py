@@ -35,6 +35,8 @@ class Pattern(Struct, frozen=True, cache_hash=True, gc=False):
 
 
 class _Year(NamedTuple):
+    """The matches of a pattern in one year, numbered in order."""
+
     days: Sequence[int]  # counted from `base_day`
     times: list[Sequence[int]]  # of each day
     ranks: Sequence[int]  # how many matches come before each day, and last how many there are

@@ -41,6 +41,8 @@ class Salvaged(NamedTuple):
 
 
 class _Table(NamedTuple):
+    """A table that a salvage copies."""
+
     kind: str
     name: str
     key: str

@@ -21,6 +21,8 @@ _MASK = 2**32 - 1
 
 
 class _Frame(NamedTuple):
+    """The header of one page in the WAL."""
+
     page: int
     pages_after_commit: int  # 0 unless it ends a transaction
     salts: bytes

@@ -47,6 +47,8 @@ def fold(entries: Sequence[JournalEntry], now_us: int) -> Iterator[Rows | None]:
 
 
 class _Fold:
+    """The state of one `fold`."""
+
     def __init__(self, namespace: str, now_us: int) -> None:
         self._namespace = namespace
         self._now_us = now_us
