@@ -11,6 +11,7 @@ from timerd.model.history import HistoryFilter
 from timerd_client.v1 import timers_pb2 as pb
 
 EVEN, ODD = (("half", "even"),), (("half", "odd"),)
+HALF = TimerFilter(id_prefix="t", labels=EVEN)
 IDS = [f"t{n:03}" for n in range(400)]
 
 
@@ -27,22 +28,25 @@ def fill(rig):
     return rig
 
 
-def pages(rig, order):
+def pages(rig, order, wanted=HALF):
     token = None
     while token != "":
         after = paging.read_token(token, order.key_type)
-        scan = rig.engine.scan_timers(TimerFilter(id_prefix="t", labels=EVEN), order, after, 6)
+        scan = rig.engine.scan_timers(wanted, order, after, 6)
         page, token = rig.run(paging.page(scan, 5, lambda timer: pb.Timer(id=timer.id)))
         yield [timer.id for timer in page]
 
 
-@pytest.mark.parametrize("order", [BY_DEADLINE, BY_ID])
-def test_later_pages_do_not_look_at_all_matches_again(monkeypatch, order):
+@pytest.mark.parametrize(
+    ("order", "wanted", "matches"),
+    [(BY_DEADLINE, HALF, IDS[::2]), (BY_ID, HALF, IDS[::2]), (BY_DEADLINE, TimerFilter(), IDS)],
+)
+def test_later_pages_do_not_look_at_all_matches_again(monkeypatch, order, wanted, matches):
     rig, looked_at, select = fill(Rig()), [], TimerFilter.select
     monkeypatch.setattr(TimerFilter, "select", lambda f, it: looked_at.extend(it) or select(f, it))
     size_bytes = rig.engine.size_bytes
-    assert [each for page in pages(rig, order) for each in page] == IDS[::2]
-    assert len(looked_at) < 4 * len(IDS[::2])  # of 40 pages
+    assert [each for page in pages(rig, order, wanted) for each in page] == matches
+    assert len(looked_at) < 4 * len(matches)  # of 40 pages or more
     rig.at(61)
     assert rig.engine.size_bytes == size_bytes
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from msgspec.structs import replace
 
 from timerd.common.slicing import SCAN_LOCK, Sliced
+from timerd.common.table import Table
 from timerd.common.units import MIB
 from timerd.core.residency import Residency
 from timerd.core.states import restore
@@ -21,6 +22,7 @@ BATCH_ROWS = 512
 _PAGE_ROWS = 128  # for a listing, which makes a message of each
 _BATCH_BYTES = MIB
 _SLICE = 2048
+_MOST_NOTED = 250_000  # of a listing with no filter, which then takes 20 MB
 
 
 class _Item(Protocol):
@@ -115,7 +117,7 @@ class Scan(ABC, Generic[T]):
 
     def _note_memory(self) -> Sliced[None]:
         self._noted_through, self._admitted = None, self._residency.admitted
-        if self._most and self._terms and (yield from self._note_for_all_pages()):
+        if self._most and (yield from self._note_for_all_pages()):
             return
         parts: list[list[Cursor]] = []
         for count, items in enumerate(self._candidates()):
@@ -132,12 +134,12 @@ class Scan(ABC, Generic[T]):
         self._head = next(self._in_memory, None)
 
     def _note_for_all_pages(self) -> Sliced[bool]:
-        """From its second page on, a listing of a common term goes by one sorted note of them."""
+        """From its second page on, a listing that most match goes by one sorted note of them."""
         residency, after, name = self._residency, self._cursor, (*self._terms, self.key)
         if not after:
             residency.listings.drop(name)  # which may lack some that this listing must give
             return False
-        if residency.terms.count(self._terms) <= _SLICE:
+        if not self._is_worth_noting():
             return False
         if listing := residency.listings.begin(name, residency.admitted):
             for items in residency.slices(self._terms, _SLICE):
@@ -152,6 +154,9 @@ class Scan(ABC, Generic[T]):
         )
         self._head = next(self._in_memory, None)
         return True
+
+    def _is_worth_noting(self) -> bool:
+        return bool(self._terms) and self._residency.terms.count(self._terms) > _SLICE
 
     def _take_from_memory(
         self, end: Cursor | None, most: int
@@ -191,6 +196,11 @@ class TimerScan(Scan[Timer]):
     def _select(self, items: list[Timer]) -> list[Timer]:
         return self._wanted.select(items)
 
+    def _is_worth_noting(self) -> bool:
+        if self._wanted == TimerFilter(now_us=self._wanted.now_us):
+            return _SLICE < sum(map(len, self._residency.table.shards)) <= _MOST_NOTED
+        return super()._is_worth_noting()
+
     def _wake(self, row: Timer) -> Timer:
         restore(row)
         return row
@@ -217,12 +227,12 @@ class FullTimerScan(TimerScan):
         super().__init__(*arguments)
         self.moved: dict[str, None] = {}
         self._last_seq = last_seq
-        self._series: set[str] = set()  # that have been given; they move without a new `seq`
+        self._series: Table[bool] = Table()  # that have been given; they move without a new `seq`
 
     def note_replaced(self, old: Timer, new: Timer) -> None:
         if new.seq > self._last_seq >= old.seq and self._wanted.select([old]):
             if old.series:
-                is_due = old.id not in self._series
+                is_due = not self._series.get(old.id)
             else:
                 is_due = not self.done and self._cursor < self.key(old)
             if is_due:
@@ -230,12 +240,14 @@ class FullTimerScan(TimerScan):
 
     def _keep(self, items: list[Timer], end: Cursor | None) -> list[Timer]:
         items = [timer for timer in items if timer.seq <= self._last_seq]
-        series = [timer for timer in items if timer.series and timer.id not in self._series]
+        series = [timer for timer in items if timer.series and not self._series.get(timer.id)]
         return super()._keep([timer for timer in items if not timer.series], end) + series
 
     def next(self) -> Sliced[list[Timer]]:
         timers = yield from super().next()
-        self._series.update([timer.id for timer in timers if timer.series])
+        for timer in timers:
+            if timer.series:
+                self._series.put(timer.id, True)
         return timers
 
 
