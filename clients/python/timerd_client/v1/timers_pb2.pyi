@@ -84,7 +84,7 @@ OUTCOME_CANCELLED: Outcome
 OUTCOME_REPLACED: Outcome
 
 class ScheduleRequest(_message.Message):
-    __slots__ = ("id", "callback", "webhook", "delay", "deadline", "payload", "headers", "if_exists", "request_id", "max_wait", "retry", "max_lateness", "key", "labels", "every", "gap", "cron", "rrule", "offset", "timezone", "jitter", "until", "max_runs", "max_concurrent", "catch_up")
+    __slots__ = ("id", "callback", "webhook", "delay", "deadline", "payload", "headers", "if_exists", "request_id", "dedupe_for", "max_wait", "retry", "max_lateness", "key", "labels", "every", "gap", "cron", "rrule", "offset", "timezone", "jitter", "until", "max_runs", "max_concurrent", "catch_up")
     class HeadersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -108,6 +108,7 @@ class ScheduleRequest(_message.Message):
     HEADERS_FIELD_NUMBER: _ClassVar[int]
     IF_EXISTS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    DEDUPE_FOR_FIELD_NUMBER: _ClassVar[int]
     MAX_WAIT_FIELD_NUMBER: _ClassVar[int]
     RETRY_FIELD_NUMBER: _ClassVar[int]
     MAX_LATENESS_FIELD_NUMBER: _ClassVar[int]
@@ -133,6 +134,7 @@ class ScheduleRequest(_message.Message):
     headers: _containers.ScalarMap[str, str]
     if_exists: IfExists
     request_id: str
+    dedupe_for: _duration_pb2.Duration
     max_wait: _duration_pb2.Duration
     retry: RetryPolicy
     max_lateness: _duration_pb2.Duration
@@ -149,7 +151,7 @@ class ScheduleRequest(_message.Message):
     max_runs: int
     max_concurrent: int
     catch_up: bool
-    def __init__(self, id: _Optional[str] = ..., callback: _Optional[str] = ..., webhook: _Optional[_Union[Webhook, _Mapping]] = ..., delay: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., payload: _Optional[bytes] = ..., headers: _Optional[_Mapping[str, str]] = ..., if_exists: _Optional[_Union[IfExists, str]] = ..., request_id: _Optional[str] = ..., max_wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., retry: _Optional[_Union[RetryPolicy, _Mapping]] = ..., max_lateness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., key: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., every: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., gap: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cron: _Optional[str] = ..., rrule: _Optional[str] = ..., offset: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., timezone: _Optional[str] = ..., jitter: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., until: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., max_runs: _Optional[int] = ..., max_concurrent: _Optional[int] = ..., catch_up: bool = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., callback: _Optional[str] = ..., webhook: _Optional[_Union[Webhook, _Mapping]] = ..., delay: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., payload: _Optional[bytes] = ..., headers: _Optional[_Mapping[str, str]] = ..., if_exists: _Optional[_Union[IfExists, str]] = ..., request_id: _Optional[str] = ..., dedupe_for: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., max_wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., retry: _Optional[_Union[RetryPolicy, _Mapping]] = ..., max_lateness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., key: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., every: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., gap: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cron: _Optional[str] = ..., rrule: _Optional[str] = ..., offset: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., timezone: _Optional[str] = ..., jitter: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., until: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., max_runs: _Optional[int] = ..., max_concurrent: _Optional[int] = ..., catch_up: bool = ...) -> None: ...
 
 class Webhook(_message.Message):
     __slots__ = ("url", "method")
@@ -180,12 +182,14 @@ class ScheduleResponse(_message.Message):
     def __init__(self, id: _Optional[str] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., outcome: _Optional[_Union[ScheduleOutcome, str]] = ...) -> None: ...
 
 class CancelRequest(_message.Message):
-    __slots__ = ("id", "request_id")
+    __slots__ = ("id", "request_id", "dedupe_for")
     ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    DEDUPE_FOR_FIELD_NUMBER: _ClassVar[int]
     id: str
     request_id: str
-    def __init__(self, id: _Optional[str] = ..., request_id: _Optional[str] = ...) -> None: ...
+    dedupe_for: _duration_pb2.Duration
+    def __init__(self, id: _Optional[str] = ..., request_id: _Optional[str] = ..., dedupe_for: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class CancelResponse(_message.Message):
     __slots__ = ("outcome",)
@@ -194,16 +198,18 @@ class CancelResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[CancelOutcome, str]] = ...) -> None: ...
 
 class RescheduleRequest(_message.Message):
-    __slots__ = ("id", "delay", "deadline", "request_id")
+    __slots__ = ("id", "delay", "deadline", "request_id", "dedupe_for")
     ID_FIELD_NUMBER: _ClassVar[int]
     DELAY_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    DEDUPE_FOR_FIELD_NUMBER: _ClassVar[int]
     id: str
     delay: _duration_pb2.Duration
     deadline: _timestamp_pb2.Timestamp
     request_id: str
-    def __init__(self, id: _Optional[str] = ..., delay: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    dedupe_for: _duration_pb2.Duration
+    def __init__(self, id: _Optional[str] = ..., delay: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., request_id: _Optional[str] = ..., dedupe_for: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class RescheduleResponse(_message.Message):
     __slots__ = ("deadline",)
@@ -212,7 +218,7 @@ class RescheduleResponse(_message.Message):
     def __init__(self, deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SubscribeRequest(_message.Message):
-    __slots__ = ("callbacks", "max_in_flight", "ack_timeout", "auto_ack", "columns", "reads_ahead", "namespaces")
+    __slots__ = ("callbacks", "max_in_flight", "ack_timeout", "auto_ack", "columns", "reads_ahead", "namespaces", "auto_extend")
     CALLBACKS_FIELD_NUMBER: _ClassVar[int]
     MAX_IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
     ACK_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
@@ -220,6 +226,7 @@ class SubscribeRequest(_message.Message):
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     READS_AHEAD_FIELD_NUMBER: _ClassVar[int]
     NAMESPACES_FIELD_NUMBER: _ClassVar[int]
+    AUTO_EXTEND_FIELD_NUMBER: _ClassVar[int]
     callbacks: _containers.RepeatedScalarFieldContainer[str]
     max_in_flight: int
     ack_timeout: _duration_pb2.Duration
@@ -227,7 +234,8 @@ class SubscribeRequest(_message.Message):
     columns: bool
     reads_ahead: bool
     namespaces: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, callbacks: _Optional[_Iterable[str]] = ..., max_in_flight: _Optional[int] = ..., ack_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., auto_ack: bool = ..., columns: bool = ..., reads_ahead: bool = ..., namespaces: _Optional[_Iterable[str]] = ...) -> None: ...
+    auto_extend: bool
+    def __init__(self, callbacks: _Optional[_Iterable[str]] = ..., max_in_flight: _Optional[int] = ..., ack_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., auto_ack: bool = ..., columns: bool = ..., reads_ahead: bool = ..., namespaces: _Optional[_Iterable[str]] = ..., auto_extend: bool = ...) -> None: ...
 
 class SubscribeResponse(_message.Message):
     __slots__ = ("events", "columns", "subscription_id", "max_in_flight", "ack_timeout", "heartbeat", "loan")
@@ -462,7 +470,7 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Columns(_message.Message):
-    __slots__ = ("ids", "delays_us", "deadlines_us", "payloads", "shared", "shared_indexes", "keys", "labels")
+    __slots__ = ("ids", "delays_us", "deadlines_us", "payloads", "shared", "shared_indexes", "keys", "labels", "headers")
     IDS_FIELD_NUMBER: _ClassVar[int]
     DELAYS_US_FIELD_NUMBER: _ClassVar[int]
     DEADLINES_US_FIELD_NUMBER: _ClassVar[int]
@@ -471,6 +479,7 @@ class Columns(_message.Message):
     SHARED_INDEXES_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    HEADERS_FIELD_NUMBER: _ClassVar[int]
     ids: _containers.RepeatedScalarFieldContainer[str]
     delays_us: _containers.RepeatedScalarFieldContainer[int]
     deadlines_us: _containers.RepeatedScalarFieldContainer[int]
@@ -479,7 +488,8 @@ class Columns(_message.Message):
     shared_indexes: _containers.RepeatedScalarFieldContainer[int]
     keys: _containers.RepeatedScalarFieldContainer[str]
     labels: _containers.RepeatedCompositeFieldContainer[NamedColumn]
-    def __init__(self, ids: _Optional[_Iterable[str]] = ..., delays_us: _Optional[_Iterable[int]] = ..., deadlines_us: _Optional[_Iterable[int]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., shared: _Optional[_Iterable[_Union[ScheduleRequest, _Mapping]]] = ..., shared_indexes: _Optional[_Iterable[int]] = ..., keys: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[NamedColumn, _Mapping]]] = ...) -> None: ...
+    headers: _containers.RepeatedCompositeFieldContainer[NamedColumn]
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., delays_us: _Optional[_Iterable[int]] = ..., deadlines_us: _Optional[_Iterable[int]] = ..., payloads: _Optional[_Iterable[bytes]] = ..., shared: _Optional[_Iterable[_Union[ScheduleRequest, _Mapping]]] = ..., shared_indexes: _Optional[_Iterable[int]] = ..., keys: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[_Union[NamedColumn, _Mapping]]] = ..., headers: _Optional[_Iterable[_Union[NamedColumn, _Mapping]]] = ...) -> None: ...
 
 class NamedColumn(_message.Message):
     __slots__ = ("name", "values")
