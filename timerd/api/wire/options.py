@@ -54,7 +54,7 @@ def take_schedule_options(
     request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
 ) -> ScheduleOptions:
     """Clears the id, time, payload and request id of a request, and reads its options."""
-    for field in ("id", "delay", "deadline", "payload", "request_id"):
+    for field in ("id", "delay", "deadline", "payload", "request_id", "dedupe_for"):
         request.ClearField(field)
     return read_schedule_options(request, policy, namespace)
 
