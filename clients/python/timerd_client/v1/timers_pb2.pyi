@@ -1421,15 +1421,19 @@ class Placement(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., owner: _Optional[str] = ..., follower: _Optional[str] = ..., epoch: _Optional[int] = ...) -> None: ...
 
 class AdvanceClockRequest(_message.Message):
-    __slots__ = ("by", "request_id")
+    __slots__ = ("by", "request_id", "subscription_id")
     BY_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIPTION_ID_FIELD_NUMBER: _ClassVar[int]
     by: _duration_pb2.Duration
     request_id: str
-    def __init__(self, by: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    subscription_id: str
+    def __init__(self, by: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., request_id: _Optional[str] = ..., subscription_id: _Optional[str] = ...) -> None: ...
 
 class AdvanceClockResponse(_message.Message):
-    __slots__ = ("now",)
+    __slots__ = ("now", "in_flight")
     NOW_FIELD_NUMBER: _ClassVar[int]
+    IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
     now: _timestamp_pb2.Timestamp
-    def __init__(self, now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    in_flight: int
+    def __init__(self, now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., in_flight: _Optional[int] = ...) -> None: ...

@@ -349,7 +349,8 @@ class TimerServiceServicer(object):
 
     def RegisterCallback(self, request, context):
         """admin. Sets how a callback is delivered, also for the timers that are
-        already waiting. Replaces the earlier registration.
+        already waiting. Replaces the earlier registration, but is
+        FAILED_PRECONDITION if that would remove its webhook.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
