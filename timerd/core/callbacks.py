@@ -34,6 +34,12 @@ class Callbacks:
         """Replaces its settings. It stays paused, and keeps its secret unless given another."""
         limits.check_http_values(callback.headers)
         old = self.get(callback.name)
+        if old.webhook and not callback.webhook:
+            raise ApiError(
+                Code.FAILED_PRECONDITION,
+                f"the callback {callback.name!r} has a webhook, which this would remove: give the "
+                "webhook again, or remove the callback first to send its events to subscribers",
+            )
         secret = callback.secret
         if not secret or (old.secret and old.secret.current == secret.current):
             secret = old.secret

@@ -310,6 +310,9 @@ class BlockingCalls(BaseClient):
         Without `webhook`, events go to subscribers. `headers`, `secret` and `timeout` are for its
         requests. `concurrency` limits the events in flight, and `rate` the attempts a second.
         `key_concurrency`, by default 1, and `key_rate` do the same for each key.
+
+        It replaces an earlier registration. If that has a webhook and this has none, it raises
+        FailedPrecondition: give the webhook again, or call `remove_callback` first.
         """
         response = self._call(
             "RegisterCallback",

@@ -38,6 +38,7 @@ def test_timers_go_from_no_receiver_to_a_webhook_to_a_subscriber(timers, receive
     timers.schedule_to("hook", "second", delay=60)
     timers.register("hook", receiver.url)
     assert receiver.next().timer_id == "first"
+    assert_refused("FAILED_PRECONDITION", timers.RegisterCallback, name="hook", rate=5)
     assert_refused("FAILED_PRECONDITION", next, timers.Subscribe(callbacks=["hook"]))
 
     timers.RemoveCallback(name="hook")

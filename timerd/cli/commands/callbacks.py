@@ -91,7 +91,8 @@ def register(
 ) -> None:
     """Set how a callback is delivered, for waiting timers too.
 
-    This replaces the whole of an earlier registration, but for its secret.
+    This replaces the whole of an earlier registration, but for its secret. If that has a URL,
+    give one again, or remove the callback first.
     """
     if method and not url:
         raise click.UsageError("--method needs --url.")
