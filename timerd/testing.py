@@ -3,19 +3,25 @@
 pytest loads this module in every run, so gRPC is imported only once a server is used.
 """
 
+import asyncio
 import contextlib
+import inspect
 import json
 import os
 import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from timerd_client import AsyncClient, Client
+    from timerd_client import AsyncClient, Client, Event
+
+Handlers = Mapping[str, Callable[["Event"], object]]
 
 _START_SECONDS = 60
 # The daemon outlives its terminal, so this ends it when the tests' process has gone.
@@ -33,7 +39,7 @@ _SERVE = [
 
 
 class TimerdServer:
-    """A daemon on free ports that stores nothing, and whose clock moves only by `advance`.
+    """A daemon on free ports that stores nothing, and whose clock moves only when told.
 
     `flags` are added to `timerd serve`. It runs for the length of a `with` block.
     """
@@ -103,6 +109,68 @@ class TimerdServer:
         flush_acks(self.address)  # or an event that the test has acked would time out
         return self._clock.advance_clock(by)
 
+    def run(
+        self, handlers: Handlers, for_: timedelta | float, *, namespaces: str | Sequence[str] = "*"
+    ) -> list["Event"]:
+        """Moves the clock from deadline to deadline, and runs each event's handler to its end.
+
+        handlers: a function or coroutine function for each callback, as `consume` takes them.
+        for_: how far the clock goes, as a timedelta or in seconds. What is due just then is run.
+        namespaces: names or prefixes to take events from. By default, all.
+
+        Returns the events in order, one for each attempt. Raises what a handler raises, but for
+        `Retry` and `GiveUp`, and leaves the clock at that event.
+        """
+        # On a thread, the coroutines' loop cannot clash with one that the test is running.
+        runner = asyncio.Runner()
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return self._run(
+                    handlers, for_, namespaces, lambda it: thread.submit(runner.run, it).result()
+                )
+            finally:
+                thread.submit(runner.close)
+
+    async def run_async(
+        self, handlers: Handlers, for_: timedelta | float, *, namespaces: str | Sequence[str] = "*"
+    ) -> list["Event"]:
+        """Like `run`, but coroutines run on the caller's loop, and so can use its connections."""
+        on_loop = partial(asyncio.run_coroutine_threadsafe, loop=asyncio.get_running_loop())
+        return await asyncio.to_thread(
+            self._run, handlers, for_, namespaces, lambda it: on_loop(it).result()
+        )
+
+    def _run(
+        self,
+        handlers: Handlers,
+        for_: timedelta | float,
+        namespaces: str | Sequence[str],
+        finish: Callable[[Coroutine[Any, Any, None]], object],
+    ) -> list["Event"]:
+        from timerd_client import InvalidArgument
+        from timerd_client._consume import awaited, check_handlers
+        from timerd_client._session import flush_acks
+        from timerd_client._units import duration_us
+        from timerd_client.v1 import timers_pb2 as pb
+
+        check_handlers(handlers)
+        if (for_us := duration_us("for_", for_)) < 0:
+            raise InvalidArgument("for_ must not be negative")
+        clock, end = self._clock, self.now() + timedelta(microseconds=for_us)
+        events = []
+        with clock.subscribe(*handlers, namespaces=namespaces, max_in_flight=1) as subscription:
+            subscription._wait_until_open()
+            while True:
+                flush_acks(self.address)
+                request = pb.AdvanceClockRequest(subscription_id=subscription.id)
+                request.by.FromTimedelta(max(end - self.now(), timedelta()))
+                if not clock.call("AdvanceClock", request).in_flight:
+                    return events
+                with next(subscription) as event:
+                    events.append(event)
+                    if inspect.isawaitable(result := handlers[event.callback](event)):
+                        finish(awaited(result))
+
     def _read_logs(
         self, process: "subprocess.Popen[str]", started: "queue.SimpleQueue[dict[str, str] | None]"
     ) -> None:
@@ -119,7 +187,8 @@ with contextlib.suppress(ImportError):  # TimerdServer also serves those who hav
     import pytest
 
     @pytest.fixture
-    def timerd_server() -> Iterator[TimerdServer]:
-        """A real timerd of this test's own, on a manual clock."""
+    def timerd_server(monkeypatch: pytest.MonkeyPatch) -> Iterator[TimerdServer]:
+        """A real timerd of this test's own, on a manual clock. TIMERD_ADDRESS points at it."""
         with TimerdServer() as server:
+            monkeypatch.setenv("TIMERD_ADDRESS", server.address)
             yield server

@@ -204,11 +204,27 @@ class Namespace:
     async def settle(self) -> None:
         """Waits until nothing more can be done without time passing or a receiver answering."""
         while True:
-            await self.until(lambda: self.engine.wait_us(sending=self._sending()) > 0)
+            await self.until(lambda: self.wait_us() > 0)
             if self._jobs:
                 await asyncio.wait(self._jobs)
             elif self.closed or self.engine.all_committed() or await self.committed():
                 return
+
+    async def settle_webhooks(self) -> None:
+        """Like `settle`, but also waits for the answers to webhooks."""
+
+        def answered() -> bool:
+            engine = self.engine
+            return engine.gauges().in_flight <= sum(map(engine.in_flight_of, self.streams))
+
+        await self.settle()
+        while not (self.closed or answered()):
+            await self.until(answered)
+            await self.settle()
+
+    def wait_us(self) -> int:
+        """How long it is until its next step has work."""
+        return self.engine.wait_us(sending=self._sending())
 
     def wake(self) -> None:
         """Has a step made on the loop's next turn."""
@@ -262,7 +278,7 @@ class Namespace:
     def _end_step(self) -> None:
         if not self.closed:
             self._committer.request(self.journal)
-            if wait_us := self.engine.wait_us(sending=self._sending()):
+            if wait_us := self.wait_us():
                 self._wake_up = self._alarm.set(self._wake_up, min(wait_us, DAY), self._step)
             else:
                 self.wake()

@@ -83,8 +83,7 @@ def _subscribed(
     stop: Flag | None = None,
     signals: bool = True,
 ) -> Iterator[Subscriber]:
-    if not (isinstance(handlers, Mapping) and handlers and all(map(callable, handlers.values()))):
-        raise InvalidArgument("handlers must map one or more callback names to functions")
+    check_handlers(handlers)
     if type(concurrency) is not int or concurrency < 1:
         raise InvalidArgument("concurrency must be a whole number, at least 1")
     # A few spare events hide the round trip. More would wait here while other workers idle.
@@ -105,6 +104,11 @@ def _subscribed(
         consuming.set(outer)
     if subscriber.error:
         raise subscriber.error
+
+
+def check_handlers(handlers: Handlers) -> None:
+    if not (isinstance(handlers, Mapping) and handlers and all(map(callable, handlers.values()))):
+        raise InvalidArgument("handlers must map one or more callback names to functions")
 
 
 def _finish(session: Session, subscriber: Subscriber) -> None:
@@ -177,12 +181,12 @@ def _work(subscriber: Subscriber, handlers: Handlers) -> None:
             with event:
                 result = handlers[event.callback](event)
                 if result is not None and inspect.isawaitable(result):
-                    asyncio.run(_awaited(result))
+                    asyncio.run(awaited(result))
         except Exception:
             _log_failure(event)
 
 
-async def _awaited(result: Awaitable[object]) -> None:
+async def awaited(result: Awaitable[object]) -> None:
     await result
 
 

@@ -2,10 +2,11 @@
 
 from timerd.api.access import Grant
 from timerd.api.call import Call, ServerState
-from timerd.api.wire import times
+from timerd.api.wire import tags, times
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.runtime.clock import ManualClock
+from timerd.runtime.registry import NamespaceRegistry
 from timerd.store.base import Damaged, StoreError
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -36,9 +37,28 @@ async def advance_clock(call: Call, request: pb.AdvanceClockRequest) -> pb.Advan
     by_us = times.duration_us(request, "by")
     if clock.now.wall_us + by_us + 2 * limits.HORIZON_US > limits.LATEST_US:
         raise InvalidArgument("by would take the clock too near the year 9999")
-    clock.advance(by_us)
-    for namespace in list(namespaces.served.values()):
-        await namespace.settle()
-    response = pb.AdvanceClockResponse()
+    response, end_us = pb.AdvanceClockResponse(), clock.now.wall_us + by_us
+    if request.subscription_id:
+        response.in_flight = await _step(namespaces, clock, end_us, request.subscription_id)
+    else:
+        clock.advance(by_us)
+        for namespace in list(namespaces.served.values()):
+            await namespace.settle()
     times.set_us(response.now, clock.now.wall_us)
     return response
+
+
+async def _step(
+    namespaces: NamespaceRegistry, clock: ManualClock, end_us: int, subscription_id: str
+) -> int:
+    """Goes from one wake-up to the next, until the subscription holds events. Returns how many."""
+    names = {subscription_id, tags.untagged(subscription_id)}
+    while True:
+        for namespace in list(namespaces.served.values()):
+            await namespace.settle_webhooks()
+        served = namespaces.served.values()
+        if held := sum(it.engine.in_flight_of(name) for it in served for name in names):
+            return held
+        if clock.now.wall_us >= end_us:
+            return 0
+        clock.advance(min([end_us - clock.now.wall_us, *(it.wait_us() for it in served)]))
