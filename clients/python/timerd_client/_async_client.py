@@ -84,14 +84,30 @@ class AsyncClient(BaseClient):
         )
 
     async def reschedule(
-        self, id: str, *, after: Duration | None = None, at: datetime | None = None
+        self,
+        id: str,
+        *,
+        after: Duration | None = None,
+        at: datetime | None = None,
+        request_id: str | None = None,
+        dedupe_for: Duration | None = None,
     ) -> Scheduled:
-        """Moves a timer's deadline. Raises NotFound if the timer is gone."""
-        return await self._pipeline.submit(reschedule_row(id, after, at), self._namespace)
+        """Moves a timer's deadline. Raises NotFound if the timer is gone.
 
-    async def cancel(self, id: str) -> CancelOutcome:
-        """Ends a timer. Returns CANCELLED, TOO_LATE if its event was sent, or NOT_FOUND."""
-        return await self._pipeline.submit(cancel_row(id), self._namespace)
+        `request_id` and `dedupe_for` are as for `schedule`.
+        """
+        return await self._pipeline.submit(
+            reschedule_row(id, after, at, request_id, dedupe_for), self._namespace
+        )
+
+    async def cancel(
+        self, id: str, *, request_id: str | None = None, dedupe_for: Duration | None = None
+    ) -> CancelOutcome:
+        """Ends a timer. Returns CANCELLED, TOO_LATE if its event was sent, or NOT_FOUND.
+
+        `request_id` and `dedupe_for` are as for `schedule`.
+        """
+        return await self._pipeline.submit(cancel_row(id, request_id, dedupe_for), self._namespace)
 
     async def schedule_many(
         self, timers: Iterable[NewTimer] | AsyncIterable[NewTimer]

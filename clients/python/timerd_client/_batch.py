@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress, groupby
 from typing import Any, Protocol
 
-from timerd_client._rows import CANCEL, Layout, Own, Row, RowTemplate
+from timerd_client._rows import CANCEL, CANCEL_ALONE, Layout, Own, Row, RowTemplate
 from timerd_client._units import MAX_LABELS
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
 from timerd_client.errors import TimerdError, from_status
@@ -133,6 +133,11 @@ class Batch:
         for rows in self._by_layout():
             templates, ids, times_us, payloads, owns = zip(*rows, strict=True)
             layout = templates[0].layout
+            if layout.alone:
+                for id, encoded in zip(ids, payloads, strict=True):
+                    getattr(operations.add(), layout.operation).MergeFromString(encoded)
+                    self._columns.append((layout, [id], [0]))
+                continue
             columns = getattr(operations.add(), layout.operation)
             columns.ids.extend(ids)
             if layout.column:
@@ -182,6 +187,13 @@ class Batch:
         results = self.response.results[-len(self._columns) :] if self._columns else ()
         for (layout, ids, times_us), result in zip(self._columns, results, strict=True):
             first = len(all_ids)
+            if layout.alone and not result.HasField("error"):
+                reply = getattr(result, layout.operation)
+                all_ids.append(getattr(reply, "id", ids[0]))
+                is_cancel = layout is CANCEL_ALONE.layout
+                deadlines_us.append(0 if is_cancel else reply.deadline.ToMicroseconds())
+                outcomes.append(bytes([getattr(reply, "outcome", pb.SCHEDULE_OUTCOME_REPLACED)]))
+                continue
             columns = result.columns
             if not (numbers := columns.outcomes):  # the whole operation failed
                 numbers = bytes(len(ids))
@@ -210,7 +222,7 @@ class Batch:
         ids, deadlines_us, outcomes, errors = self.columns()
         results: list[CallResult] = [
             _CANCEL_OUTCOMES[number]
-            if row[0] is CANCEL
+            if row[0] is CANCEL or row[0] is CANCEL_ALONE
             else Scheduled(id, deadline_us, SCHEDULE_OUTCOMES[number])
             for row, id, deadline_us, number in zip(
                 self.rows, ids, deadlines_us, outcomes, strict=True

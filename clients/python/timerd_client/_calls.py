@@ -272,6 +272,8 @@ class BlockingCalls(BaseClient):
         for place, timer in enumerate(timers):
             try:
                 request.timers.append(schedule_request(timer))
+                if request.timers[-1].request_id:
+                    raise InvalidArgument("request_id is not for apply, which is safe to repeat")
             except InvalidArgument as error:
                 id = f" (id {timer.id!r:.300})" if isinstance(timer, NewTimer) and timer.id else ""
                 raise InvalidArgument(f"timers[{place}]{id}: {error}") from None

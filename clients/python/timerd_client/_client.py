@@ -65,6 +65,9 @@ class Client(BlockingCalls):
             max_runs: Ends the series after this many runs, missed ones included.
             max_concurrent: Runs of the series that may be in flight at once. Default 1.
             catch_up: Delivers each missed run, instead of folding them into one event.
+            request_id: Names this call, in up to 128 bytes. The same call made again gets its
+                first answer and changes nothing, even after its timer has fired.
+            dedupe_for: How long `request_id` is remembered. Default 60 s, at most 30 days.
 
         Returns:
             The timer's `id` and `deadline`, and the `outcome`: CREATED, REPLACED or KEPT.
@@ -83,15 +86,33 @@ class Client(BlockingCalls):
         return result
 
     def reschedule(
-        self, id: str, *, after: Duration | None = None, at: datetime | None = None
+        self,
+        id: str,
+        *,
+        after: Duration | None = None,
+        at: datetime | None = None,
+        request_id: str | None = None,
+        dedupe_for: Duration | None = None,
     ) -> Scheduled:
-        """Moves a timer's deadline. Raises NotFound if the timer is gone."""
-        result: Scheduled = self._pipeline.call(reschedule_row(id, after, at), self._namespace)
+        """Moves a timer's deadline. Raises NotFound if the timer is gone.
+
+        `request_id` and `dedupe_for` are as for `schedule`.
+        """
+        result: Scheduled = self._pipeline.call(
+            reschedule_row(id, after, at, request_id, dedupe_for), self._namespace
+        )
         return result
 
-    def cancel(self, id: str) -> CancelOutcome:
-        """Ends a timer. Returns CANCELLED, TOO_LATE if its event was sent, or NOT_FOUND."""
-        result: CancelOutcome = self._pipeline.call(cancel_row(id), self._namespace)
+    def cancel(
+        self, id: str, *, request_id: str | None = None, dedupe_for: Duration | None = None
+    ) -> CancelOutcome:
+        """Ends a timer. Returns CANCELLED, TOO_LATE if its event was sent, or NOT_FOUND.
+
+        `request_id` and `dedupe_for` are as for `schedule`.
+        """
+        result: CancelOutcome = self._pipeline.call(
+            cancel_row(id, request_id, dedupe_for), self._namespace
+        )
         return result
 
     def schedule_many(self, timers: Iterable[NewTimer]) -> Sequence[Scheduled]:

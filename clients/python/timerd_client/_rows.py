@@ -1,7 +1,7 @@
 """Turns a schedule, reschedule or cancel call into a row of a Columns operation.
 
 This runs for each timer, so it makes no protobuf object: what rows have in common is built
-once, as their RowTemplate.
+once, as their RowTemplate. Only a call with a request id needs an operation of its own.
 """
 
 import functools
@@ -49,6 +49,8 @@ class TimerOptions(TypedDict, total=False):
     max_runs: int | None
     max_concurrent: int | None
     catch_up: bool | None
+    request_id: str | None
+    dedupe_for: Duration | None
 
 
 class NewTimer:
@@ -78,10 +80,11 @@ class NewTimer:
 
 
 class Layout(NamedTuple):
-    """Which Columns operation a row goes in. Consecutive rows with the same layout share one."""
+    """Which operation a row goes in. Consecutive rows with the same layout share a Columns."""
 
     operation: str
     column: str  # that of the rows' times, or "" if they have none
+    alone: bool = False  # each row is an operation, and has its encoded request as its payload
 
 
 class RowTemplate:
@@ -95,16 +98,20 @@ class RowTemplate:
         self.size_bytes = 32 + (0 if shared is None else shared.ByteSize())
         # A series, or a timer that may meet another, holds the daemon's loop for longer.
         fields = set() if shared is None else {field.name for field, _ in shared.ListFields()}
-        self.cost = 3 if fields & {"if_exists", *_SERIES_RULES} else 1
+        self.cost = 3 if layout.alone or fields & {"if_exists", *_SERIES_RULES} else 1
 
 
 Own = tuple[str, Mapping[str, str], int]  # a row's key and labels, and their bytes
 Row = tuple[RowTemplate, str, int, bytes, Own | None]  # with its id, delay or deadline, and payload
 
 CANCEL = RowTemplate(Layout("cancel_columns", ""))
+CANCEL_ALONE = RowTemplate(Layout("cancel", "", alone=True))
+_SCHEDULE_ALONE = RowTemplate(Layout("schedule", "", alone=True))
+_RESCHEDULE_ALONE = RowTemplate(Layout("reschedule", "", alone=True))
 _RESCHEDULE_AFTER = RowTemplate(Layout("reschedule_columns", "delays_us"))
 _RESCHEDULE_AT = RowTemplate(Layout("reschedule_columns", "deadlines_us"))
 _NO_LABELS: Mapping[str, str] = {}
+_MAX_REQUEST_ID_BYTES = 128
 _LARGE_TEMPLATE_BYTES = 1024
 _MAX_LARGE_TEMPLATES = 1024
 # With these, any row fits into any message that is not full.
@@ -120,6 +127,13 @@ def schedule_row(
     payload: object,
     options: TimerOptions,
 ) -> Row:
+    if options and ("request_id" in options or "dedupe_for" in options):
+        options = options.copy()
+        request_id, dedupe_for = options.pop("request_id", None), options.pop("dedupe_for", None)
+        if request_id is not None or dedupe_for is not None:
+            request = _request(schedule_row(target, after, at, id, payload, options))
+            return _alone(_SCHEDULE_ALONE, request, request_id, dedupe_for)
+
     if at is not None:
         if after is not None:
             raise InvalidArgument("give either after or at, not both")
@@ -175,32 +189,68 @@ def schedule_request(timer: NewTimer) -> pb.ScheduleRequest:
     """A timer as a message of its own, for a call that takes no columns."""
     if not isinstance(timer, NewTimer):
         raise InvalidArgument(f"expected a NewTimer, not {type(timer).__name__}")
-    template, id, time_us, payload, own = schedule_row(
-        timer.target, timer.after, timer.at, timer.id, timer.payload, timer.options
+    return _request(
+        schedule_row(timer.target, timer.after, timer.at, timer.id, timer.payload, timer.options)
     )
+
+
+def _request(row: Row) -> pb.ScheduleRequest:
+    template, id, time_us, payload, own = row
+    if template is _SCHEDULE_ALONE:
+        return pb.ScheduleRequest.FromString(payload)
     key, labels, _ = own or ("", _NO_LABELS, 0)
     request = pb.ScheduleRequest(id=id, payload=payload, key=key, labels=labels)
     assert template.shared is not None
     request.MergeFrom(template.shared)
-    if timer.at is not None:
+    if template.layout.column == "deadlines_us":
         request.deadline.FromMicroseconds(time_us)
-    elif timer.after is not None:
+    elif template.layout.column:
         request.delay.FromMicroseconds(time_us)
     return request
 
 
-def reschedule_row(id: str, after: Duration | None, at: datetime | None) -> Row:
+def reschedule_row(
+    id: str,
+    after: Duration | None,
+    at: datetime | None,
+    request_id: str | None = None,
+    dedupe_for: Duration | None = None,
+) -> Row:
     text_size("id", id)
     if after is not None and at is None:
-        return _RESCHEDULE_AFTER, id, duration_us("after", after), b"", None
-    if at is not None and after is None:
-        return _RESCHEDULE_AT, id, instant_us("at", at), b"", None
-    raise InvalidArgument("give exactly one of after and at")
+        template, time_us = _RESCHEDULE_AFTER, duration_us("after", after)
+    elif at is not None and after is None:
+        template, time_us = _RESCHEDULE_AT, instant_us("at", at)
+    else:
+        raise InvalidArgument("give exactly one of after and at")
+    if request_id is None and dedupe_for is None:
+        return template, id, time_us, b"", None
+    request = pb.RescheduleRequest(id=id)
+    (request.delay if at is None else request.deadline).FromMicroseconds(time_us)
+    return _alone(_RESCHEDULE_ALONE, request, request_id, dedupe_for)
 
 
-def cancel_row(id: str) -> Row:
+def cancel_row(id: str, request_id: str | None = None, dedupe_for: Duration | None = None) -> Row:
     text_size("id", id)
-    return CANCEL, id, 0, b"", None
+    if request_id is None and dedupe_for is None:
+        return CANCEL, id, 0, b"", None
+    return _alone(CANCEL_ALONE, pb.CancelRequest(id=id), request_id, dedupe_for)
+
+
+def _alone(
+    template: RowTemplate,
+    request: pb.ScheduleRequest | pb.RescheduleRequest | pb.CancelRequest,
+    request_id: str | None,
+    dedupe_for: Duration | None,
+) -> Row:
+    if request_id is None:
+        raise InvalidArgument("dedupe_for needs a request_id, which is what it remembers")
+    if not text_size("request_id", request_id, _MAX_REQUEST_ID_BYTES):
+        raise InvalidArgument("request_id is empty: give it a value, or leave it out")
+    request.request_id = request_id
+    if dedupe_for is not None:
+        request.dedupe_for.FromMicroseconds(duration_us("dedupe_for", dedupe_for))
+    return template, request.id, 0, request.SerializeToString(), None
 
 
 def check_payload(payload: bytes) -> None:

@@ -66,7 +66,7 @@ def _read_cached(data: bytes, policy: AddressPolicy, namespace: str) -> Schedule
 
 def _read(request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str) -> ScheduleOptions:
     given = {field.name for field, _ in request.ListFields()}
-    if own := given & {"id", "delay", "deadline", "payload", "request_id"}:
+    if own := given & {"id", "delay", "deadline", "payload", "request_id", "dedupe_for"}:
         raise InvalidArgument(f"shared.{min(own)} cannot be shared among rows")
     if ("callback" in given) == ("webhook" in given):
         raise InvalidArgument("a timer needs exactly one target: callback or webhook")
