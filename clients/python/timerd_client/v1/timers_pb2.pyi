@@ -218,7 +218,7 @@ class RescheduleResponse(_message.Message):
     def __init__(self, deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SubscribeRequest(_message.Message):
-    __slots__ = ("callbacks", "max_in_flight", "ack_timeout", "auto_ack", "columns", "reads_ahead", "namespaces", "auto_extend")
+    __slots__ = ("callbacks", "max_in_flight", "ack_timeout", "auto_ack", "columns", "reads_ahead", "namespaces", "auto_extend", "max_hold")
     CALLBACKS_FIELD_NUMBER: _ClassVar[int]
     MAX_IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
     ACK_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
@@ -227,6 +227,7 @@ class SubscribeRequest(_message.Message):
     READS_AHEAD_FIELD_NUMBER: _ClassVar[int]
     NAMESPACES_FIELD_NUMBER: _ClassVar[int]
     AUTO_EXTEND_FIELD_NUMBER: _ClassVar[int]
+    MAX_HOLD_FIELD_NUMBER: _ClassVar[int]
     callbacks: _containers.RepeatedScalarFieldContainer[str]
     max_in_flight: int
     ack_timeout: _duration_pb2.Duration
@@ -235,7 +236,8 @@ class SubscribeRequest(_message.Message):
     reads_ahead: bool
     namespaces: _containers.RepeatedScalarFieldContainer[str]
     auto_extend: bool
-    def __init__(self, callbacks: _Optional[_Iterable[str]] = ..., max_in_flight: _Optional[int] = ..., ack_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., auto_ack: bool = ..., columns: bool = ..., reads_ahead: bool = ..., namespaces: _Optional[_Iterable[str]] = ..., auto_extend: bool = ...) -> None: ...
+    max_hold: _duration_pb2.Duration
+    def __init__(self, callbacks: _Optional[_Iterable[str]] = ..., max_in_flight: _Optional[int] = ..., ack_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., auto_ack: bool = ..., columns: bool = ..., reads_ahead: bool = ..., namespaces: _Optional[_Iterable[str]] = ..., auto_extend: bool = ..., max_hold: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class SubscribeResponse(_message.Message):
     __slots__ = ("events", "columns", "subscription_id", "max_in_flight", "ack_timeout", "heartbeat", "loan")
