@@ -197,14 +197,21 @@ CREATE FUNCTION released.timerd_checkpoint(names text[], fences bigint[], namesp
     
         IF part[47] <> '{}' THEN
             WITH given AS (
-                SELECT * FROM (SELECT decode(namespace, 'base64') AS namespace, number, entries, first_us, last_us, decode(data, 'base64') AS data, checksum FROM unnest(part[47]::text[], part[48]::bigint[], part[49]::bigint[], part[50]::bigint[], part[51]::bigint[], part[52]::text[], part[53]::bigint[]) AS t (namespace, number, entries, first_us, last_us, data, checksum)) AS every
+                SELECT * FROM (SELECT decode(namespace, 'base64') AS namespace, decode(request_id, 'base64') AS request_id, expires_us, seq, decode(data, 'base64') AS data, checksum FROM unnest(part[47]::text[], part[48]::text[], part[49]::bigint[], part[50]::bigint[], part[51]::text[], part[52]::bigint[]) AS t (namespace, request_id, expires_us, seq, data, checksum)) AS every
+                WHERE namespace = ANY(behind)
+            ) INSERT INTO timerd_replies (namespace, request_id, expires_us, seq, data, checksum) TABLE given ON CONFLICT (namespace, request_id) DO UPDATE SET expires_us = excluded.expires_us, seq = excluded.seq, data = excluded.data, checksum = excluded.checksum;
+        END IF;
+    
+        IF part[53] <> '{}' THEN
+            WITH given AS (
+                SELECT * FROM (SELECT decode(namespace, 'base64') AS namespace, number, entries, first_us, last_us, decode(data, 'base64') AS data, checksum FROM unnest(part[53]::text[], part[54]::bigint[], part[55]::bigint[], part[56]::bigint[], part[57]::bigint[], part[58]::text[], part[59]::bigint[]) AS t (namespace, number, entries, first_us, last_us, data, checksum)) AS every
                 WHERE namespace = ANY(behind)
             ) INSERT INTO timerd_history (namespace, number, entries, first_us, last_us, data, checksum) TABLE given ON CONFLICT (namespace, number) DO UPDATE SET entries = excluded.entries, first_us = excluded.first_us, last_us = excluded.last_us, data = excluded.data, checksum = excluded.checksum;
         END IF;
     
-        IF part[54] <> '{}' THEN
+        IF part[60] <> '{}' THEN
             WITH given AS (
-                SELECT * FROM (SELECT decode(namespace, 'base64') AS namespace, segment, decode(term, 'base64') AS term, number FROM unnest(part[54]::text[], part[55]::bigint[], part[56]::text[], part[57]::bigint[]) AS t (namespace, segment, term, number)) AS every
+                SELECT * FROM (SELECT decode(namespace, 'base64') AS namespace, segment, decode(term, 'base64') AS term, number FROM unnest(part[60]::text[], part[61]::bigint[], part[62]::text[], part[63]::bigint[]) AS t (namespace, segment, term, number)) AS every
                 WHERE namespace = ANY(behind)
             ) INSERT INTO timerd_history_terms (namespace, segment, term, number) TABLE given ON CONFLICT DO NOTHING;
         END IF;
@@ -568,6 +575,21 @@ ALTER TABLE ONLY released.timerd_records ALTER COLUMN checksum SET STATISTICS 0;
 ALTER TABLE ONLY released.timerd_records ALTER COLUMN namespace SET STATISTICS 0;
 ALTER TABLE ONLY released.timerd_records ALTER COLUMN key SET STATISTICS 0;
 ALTER TABLE ONLY released.timerd_records ALTER COLUMN data SET STATISTICS 0;
+CREATE TABLE released.timerd_replies (
+    expires_us bigint NOT NULL,
+    seq bigint NOT NULL,
+    checksum bigint NOT NULL,
+    namespace bytea NOT NULL,
+    request_id bytea NOT NULL,
+    data bytea NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='1000', autovacuum_vacuum_cost_limit='2000', toast.autovacuum_vacuum_scale_factor='0.02', toast.autovacuum_vacuum_threshold='1000', toast.autovacuum_vacuum_cost_limit='2000');
+ALTER TABLE ONLY released.timerd_replies ALTER COLUMN expires_us SET STATISTICS 0;
+ALTER TABLE ONLY released.timerd_replies ALTER COLUMN seq SET STATISTICS 0;
+ALTER TABLE ONLY released.timerd_replies ALTER COLUMN checksum SET STATISTICS 0;
+ALTER TABLE ONLY released.timerd_replies ALTER COLUMN namespace SET STATISTICS 0;
+ALTER TABLE ONLY released.timerd_replies ALTER COLUMN request_id SET STATISTICS 0;
+ALTER TABLE ONLY released.timerd_replies ALTER COLUMN data SET STATISTICS 0;
 CREATE UNLOGGED TABLE released.timerd_staged (
     writer text NOT NULL,
     number bigint NOT NULL,
@@ -718,31 +740,31 @@ INSERT INTO released.timerd_counts VALUES (9, 1, 133, '\x73686f70', '\x6661696c6
 INSERT INTO released.timerd_counts VALUES (37, 1, 126, '\x73686f70', '\x6a6f6273');
 INSERT INTO released.timerd_counts VALUES (3, 1, 164, '\x73686f70', '\x6a6f6273');
 INSERT INTO released.timerd_counts VALUES (64, 1, 106, '\x73686f70', '\x6661696c696e67');
-INSERT INTO released.timerd_history VALUES (0, 3, 1799081034537809, 1799081034549958, 1641400070, '\x73686f70', '\x9394090097cf0006644131fc5b5109c000a0a0c29198a0a963616e63656c6c6564a46a6f6273cf000e35fa931a00000000a09094090197cf0006644131fc83af02cf0006644131fc7a7000a462757379a0c39198b9726161306175356d3078363634343133316662666632633061a87265747279696e67a76661696c696e67cf0006644131fc6e470100a09094090297cf0006644131fc8ac606cf0006644131fc7a7000a26e6fa0c39198b9726161306175356d3078363634343133316662666632633062a464656164a76661696c696e67cf0006644131fc6e470100a090');
-INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x636661696c696e67');
-INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6964656164');
+INSERT INTO released.timerd_history VALUES (0, 3, 1799088615696730, 1799088615730242, 3350356803, '\x73686f70', '\x9394090097cf00066442f5dba95a09c000a0a0c29198a0a963616e63656c6c6564a46a6f6273cf000e35fa931a00000000a09094090197cf00066442f5dc1d4802cf00066442f5dbed9400a462757379a0c39198b9386b6f746d6a33363078363634343266356461396665613061a87265747279696e67a76661696c696e67cf00066442f5dbbfd20100a09094090297cf00066442f5dc2c4206cf00066442f5dbed9400a26e6fa0c39198b9386b6f746d6a33363078363634343266356461396665613062a464656164a76661696c696e67cf00066442f5dbbfd20100a090');
+INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6f39');
+INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6f36');
 INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x636a6f6273');
 INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6963616e63656c6c6564');
-INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6f36');
 INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x697265747279696e67');
+INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6964656164');
 INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6f32');
-INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x6f39');
-INSERT INTO released.timerd_journal VALUES ('shop', 17, 475132672, '\x91960191a56d6f76656491cf000e35fa9329424091cf06644131fbff2c0f91cf0006644132ab6f4490');
-INSERT INTO released.timerd_journal VALUES ('shop', 18, 2634885378, '\x9294090397cf0006644132ab77db09c000a0a0c29198a0af63616e63656c6c6564206c61746572a46a6f6273cf000e35fa931a00000000a090920391af63616e63656c6c6564206c61746572');
-INSERT INTO released.timerd_leases VALUES ('shop', '01f14ed0', 1799081034499642, 18);
-INSERT INTO released.timerd_letters VALUES (0, 1799081034542663, -1799081034549958, 2376989535, '\x73686f70', '\x726161306175356d3078363634343133316662666632633062', '\x64656164', '\x6661696c696e67', '\x', '\x', '\x9704a464656164c4009ba76661696c696e67c090930000000000c0cd015aa090a0dc001100b9726161306175356d3078363634343133316662666632633062cf0006644131fc6e47cf0006644131fc6e4700c3c2010000a26e6fc2a0c2c2a0c2cf0006644131fc8ac6a0');
-INSERT INTO released.timerd_namespaces VALUES (16, 460564744835640334, 3, 1799081034534302, '\x73686f70');
+INSERT INTO released.timerd_history_terms VALUES (0, 0, '\x73686f70', '\x636661696c696e67');
+INSERT INTO released.timerd_journal VALUES ('shop', 17, 2629631539, '\x91960191a56d6f76656491cf000e35fa9329424091cf066442f5da9fea0f91cf00066442f6897c2a90');
+INSERT INTO released.timerd_journal VALUES ('shop', 18, 448306028, '\x9294090397cf00066442f6899b6e09c000a0a0c29198a0af63616e63656c6c6564206c61746572a46a6f6273cf000e35fa931a00000000a090920391af63616e63656c6c6564206c61746572');
+INSERT INTO released.timerd_leases VALUES ('shop', '6251b5b4', 1799088615590195, 18);
+INSERT INTO released.timerd_letters VALUES (0, 1799088615702482, -1799088615730242, 1235847426, '\x73686f70', '\x386b6f746d6a33363078363634343266356461396665613062', '\x64656164', '\x6661696c696e67', '\x', '\x', '\x9704a464656164c4009ba76661696c696e67c090930000000000c0cd015aa090a0dc001100b9386b6f746d6a33363078363634343266356461396665613062cf00066442f5dbbfd2cf00066442f5dbbfd200c3c2010000a26e6fc2a0c2c2a0c2cf00066442f5dc2c42a0');
+INSERT INTO released.timerd_namespaces VALUES (16, 460566685600967182, 3, 1799088615681775, '\x73686f70');
 INSERT INTO released.timerd_records VALUES (4611686018427387904, 3003912265, '\x73686f70', '\x63616c6c6261636b206661696c696e67', '\x919d07a76661696c696e67c2c3c090c0009300000000cb000000000000000000cb0000000000000000');
-INSERT INTO released.timerd_records VALUES (4611686018427387904, 3110335059, '\x73686f70', '\x686561646572', '\x919600a8726161306175356dcf06644131fbff2c0c9192cf4000000000000000cf000664413204178fcf0006644131fbff2cc0');
-INSERT INTO released.timerd_records VALUES (4611686018427387904, 3759770984, '\x73686f70', '\x736563726574', '\x919406d92677687365635f6447567a64484d676447567a64484d676447567a64484d676447567a64484d67d93277687365635f6b567471467a626a41584565584954756c776535364d585475737051334373576d54554b3535515a4139733dcf0006644131fc680c');
+INSERT INTO released.timerd_records VALUES (4611686018427387904, 2247910200, '\x73686f70', '\x686561646572', '\x919600a8386b6f746d6a3336cf066442f5da9fea0c9192cf4000000000000000cf00066442f5e37ee8cf00066442f5da9feac0');
+INSERT INTO released.timerd_records VALUES (4611686018427387904, 276154331, '\x73686f70', '\x736563726574', '\x919406d92677687365635f6447567a64484d676447567a64484d676447567a64484d676447567a64484d67d93277687365635f477065764646582b5a6f503331574e6f76565663554451775271703646387a6f6d4d7552366e32332b61553dcf00066442f5dbb9a3');
 INSERT INTO released.timerd_records VALUES (4611686018427387904, 690639837, '\x73686f70', '\x63616c6c6261636b206a6f6273', '\x919d07a46a6f6273c3c2c090c0009300000002cb000000000000000000cb0000000000000000');
-INSERT INTO released.timerd_timers VALUES (9, 1799081034542663, 1799081036002097, 460564744835640334, 0, 2499082712, 176739922, '\x73686f70', '\x7265747279696e67', '\x', '\x', '\x9600a87265747279696e67cf000664413212b331cf06644131fbff2c0ecf0006644131fc6e47dc001100b9726161306175356d3078363634343133316662666632633061cf0006644131fc6e47cf000664413212b33100c3c2010000a462757379c2a0c2c2a0c2', '\x6661696c696e67', '\x', '\x9301c4189ba76661696c696e67c090930000000000c0cd015aa090a0c400');
-INSERT INTO released.timerd_timers VALUES (3, 4000000000000000, 4000000000000000, 460564744835640327, 0, 1066070731, 2971928579, '\x73686f70', '\x736572696573', '\x', '\x', '\x9600a6736572696573cf000e35fa931a0000cf06644131fbff2c07cf0006644131fc4d9edc001201b9726161306175356d3078363634343133316662666632633037cf06644131fbff2c07cf000e35fa931a000000c28000a0cf000e35fa931a0000cf000e35fa931a0000900090a0c200c0', '\x6a6f6273', '\x', '\x9301c42c9ba46a6f6273c0909300000000009bce0393870000a0a000cf40000000000000000001c2a000cd03b2a090a0c400');
-INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460564744835640326, 0, 976099104, 4036190416, '\x73686f70', '\x63616e63656c6c6564206c61746572', '\x', '\x', '\x9600af63616e63656c6c6564206c61746572cf000e35fa931a0000cf06644131fbff2c06cf0006644131fc468fc0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
-INSERT INTO released.timerd_timers VALUES (37, 4000000000000000, 4611686018427387904, 460564744835640328, 0, 388411078, 4036190416, '\x73686f70', '\x706175736564', '\x', '\x', '\x9600a6706175736564cf4000000000000000cf06644131fbff2c08cf0006644131fc330edc001100b9726161306175356d3078363634343133316662666632633034cf000e35fa931a0000cf000e35fa931a000000c2c2000000a0c3a0c2c2a0c2', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
-INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460564744835640323, 0, 322876758, 4036190416, '\x73686f70', '\x6d6f766564', '\x', '\x', '\x9600a56d6f766564cf000e35fa931a0000cf06644131fbff2c03cf0006644131fc2bcbc0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
-INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460564744835640322, 0, 763109593, 4036190416, '\x73686f70', '\x4772c3b6c39f6500e29883', '\x', '\x', '\x9600ab4772c3b6c39f6500e29883cf000e35fa931a0000cf06644131fbff2c02cf0006644131fc2409c0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
-INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460564744835640321, 0, 2630306418, 4036190416, '\x73686f70', '\x706c61696e', '\x', '\x', '\x9600a5706c61696ecf000e35fa931a0000cf06644131fbff2c01cf0006644131fbffbac0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
+INSERT INTO released.timerd_timers VALUES (9, 1799088615702482, 1799088617094083, 460566685600967182, 0, 2422043545, 176739922, '\x73686f70', '\x7265747279696e67', '\x', '\x', '\x9600a87265747279696e67cf00066442f5f0fbc3cf066442f5da9fea0ecf00066442f5dbbfd2dc001100b9386b6f746d6a33363078363634343266356461396665613061cf00066442f5dbbfd2cf00066442f5f0fbc300c3c2010000a462757379c2a0c2c2a0c2', '\x6661696c696e67', '\x', '\x9301c4189ba76661696c696e67c090930000000000c0cd015aa090a0c400');
+INSERT INTO released.timerd_timers VALUES (3, 4000000000000000, 4000000000000000, 460566685600967175, 0, 3138492425, 2971928579, '\x73686f70', '\x736572696573', '\x', '\x', '\x9600a6736572696573cf000e35fa931a0000cf066442f5da9fea07cf00066442f5db6eefdc001201b9386b6f746d6a33363078363634343266356461396665613037cf066442f5da9fea07cf000e35fa931a000000c28000a0cf000e35fa931a0000cf000e35fa931a0000900090a0c200c0', '\x6a6f6273', '\x', '\x9301c42c9ba46a6f6273c0909300000000009bce0393870000a0a000cf40000000000000000001c2a000cd03b2a090a0c400');
+INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460566685600967174, 0, 2615089113, 4036190416, '\x73686f70', '\x63616e63656c6c6564206c61746572', '\x', '\x', '\x9600af63616e63656c6c6564206c61746572cf000e35fa931a0000cf066442f5da9fea06cf00066442f5db613ec0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
+INSERT INTO released.timerd_timers VALUES (37, 4000000000000000, 4611686018427387904, 460566685600967176, 0, 1422680180, 4036190416, '\x73686f70', '\x706175736564', '\x', '\x', '\x9600a6706175736564cf4000000000000000cf066442f5da9fea08cf00066442f5db41c4dc001100b9386b6f746d6a33363078363634343266356461396665613034cf000e35fa931a0000cf000e35fa931a000000c2c2000000a0c3a0c2c2a0c2', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
+INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460566685600967171, 0, 216029720, 4036190416, '\x73686f70', '\x6d6f766564', '\x', '\x', '\x9600a56d6f766564cf000e35fa931a0000cf066442f5da9fea03cf00066442f5db29cec0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
+INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460566685600967170, 0, 1448152522, 4036190416, '\x73686f70', '\x4772c3b6c39f6500e29883', '\x', '\x', '\x9600ab4772c3b6c39f6500e29883cf000e35fa931a0000cf066442f5da9fea02cf00066442f5db1141c0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
+INSERT INTO released.timerd_timers VALUES (0, 4000000000000000, 4000000000000000, 460566685600967169, 0, 398907007, 4036190416, '\x73686f70', '\x706c61696e', '\x', '\x', '\x9600a5706c61696ecf000e35fa931a0000cf066442f5da9fea01cf00066442f5daa0c5c0', '\x6a6f6273', '\x', '\x9301c4159ba46a6f6273c090930000000000c0cd015aa090a0c40200ff');
 ALTER TABLE ONLY released.timerd_cluster
     ADD CONSTRAINT timerd_cluster_pkey PRIMARY KEY (format);
 ALTER TABLE ONLY released.timerd_counts
@@ -767,6 +789,8 @@ ALTER TABLE ONLY released.timerd_nodes
     ADD CONSTRAINT timerd_nodes_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY released.timerd_records
     ADD CONSTRAINT timerd_records_pkey PRIMARY KEY (namespace, key);
+ALTER TABLE ONLY released.timerd_replies
+    ADD CONSTRAINT timerd_replies_pkey PRIMARY KEY (namespace, request_id);
 ALTER TABLE ONLY released.timerd_staged
     ADD CONSTRAINT timerd_staged_pkey PRIMARY KEY (writer, number);
 ALTER TABLE ONLY released.timerd_timers_by_term_index
@@ -782,6 +806,7 @@ CREATE INDEX timerd_progress_deadline ON released.timerd_timers USING btree (nam
 CREATE INDEX timerd_progress_due ON released.timerd_timers USING btree (namespace, queue, due_us, seq) WHERE (kind <> 0);
 CREATE INDEX timerd_progress_queue ON released.timerd_timers USING btree (namespace, queue, deadline_us, seq) WHERE (kind <> 0);
 CREATE INDEX timerd_records_expiry ON released.timerd_records USING btree (expires_us) WHERE (expires_us < '4611686018427387904'::bigint);
+CREATE INDEX timerd_replies_expiry ON released.timerd_replies USING btree (expires_us, checksum);
 CREATE INDEX timerd_timers_alias ON released.timerd_timers USING btree (namespace, alias, id) WHERE (alias <> '\x'::bytea);
 CREATE INDEX timerd_timers_blocked ON released.timerd_timers USING btree (namespace, queue, key, blocked_us, seq) WHERE (kind >= 128);
 CREATE INDEX timerd_timers_deadline ON released.timerd_timers USING btree (namespace, deadline_us, seq) WHERE (kind = 0);

@@ -43,6 +43,7 @@ BLOBS = """
     SELECT namespace, CAST(state || content AS BLOB) FROM timerd_timers
     UNION SELECT namespace, data FROM timerd_letters
     UNION SELECT namespace, data FROM timerd_records
+    UNION SELECT namespace, data FROM timerd_replies
     UNION SELECT namespace, data FROM timerd_history
 """
 

@@ -86,7 +86,7 @@ PLANTS = {
         "(lock := self._locks[step]) not in held",
         "False",
     ),
-    "skip_the_look_up": ("api.service", "if call.engine.on_disk and not is_long:", "if False:"),
+    "skip_the_look_up": ("api.service", "call.engine.on_disk and not is_long", "False"),
     "fold_an_older_record": ("store.tables.fold", "in reversed(decoded)", "in decoded"),
     "lose_history": ("core.replay", "self._context.history.put(record)", "pass"),
     "export_misses_a_moved_timer": ("core.scans", "self.moved[old.id] = None", "pass"),

@@ -12,6 +12,7 @@ from timerd.common.errors import ApiError, Code
 from timerd.common.slicing import Sliced
 from timerd.core.engine import Engine
 from timerd.delivery.webhooks.addresses import AddressPolicy
+from timerd.model.lasting_reply import LastingReply
 from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
 
@@ -42,6 +43,8 @@ class Call:
     namespace: Namespace
     engine: Engine
     loaded: bool = False  # all that it is about has been brought into memory
+    # What the tables have for the request ids that were last looked up.
+    stored_replies: dict[str, LastingReply | None] | None = None
     _first_bytes: int | None = None
 
     @property

@@ -284,9 +284,10 @@ class Service:
 
     async def _load(self, call: Call, requests: list[Any], *, is_long: bool = False) -> Call:
         """Brings in what a short change is about, and waits for any long one that it resends."""
+        request_ids = [] if is_long else lookups.lasting_ids(requests)
         while True:
-            if call.engine.on_disk and not is_long:
-                await call.namespace.run_sliced(call.load(*lookups.named(requests)))
+            if request_ids or (call.engine.on_disk and not is_long):
+                await call.namespace.run_sliced(lookups.load(call, requests, request_ids))
             # What counts as long changes with what is on disk, so any call may resend a long one.
             keys = [_key(call, request) for request in requests] if self._long_changes else ()
             if not (running := [*filter(None, map(self._long_changes.get, keys))]):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from timerd.common.slicing import Sliced, lock_for_eviction
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
+from timerd.core.lasting_replies import LastingReplies
 from timerd.core.timer_store import TimerStore
 from timerd.core.window import Window
 
@@ -23,6 +24,7 @@ class Checkpoints:
     _store: TimerStore
     _dead_letters: DeadLetters
     _window: Window
+    _lasting: LastingReplies
     _seq: int = 0
     _history_count: int = 0
 
@@ -36,6 +38,7 @@ class Checkpoints:
         residencies = self._store.residency, self._dead_letters.residency
         self._context.checkpoint_seq = self._seq
         yield from self._context.history.forget(self._history_count)
+        yield from self._lasting.forget(self._seq)
         for residency in residencies:
             yield from _locked(residency.forget_changes())
         if room_bytes is not None:

@@ -22,7 +22,8 @@ from timerd.core.dispatch.subscriptions import Subscriptions
 from timerd.core.dispatch.webhook_results import WebhookResults
 from timerd.core.erasure import Eraser
 from timerd.core.history import SharedHistory
-from timerd.core.idempotency import IdempotencyCache
+from timerd.core.idempotency import IdempotencyCache, reply_to
+from timerd.core.lasting_replies import LastingReplies
 from timerd.core.lifecycle import Lifecycle
 from timerd.core.outcomes import Outcomes
 from timerd.core.owners import Owners
@@ -51,6 +52,7 @@ __all__ = [
     "SharedResources",
     "WebhookCapacity",
     "in_row",
+    "reply_to",
 ]
 
 # Numbers start from the clock, so that none comes round again even on a store put back from a
@@ -80,6 +82,7 @@ class Engine:
         self._lifecycle = lifecycle = Lifecycle(context, store, queues, keys, runs)
         self._callbacks = callbacks = Callbacks(context, queues, keys)
         self._replies = replies = IdempotencyCache(context)
+        self.lasting_replies = lasting = LastingReplies(context)
         self._window = window = Window(context, store, queues, lifecycle)
         self._clock_steps = steps = ClockSteps(context, store, runs, lifecycle, window)
         self._letters = letters = DeadLetters(context, store, queues, lifecycle, window)
@@ -92,14 +95,24 @@ class Engine:
         queries = Queries(context, queues)
         parts = context, store, queues
         backup = Backup(*parts, runs, lifecycle, commands, callbacks, letters, window, owners)
-        self._replay = Replay(*parts, lifecycle, callbacks, letters, replies, steps, window, owners)
+        self._replay = Replay(
+            *parts, lifecycle, callbacks, letters, replies, steps, window, owners, lasting
+        )
         eraser = Eraser(
-            context, store, lifecycle, window, letters, callbacks, owners, in_flight.attempts
+            context,
+            store,
+            lifecycle,
+            window,
+            letters,
+            callbacks,
+            owners,
+            lasting,
+            in_flight.attempts,
         )
         declarations = Declarations(
             *parts, lifecycle, commands, rehearsal, callbacks, steps, window, owners
         )
-        checkpoints = Checkpoints(context, store, letters, window)
+        checkpoints = Checkpoints(context, store, letters, window, lasting)
 
         self._peak_bytes = 0
         self.now = now
@@ -296,7 +309,7 @@ class Engine:
         """Whether it is as `purge_all` and a checkpoint leave it. It may have subscribers."""
         held = self._store.count or self.on_disk or self._letters.count or self.erasures
         settings = self._callbacks.secret or self._owners.versions or any(self._callbacks.walk())
-        return not (held or settings)
+        return not (held or settings or self.lasting_replies.in_memory)
 
     @property
     def empty(self) -> bool:
@@ -305,7 +318,12 @@ class Engine:
 
     def shrink(self) -> Iterator[None]:
         """Frees what its tables in memory no longer need, a slice at a time."""
-        for part in (self._store.residency, self._letters.residency, self._replies):
+        for part in (
+            self._store.residency,
+            self._letters.residency,
+            self._replies,
+            self.lasting_replies,
+        ):
             yield from part.shrink()
         self._peak_bytes = max(self._peak_bytes, self.size_bytes)
         if self._peak_bytes > 2 * self.size_bytes + _WORTH_FREEING_BYTES:
@@ -334,5 +352,6 @@ class Engine:
             self._store,
             self._letters.residency,
             self._replies,
+            self.lasting_replies,
         ):
             yield from part.clear()

@@ -8,6 +8,7 @@ from timerd.common.slicing import Sliced
 from timerd.core.callbacks import Callbacks
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
+from timerd.core.lasting_replies import LastingReplies
 from timerd.core.lifecycle import Lifecycle
 from timerd.core.owners import Owners
 from timerd.core.timer_store import TimerStore
@@ -40,6 +41,7 @@ class Eraser:
     _letters: DeadLetters
     _callbacks: Callbacks
     _owners: Owners
+    _lasting: LastingReplies
     _in_flight: Callable[[], Iterator[Attempt]]
 
     def purge(self, wanted: HistoryFilter, dry_run: bool) -> Sliced[Purged]:
@@ -66,7 +68,7 @@ class Eraser:
         return Purged(timers, letters, entries)
 
     def purge_all(self) -> Sliced[Purged]:
-        """Also removes the callbacks, the owners and the secrets."""
+        """Also removes the callbacks, the owners, the secrets and the lasting replies."""
         purged = yield from self.purge(HistoryFilter(), False)
         for count, callback in enumerate(self._callbacks.walk(), 1):
             self._callbacks.put(Callback(callback.name))
@@ -75,6 +77,7 @@ class Eraser:
         yield from self._owners.delete_versions()
         self._callbacks.remove_secret()
         self._context.history.add_erasure([], replies_too=True)
+        yield from self._lasting.erase()
         return purged
 
     def _purge_timers(self, wanted: HistoryFilter, dry_run: bool) -> Sliced[int]:

@@ -10,11 +10,19 @@ from timerd.common.errors import InvalidArgument
 from timerd.common.table import Table
 from timerd.common.units import SECOND
 from timerd.core.context import Context
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.records import REPLY_WINDOW_US, CachedReply
 from timerd.timing.deadline_queue import SLICE
 
 CACHED_REPLY_BYTES = 330
 _FEW_REPLIES = 10_000
+
+
+def reply_to(fingerprint: int, first: CachedReply | LastingReply) -> bytes:
+    """The reply for a request that has the id of `first`."""
+    if first.fingerprint != fingerprint:
+        raise InvalidArgument("request_id was used for a different request; give each its own")
+    return first.reply
 
 
 class IdempotencyCache:
@@ -33,9 +41,7 @@ class IdempotencyCache:
         """The first reply to this request, if it has come before."""
         limits.check_size("request_id", len(request_id.encode()), limits.REQUEST_ID_BYTES)
         cached = self._table.get(request_id)
-        if cached and cached.fingerprint != fingerprint:
-            raise InvalidArgument("request_id was used for a different request; give each its own")
-        return cached.reply if cached else None
+        return reply_to(fingerprint, cached) if cached else None
 
     def put(self, rows: list[tuple[str, int, bytes]]) -> None:
         """Request ids, fingerprints and replies. Call right after the change, for one commit."""

@@ -11,6 +11,7 @@ from timerd.core.clock_steps import ClockSteps
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
 from timerd.core.idempotency import IdempotencyCache
+from timerd.core.lasting_replies import LastingReplies
 from timerd.core.lifecycle import Lifecycle
 from timerd.core.owners import Owners
 from timerd.core.queues.registry import Queues
@@ -20,6 +21,7 @@ from timerd.model import records
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.history import HistoryRecord
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.options import TimerOptions
 from timerd.model.owner import FinishedSeries, Owner
 from timerd.model.tables import Kind, Summary, load_us
@@ -40,6 +42,7 @@ class Replay:
     _clock_steps: ClockSteps
     _window: Window
     _owners: Owners
+    _lasting: LastingReplies
     _last_letters: dict[str, DeadLetter] = field(default_factory=dict)  # by series
 
     def begin(self, summary: Summary) -> None:
@@ -96,6 +99,9 @@ class Replay:
                     self._context.history.put(record)
                 case records.CachedReply():
                     self._replies.restore(record)
+                case LastingReply():
+                    journal.seq = max(journal.seq, record.seq)
+                    self._lasting.restore(record)
                 case DeadLetter():
                     record.options = record.options.interned()
                     letters.put(record)
@@ -112,6 +118,8 @@ class Replay:
                 case records.Erasure():
                     journal.seq = max(journal.seq, record.seq)
                     self._context.history.put_erasure(record)
+                    if record.replies_too:
+                        self._lasting.erased_seq = max(self._lasting.erased_seq, record.seq)
                 case records.Header():
                     journal.event_prefix = record.event_prefix
                     journal.seq = max(journal.seq, record.seq)

@@ -16,6 +16,7 @@ from timerd.common.units import SECOND
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.history import HistoryRecord
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.options import TimerOptions
 from timerd.model.owner import FinishedSeries, Owner
 from timerd.model.retry import RetryPolicy
@@ -104,14 +105,14 @@ class Erasure(Struct, array_like=True, gc=False, tag=10):
 
     seq: int
     numbers: list[int]  # sorted
-    replies_too: bool = False  # the cached ones
+    replies_too: bool = False  # the cached ones, and the lasting ones before `seq`
     done: bool = False
 
 
 _TimerRecord = PutTimers | UpdateTimers | DeleteTimers
 _LetterRecord = DeadLetter | DeleteDeadLetter
 _PastRecord = HistoryRecord | Erasure
-_KeptRecord = Secret | Callback | CachedReply | Owner | FinishedSeries
+_KeptRecord = Secret | Callback | CachedReply | LastingReply | Owner | FinishedSeries
 Record = Header | _TimerRecord | _LetterRecord | _PastRecord | _KeptRecord
 
 _decode = msgpack.Decoder(list[Record]).decode
@@ -134,6 +135,8 @@ def decode_entry(data: bytes) -> list[Record]:
                 _require(abs(record.died_us) < _LARGEST)
             case Header():
                 _require(record.seq < _LARGEST)
+            case LastingReply():
+                _require(0 <= record.seq < _LARGEST and abs(record.expires_us) < _LARGEST)
             case Erasure():
                 _require(all(0 <= n < _LARGEST for n in (record.seq, *record.numbers)))
             case HistoryRecord():

@@ -13,6 +13,7 @@ from timerd.common.units import NEVER
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.filters import Cursor, DeadLetterFilter, Order, TimerFilter
 from timerd.model.history import HistoryFilter, HistoryRecord
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.timer import Timer
 
 T = TypeVar("T")
@@ -95,6 +96,12 @@ class Reader(Protocol):
 
     async def letters_of(self, series: str, at_least: int) -> list[str]:
         """The event ids of a series' dead letters, if it has that many."""
+
+    async def find_replies(self, request_ids: Sequence[str]) -> list[LastingReply]:
+        """Those with these ids, expired or not."""
+
+    async def scan_replies(self, after: str, limit: int) -> list[LastingReply]:
+        """The next by request id, expired or not."""
 
     async def scan_history(
         self, wanted: HistoryFilter, numbers: range, limit: int

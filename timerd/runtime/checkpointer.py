@@ -77,6 +77,7 @@ class Checkpointer:
         self._evicted_to = 0  # bytes
         self._erased_s = -float("inf")
         self._expired = self._time(), 0  # when, and the outcomes until then
+        self._expiring_replies = False
 
     @property
     def pressure(self) -> float:
@@ -93,11 +94,14 @@ class Checkpointer:
                 async with asyncio.timeout(_TICK_S):
                     await self._wanted.wait()
             self._wanted.clear()
+            started_s = self._time()
             try:
                 if due := self._due():
                     await self.checkpoint(due)
                     self._set_failing(False)
+                busy_s = self._time() - started_s
                 await self._expire()
+                await self._expire_replies(busy_s)
                 if not self._grown_s:  # what failed may have moved to another node
                     self._set_failing(False)
             except ApiError:
@@ -270,8 +274,7 @@ class Checkpointer:
 
     async def _erase(self, namespace: Namespace, erasures: list[Erasure]) -> None:
         """Finishes purges that are in the tables."""
-        for each in erasures:
-            await erasure.erase(self._tables, namespace.name, each)
+        erasures = [it for it in erasures if await erasure.erase(self._tables, namespace.name, it)]
         if namespace.closed or namespace.journal.forgotten:  # its next owner does the rest
             return
         # Again, in case a crash came between a checkpoint and its trim.
@@ -288,6 +291,16 @@ class Checkpointer:
             self._expired = self._time(), outcomes
             now_us = self._now.wall_us
             await retention.expire(self._tables, now_us, history.retention_us, history.most)
+            self._expiring_replies = True
+
+    async def _expire_replies(self, busy_s: float) -> None:
+        """Takes as long as the last checkpoint did, so that neither can starve the other."""
+        until_s = self._time() + busy_s
+        while self._expiring_replies:
+            self._expiring_replies = await retention.expire_replies(self._tables, self._now.wall_us)
+            if self._expiring_replies and self._time() >= until_s:
+                self._wanted.set()
+                return
 
     def _set_failing(self, failing: bool) -> None:
         if failing != self.failing:

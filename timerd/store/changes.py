@@ -35,6 +35,8 @@ class Change(Enum):
     DELETE_LETTERS = "namespace event_id"
     # Records that are replayed at start-up, as a journal entry. In place of any with its key.
     PUT_RECORDS = "namespace key expires_us data checksum"
+    # In place of any with its request id.
+    PUT_REPLIES = "namespace request_id expires_us seq data checksum"
     # In place of any with its number, which is that of its first entry.
     PUT_HISTORY = "namespace number entries first_us last_us data checksum"
     PUT_TERMS = "namespace segment term number"

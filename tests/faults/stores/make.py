@@ -57,6 +57,7 @@ def _one_shot_timers(calls):
     calls.schedule_many(["moved", "paused", "cancelled"], DAY)
     calls.Reschedule(id="moved", delay=seconds(2 * DAY))
     calls.Pause(id="paused")
+    calls.schedule("once", DAY, request_id="lasting", dedupe_for=seconds(DAY))
 
 
 def _failures(calls):

@@ -160,8 +160,8 @@ def _apply_rows(
     try:
         if not kind:
             raise InvalidArgument("an operation needs a kind")
-        if call.engine.on_disk and not call.loaded:
-            yield from call.load(*lookups.named(requests))
+        if not call.loaded:
+            yield from lookups.load(call, requests, lookups.lasting_ids(requests))
     except ApiError as error:
         replies = [error.with_traceback(None)] * len(requests)
     else:

@@ -1,10 +1,37 @@
-"""Finds the timers that a request is about, so that they can be loaded before it is applied."""
+"""Finds the timers and request ids that a request is about, and loads them before it is applied."""
 
 from collections.abc import Iterable
 from typing import Any
 
+from timerd.api.call import Call
+from timerd.api.idempotency import LASTING
 from timerd.api.wire.tags import untagged
+from timerd.common.slicing import Sliced
 from timerd_client.v1 import timers_pb2 as pb
+
+_LASTING_KINDS = frozenset(LASTING.values())
+
+
+def load(call: Call, requests: list[Any], request_ids: list[str]) -> Sliced[None]:
+    """Takes their `lasting_ids`. Apply them within the same slice."""
+    if request_ids:
+        call.stored_replies = yield from call.engine.lasting_replies.find(request_ids)
+    if call.engine.on_disk:
+        yield from call.load(*named(requests))
+
+
+def lasting_ids(requests: list[Any]) -> list[str]:
+    """The request ids that come with `dedupe_for`, in requests of one type."""
+    if isinstance(requests[0], pb.BatchRequest | pb.PipelineRequest):
+        requests = [
+            getattr(operation, kind)
+            for request in requests
+            for operation in request.operations[:]
+            if (kind := operation.WhichOneof("kind")) in _LASTING_KINDS
+        ]
+    elif type(requests[0]) not in LASTING:
+        return []
+    return [request.request_id for request in requests if request.HasField("dedupe_for")]
 
 
 def named(requests: Iterable[Any]) -> tuple[list[str], list[str]]:

@@ -10,7 +10,7 @@ from timerd.model.tables import Kind
 from timerd.store.changes import BLOCKED, BY_TERM, HOLDS, Change
 
 _TEXTS = {"namespace", "id", "alias", "queue", "event_id", "timer_id", "series", "key"}
-_TEXTS |= {"term", "terms"}
+_TEXTS |= {"term", "terms", "request_id"}
 _BLOBS = {"state", "content", "data"}
 
 # Each table's columns, and its primary key.
@@ -18,6 +18,7 @@ _TABLES = {
     "timerd_namespaces": (Change.PUT_NAMESPACES.value, "namespace"),
     "timerd_counts": ("namespace queue kind rows_held largest_bytes", "namespace, queue, kind"),
     "timerd_records": (Change.PUT_RECORDS.value, "namespace, key"),
+    "timerd_replies": (Change.PUT_REPLIES.value, "namespace, request_id"),
     "timerd_timers": (Change.PUT_TIMERS.value, "namespace, id"),
     "timerd_letters": (Change.PUT_LETTERS.value, "namespace, event_id"),
     "timerd_history": (Change.PUT_HISTORY.value, "namespace, number"),
@@ -37,6 +38,7 @@ _INDEXES = {
     "letters_deadline": "timerd_letters (namespace, deadline_us, event_id, queue, timer_id)",
     "letters_timer": "timerd_letters (namespace, timer_id)",
     "letters_series": "timerd_letters (namespace, series, keeps_all) WHERE series <> ''",
+    "replies_expiry": "timerd_replies (expires_us, checksum)",
     "records_expiry": f"timerd_records (expires_us) WHERE expires_us < {NEVER}",
 }
 # By default a fifth of a table may be dead, and vacuum is paced too slowly for steady churn.
@@ -219,6 +221,7 @@ _APPLY_PART = "".join(
             "length(data)",
         ),
         _replace("timerd_records", Change.PUT_RECORDS),
+        _replace("timerd_replies", Change.PUT_REPLIES),
         _replace("timerd_history", Change.PUT_HISTORY),
         _apply(
             Change.PUT_TERMS,

@@ -56,13 +56,16 @@ def _timer_entry(state: bytes, content: bytes) -> bytes:
     return rows.encode([PutTimers.of(timers)])
 
 
+def _record_entry(record: bytes) -> bytes:
+    return rows.encode([Raw(record)])
+
+
 _DATA = {"data": "checksum"}
 _TIMER = {"state": "state_checksum", "content": "content_checksum"}
 _TABLES = (
     _Table("timers", "timerd_timers", "id", _TIMER, "ids", _timer_entry),
-    _Table(
-        "dead_letters", "timerd_letters", "event_id", _DATA, "", lambda d: rows.encode([Raw(d)])
-    ),
+    _Table("dead_letters", "timerd_letters", "event_id", _DATA, "", _record_entry),
+    _Table("request_ids", "timerd_replies", "request_id", _DATA, "", _record_entry),
     _Table("records", "timerd_records", "key", _DATA, "", bytes),
     _Table("history_blocks", "timerd_history", "number", _DATA, "", bytes),
 )

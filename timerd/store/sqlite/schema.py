@@ -45,6 +45,11 @@ CREATE TABLE timerd_records (
     namespace TEXT, key TEXT, expires_us INT, checksum INT, data BLOB, UNIQUE (namespace, key)
 );
 CREATE INDEX records_by_expiry ON timerd_records (expires_us);
+CREATE TABLE timerd_replies (
+    namespace TEXT, request_id TEXT, expires_us INT, seq INT, checksum INT, data BLOB,
+    UNIQUE (namespace, request_id)
+);
+CREATE INDEX replies_by_expiry ON timerd_replies (expires_us, checksum, seq);
 
 CREATE TABLE timerd_timers (
     row INTEGER PRIMARY KEY, namespace TEXT, id TEXT, queue TEXT, kind INT, deadline_us INT,
@@ -102,6 +107,7 @@ SCRATCH = f"""
 CREATE TEMP TABLE updates ({", ".join(Change.UPDATE_TIMERS.columns)});
 CREATE TEMP TABLE deletes (namespace TEXT, id TEXT);
 CREATE TEMP TABLE letter_deletes (namespace TEXT, event_id TEXT);
+CREATE TEMP TABLE replies ({", ".join(Change.PUT_REPLIES.columns)});
 CREATE TEMP TABLE sorted_ids (namespace TEXT, id TEXT);
 CREATE TEMP TABLE keys (namespace TEXT, queue TEXT, deadline_us INT, seq INT, row INT);
 CREATE TEMP TABLE term_keys (namespace TEXT, term INT, first INT, second, row INT);
@@ -117,6 +123,7 @@ TARGETS = {
     Change.PUT_LETTERS: "OR FAIL INTO timerd_letters",
     Change.DELETE_LETTERS: "OR FAIL INTO letter_deletes",
     Change.PUT_RECORDS: "OR REPLACE INTO timerd_records",
+    Change.PUT_REPLIES: "OR FAIL INTO replies",
     Change.PUT_HISTORY: "OR REPLACE INTO timerd_history",
     Change.PUT_TERMS: "OR IGNORE INTO timerd_history_terms",
     Change.PUT_NAMESPACES: "INTO timerd_namespaces",
@@ -216,5 +223,10 @@ FINISH_LETTERS = [
     "DELETE FROM timerd_letters WHERE row IN old",
     "DELETE FROM old",
     "DELETE FROM letter_deletes",
+]
+FINISH_REPLIES = [
+    f"""INSERT OR REPLACE INTO timerd_replies ({", ".join(Change.PUT_REPLIES.columns)})
+    SELECT * FROM replies ORDER BY request_id""",
+    "DELETE FROM replies",
 ]
 FINISH = "DELETE FROM timerd_counts WHERE rows_held = 0"

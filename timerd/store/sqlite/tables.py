@@ -222,6 +222,8 @@ def _merge(connection: sqlite3.Connection, changes: set[Change], last_rows: dict
         run(*schema.FINISH_TIMERS)
     if changes & {Change.PUT_LETTERS, Change.DELETE_LETTERS}:
         run(*schema.FINISH_LETTERS)
+    if Change.PUT_REPLIES in changes:
+        run(*schema.FINISH_REPLIES)
     run(schema.FINISH, "COMMIT")
 
 

@@ -41,6 +41,7 @@ _BLOBS = {
     "timerd_timers": {"state": "state_checksum", "content": "content_checksum"},
     "timerd_letters": _DATA,
     "timerd_records": _DATA,
+    "timerd_replies": _DATA,
     "timerd_history": _DATA,
 }
 # A queue is loaded from its first key on, so a wrong one would hide all the timers before it.

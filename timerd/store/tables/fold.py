@@ -20,6 +20,7 @@ from timerd.model import records
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.history import HistoryRecord
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.options import TimerOptions
 from timerd.model.owner import FinishedSeries, Owner
 from timerd.model.run import Run
@@ -58,6 +59,7 @@ class _Fold:
         self._timers: Table[TimerState | bool] = Table()
         self._letters: Table[bool] = Table()
         self._keys: Table[bool] = Table()
+        self._request_ids: Table[bool] = Table()
         self._replies: list[records.CachedReply] = []
         self._replies_bytes = 0
         self._block: list[HistoryRecord] = []  # newest first
@@ -85,7 +87,7 @@ class _Fold:
         self._add(Change.PUT_NAMESPACES, *numbers)
         for change in Change:
             yield from self._pieces(change)
-        for table in (self._timers, self._letters, self._keys):
+        for table in (self._timers, self._letters, self._keys, self._request_ids):
             yield from table.clear() if table.mask else ()
 
     def _end_slice(self) -> Iterator[Rows | None]:
@@ -153,6 +155,10 @@ class _Fold:
                 self._replies_bytes += len(record.request_id) + len(record.reply)
                 if self._replies_bytes > _REPLIES_BYTES:
                     self._end_replies()
+            case LastingReply() if _is_first(self._request_ids, record.request_id):
+                self._seq = max(self._seq, record.seq)
+                columns = record.request_id, record.expires_us, record.seq
+                self._add_with_data(Change.PUT_REPLIES, *columns, data=encode(record))
             case Callback():
                 expires_us = NEVER if record.registered or record.paused else -NEVER
                 self._keep(f"callback {record.name}", expires_us, [record])

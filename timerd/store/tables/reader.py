@@ -20,6 +20,7 @@ from timerd.common.units import NEVER
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.filters import BY_ID, NEWEST_FIRST, Cursor, DeadLetterFilter, Order, TimerFilter
 from timerd.model.history import HistoryFilter, HistoryRecord
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.tables import Count, KeyCount, Kind, SortKey, Summary
 from timerd.model.timer import State, Timer
 from timerd.store.base import Statement, Tables
@@ -55,6 +56,7 @@ _HOLDS_SOMETHING = f"""
 """
 _HAS_A_PAST = f"""
     EXISTS (SELECT 1 FROM timerd_history AS h WHERE h.namespace = n.namespace)
+    OR EXISTS (SELECT 1 FROM timerd_replies AS p WHERE p.namespace = n.namespace)
     OR EXISTS (
         SELECT 1 FROM timerd_records AS r
         WHERE r.namespace = n.namespace AND key = ? AND expires_us = {NEVER}
@@ -249,6 +251,16 @@ class TableReader:
             return []
         [found] = await self._tables.select([query.select("event_id")])
         return [event_id for (event_id,) in found]
+
+    async def find_replies(self, request_ids: Sequence[str]) -> list[LastingReply]:
+        queries = [self._from("timerd_replies").among("request_id", s) for s in split(request_ids)]
+        found = await self._tables.select_blobs([query.select(rows.DATA) for query in queries])
+        return [reply for blobs in found for reply in rows.decode_replies(blobs)]
+
+    async def scan_replies(self, after: str, limit: int) -> list[LastingReply]:
+        page = self._from("timerd_replies").page(rows.DATA, "request_id", (after,), limit)
+        [blobs] = await self._tables.select_blobs([page], slow=True)
+        return sorted(rows.decode_replies(blobs), key=attrgetter("request_id"))
 
     async def scan_history(
         self, wanted: HistoryFilter, numbers: range, limit: int

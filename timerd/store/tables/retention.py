@@ -1,4 +1,4 @@
-"""Deletes what has been kept long enough: old history, and expired records."""
+"""Deletes what has been kept long enough: old history, and expired records and replies."""
 
 from timerd.store.base import Statement, Tables
 from timerd.store.tables.rows import SEGMENT_ENTRIES
@@ -17,6 +17,20 @@ _KEPT = """
 _TERMS = "DELETE FROM timerd_history_terms WHERE namespace = ? AND segment = ? AND number < ?"
 _BLOCKS = "DELETE FROM timerd_history WHERE namespace = ? AND number < ?"
 _RECORDS = "DELETE FROM timerd_records WHERE expires_us <= ?"
+# The checksum only settles ties, of which there can be any number.
+_STEP_END = """
+    SELECT expires_us, checksum FROM timerd_replies WHERE expires_us < ?
+    ORDER BY expires_us, checksum LIMIT 1 OFFSET ?
+"""
+_REPLIES = "DELETE FROM timerd_replies WHERE (expires_us, checksum) <= (?, ?)"
+REPLIES_IN_A_STEP = 8192
+
+
+async def expire_replies(tables: Tables, now_us: int) -> bool:
+    """Deletes the first of the lasting replies that have expired. Returns whether more may have."""
+    [end] = await tables.select([Statement(_STEP_END, [now_us, REPLIES_IN_A_STEP - 1])], slow=True)
+    await tables.execute([Statement(_REPLIES, end[0] if end else [now_us, -1])])
+    return bool(end)
 
 
 async def expire(tables: Tables, now_us: int, retention_us: int, most_entries: int) -> None:

@@ -10,6 +10,7 @@ from msgspec import DecodeError, Raw, Struct, msgpack
 
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.history import HistoryRecord
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.options import TimerOptions
 from timerd.model.run import Run
 from timerd.model.series import Series
@@ -48,6 +49,7 @@ encode = msgpack.Encoder().encode
 _RAW = msgpack.Decoder(list[Raw])
 _TIMERS: msgpack.Decoder[list[Any]] = msgpack.Decoder(list[TimerState | TimerContent])
 _LETTERS = msgpack.Decoder(list[DeadLetter])
+_REPLIES = msgpack.Decoder(list[LastingReply])
 _BLOCKS = msgpack.Decoder(list[list[HistoryRecord]])
 _decode_options = msgpack.Decoder(TimerOptions).decode
 
@@ -107,6 +109,10 @@ def decode_letters(blobs: Blobs) -> list[DeadLetter]:
     for letter in letters:
         letter.options = letter.options.interned()
     return letters
+
+
+def decode_replies(blobs: Blobs) -> list[LastingReply]:
+    return _decode(_REPLIES, blobs)
 
 
 def decode_blocks(blobs: Blobs) -> list[list[HistoryRecord]]:

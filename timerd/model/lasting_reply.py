@@ -1,0 +1,17 @@
+"""The reply to a request with `dedupe_for`."""
+
+from msgspec import Struct
+
+from timerd.common.units import DAY
+
+LONGEST_US = 30 * DAY
+
+
+class LastingReply(Struct, array_like=True, gc=False, order=True, tag=13):
+    """A first reply that is kept in the tables. They sort by when they expire."""
+
+    expires_us: int
+    request_id: str
+    fingerprint: int
+    reply: bytes
+    seq: int = 0
