@@ -19,6 +19,9 @@ SERIES_BYTES = 600
 _OWN_BYTES, _LABEL_BYTES = 200, 210  # options that no other timer shares, and each label
 _TERM_BYTES = 110  # a label in the index, beside another copy of its text
 
+TRACE_HEADERS = ("traceparent", "tracestate")  # of W3C Trace Context
+LINK_HEADER = "timerd-link"
+
 
 class Webhook(Struct, frozen=True, array_like=True, gc=False):
     """A URL that events are sent to. Limits apply to its origin: the scheme, host and port."""
@@ -49,9 +52,25 @@ class TimerOptions(
     def callback(self) -> str:
         return "" if self.webhook else self.queue
 
+    @property
+    def event_headers(self) -> Headers:
+        """Its headers. A series' trace is also named as a link, as each run starts its own."""
+        if self.recurrence and self.headers:
+            named = {name.lower(): value for name, value in self.headers}
+            if "traceparent" in named and LINK_HEADER not in named:
+                return tuple(sorted((*self.headers, (LINK_HEADER, named["traceparent"]))))
+        return self.headers
+
     def for_one_run(self) -> "TimerOptions":
         """The options for a run that is sent on its own, however late and without its series."""
-        return replace(self, max_lateness_us=0, max_wait_us=0, recurrence=None, owner="").interned()
+        return replace(
+            self,
+            headers=self.event_headers,
+            max_lateness_us=0,
+            max_wait_us=0,
+            recurrence=None,
+            owner="",
+        ).interned()
 
     def owned_by(self, owner: str) -> "TimerOptions":
         if not self.recurrence:

@@ -5,7 +5,7 @@ from typing import Any
 
 from timerd.api.call import Call
 from timerd.api.replies import write_error
-from timerd.api.wire.options import read_schedule_options, with_own
+from timerd.api.wire.options import read_schedule_options, with_headers, with_own
 from timerd.common.columns import spread
 from timerd.common.errors import ApiError, InvalidArgument
 from timerd.common.quantum import Quantum
@@ -48,6 +48,8 @@ def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
             except ApiError as error:
                 kinds.append(error.with_traceback(None))
     options = spread(kinds, indexes, len(ids))
+    if columns.headers:
+        yield from _add_headers(columns, options)
     if columns.keys or columns.labels:
         yield from _add_own(columns, options)
 
@@ -80,12 +82,28 @@ def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
     return _in_slices(call, room, call.now_us, command, ids, ids, deadlines_us)
 
 
+def _add_headers(columns: pb.Columns, options: list[ScheduleOptions | ApiError]) -> Sliced[None]:
+    """Gives each row its own headers. A row like the one before shares its options."""
+    named = _named(columns, "headers", len(options))
+    last_shared = last_values = None
+    for row, values in enumerate(zip(*named.values(), strict=True)):
+        if (shared := options[row]) is last_shared and values == last_values:
+            options[row] = options[row - 1]
+        elif isinstance(shared, ScheduleOptions) and any(values):
+            own = {name: value for name, value in zip(named, values, strict=False) if value}
+            try:
+                options[row] = with_headers(shared, own)
+            except ApiError as error:
+                options[row] = error.with_traceback(None)
+        last_shared, last_values = shared, values
+        if row % SLICE_ROWS == 0 and row:
+            yield None
+
+
 def _add_own(columns: pb.Columns, options: list[ScheduleOptions | ApiError]) -> Sliced[None]:
     """Gives each row its own key and labels."""
     keys = _column(columns, "keys", len(options)) or [""] * len(options)
-    if len(columns.labels) > _NAMED_COLUMNS:
-        raise InvalidArgument(f"labels has more than the limit of {_NAMED_COLUMNS} columns")
-    named = {it.name: _column(it, "values", len(options)) for it in columns.labels if it.values}
+    named = _named(columns, "labels", len(options))
     for row, (shared, key) in enumerate(zip(options, keys, strict=True)):
         labels = {name: it[row] for name, it in named.items() if it[row]} if named else None
         if (key or labels) and isinstance(shared, ScheduleOptions):
@@ -133,6 +151,13 @@ def _column(columns: pb.Columns | pb.NamedColumn, name: str, rows: int) -> list[
     if values and len(values) != rows:
         raise InvalidArgument(f"{name} has {len(values):,} items for {rows:,} ids")
     return values
+
+
+def _named(columns: pb.Columns, field: str, rows: int) -> dict[str, list[str]]:
+    named = getattr(columns, field)
+    if len(named) > _NAMED_COLUMNS:
+        raise InvalidArgument(f"{field} has more than the limit of {_NAMED_COLUMNS} columns")
+    return {it.name: _column(it, "values", rows) for it in named if it.values}
 
 
 def _deadlines_us(columns: pb.Columns, rows: int, now_us: int) -> list[int]:

@@ -14,7 +14,7 @@ from timerd.delivery.webhooks.addresses import AddressPolicy
 from timerd.delivery.webhooks.signatures import check_secret
 from timerd.model.callback import Callback, Secret
 from timerd.model.history import Ended
-from timerd.model.options import IfExists, ScheduleOptions, TimerOptions, Webhook
+from timerd.model.options import TRACE_HEADERS, IfExists, ScheduleOptions, TimerOptions, Webhook
 from timerd.model.retry import INHERIT, UNLIMITED, RetryPolicy
 from timerd.recurrence.rule import MIN_INTERVAL_US, Recurrence
 from timerd_client.v1 import timers_pb2 as pb
@@ -26,17 +26,22 @@ _SLOWEST_RATE, _FASTEST_RATE = 1e-5, 1e6
 def read_schedule_options(
     request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
 ) -> ScheduleOptions:
-    """`request` has no id, time or payload. It clears the key and the labels, which mostly differ
-    for each timer, so that calls which otherwise ask alike are checked once."""
+    """`request` has no id, time or payload. It clears the key, the labels and the trace, which
+    mostly differ for each timer, so that calls which otherwise ask alike are checked once."""
     if key := request.key:
         request.ClearField("key")
     if labels := dict(request.labels) if request.labels else None:
         request.ClearField("labels")
+    trace = None
+    if (headers := request.headers) and "traceparent" in headers:
+        trace = {name: headers.pop(name) for name in TRACE_HEADERS if name in headers}
     data = request.SerializeToString()
     if len(data) > KIB:
         options = _read(request, policy, namespace)
     else:
         options = _read_cached(data, policy, namespace)
+    if trace:
+        options = with_headers(options, trace)
     return with_own(options, key, labels) if key or labels else options
 
 
@@ -48,6 +53,34 @@ def with_own(options: ScheduleOptions, key: str, labels: dict[str, str] | None) 
         shared = replace(shared, key="", labels=()).interned()
     own = shared.with_own(limits.check_key(key), limits.check_labels(labels) if labels else ())
     return ScheduleOptions(own, options.if_exists)
+
+
+def with_headers(options: ScheduleOptions, own: dict[str, str]) -> ScheduleOptions:
+    """Adds headers whose values differ for each timer. The names are checked once for all."""
+    shared = options.timer
+    make_room = _make_room_cached if shared.size_bytes < 2 * KIB else _make_room
+    kept, size_bytes, room = make_room(shared, *own)
+    text = "".join(own.values())
+    headers = tuple(sorted((*kept, *own.items())))
+    if len(text) > room or not (text.isascii() and text.isprintable()):
+        limits.check_headers(dict(headers), for_webhook=shared.webhook is not None)
+    timer = replace(shared, headers=headers, size_bytes=size_bytes + len(text))
+    return ScheduleOptions(timer, options.if_exists)
+
+
+def _make_room(shared: TimerOptions, *names: str) -> tuple[limits.Headers, int, int]:
+    """The other headers; and without the values of these, its size and the bytes left for them."""
+    blank = limits.check_headers(
+        dict(shared.headers) | dict.fromkeys(names, ""), for_webhook=shared.webhook is not None
+    )
+    return (
+        tuple(pair for pair in blank if pair[0] not in names),
+        replace(shared, headers=blank).interned().size_bytes,
+        limits.HEADER_BYTES - sum(len((name + value).encode()) for name, value in blank),
+    )
+
+
+_make_room_cached = lru_cache(maxsize=1024)(_make_room)
 
 
 def take_schedule_options(
