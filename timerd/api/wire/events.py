@@ -87,8 +87,9 @@ def _write_columns(
 
 def _shared(attempt: Attempt) -> tuple[object, ...]:
     options = attempt.options
-    zone = options.recurrence.timezone if options.recurrence else ""
-    return options.queue, options.headers, options.labels, attempt.number, attempt.missed, zone
+    rule = options.recurrence
+    headers, zone = (options.event_headers, rule.timezone) if rule else (options.headers, "")
+    return options.queue, headers, options.labels, attempt.number, attempt.missed, zone
 
 
 def _write_shared(event: pb.Event, namespace: str, attempt: Attempt) -> None:
@@ -98,7 +99,7 @@ def _write_shared(event: pb.Event, namespace: str, attempt: Attempt) -> None:
     event.attempt, event.missed = attempt.number, attempt.missed
     if options.recurrence:
         event.timezone = options.recurrence.timezone
-    for name, value in options.headers:
+    for name, value in options.event_headers:
         event.headers[name] = value
     for name, value in options.labels:
         event.labels[name] = value

@@ -6,6 +6,7 @@ from timerd.common.limits import Headers, is_reserved_header
 from timerd.delivery.webhooks.sender import Sender, WebhookRequest
 from timerd.model.attempt import Attempt
 from timerd.model.callback import DEFAULT_TIMEOUT_US
+from timerd.model.options import LINK_HEADER, TRACE_HEADERS
 from timerd.runtime.namespace import Namespace
 
 
@@ -21,6 +22,8 @@ class Webhooks:
         for attempt in attempts:
             options = attempt.options
             webhook, headers, timeout_us = options.webhook, options.headers, 0
+            if headers:
+                headers = _without_linked_trace(options.event_headers)
             if webhook is None:
                 callback = namespace.engine.callback(options.queue)
                 webhook, timeout_us = callback.webhook, callback.timeout_us
@@ -63,6 +66,14 @@ class Webhooks:
             namespace.enter().webhook_ended(receipt, result)
         elif not result.error:
             namespace.owner.pass_on_ack(namespace, receipt)
+
+
+def _without_linked_trace(headers: Headers) -> Headers:
+    """A web server joins the trace that it is sent, so all runs of a series would share one."""
+    for name, _ in headers:
+        if name.lower() == LINK_HEADER:
+            return tuple(pair for pair in headers if pair[0].lower() not in TRACE_HEADERS)
+    return headers
 
 
 def _merged(own: Headers, registered: Headers) -> Headers:
