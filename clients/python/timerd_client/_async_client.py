@@ -31,6 +31,7 @@ from timerd_client._rows import (
 from timerd_client._send_queue import MAX_IN_FLIGHT
 from timerd_client._subscriber import MAX_HOLD_SECONDS, Namespaces, subscribe_options
 from timerd_client._subscription import AsyncSubscription
+from timerd_client._tracing import current_trace
 from timerd_client.values import CancelOutcome, Duration, Scheduled
 
 P = ParamSpec("P")
@@ -80,7 +81,7 @@ class AsyncClient(BaseClient):
         `Client.schedule` explains the options, the result and the errors.
         """
         return await self._pipeline.submit(
-            schedule_row(target, after, at, id, payload, options), self._namespace
+            schedule_row(target, after, at, id, payload, options, current_trace()), self._namespace
         )
 
     async def reschedule(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress, groupby
 from typing import Any, Protocol
 
-from timerd_client._rows import CANCEL, CANCEL_ALONE, Layout, Own, Row, RowTemplate
+from timerd_client._rows import CANCEL, CANCEL_ALONE, NO_OWN, Layout, Own, Row, RowTemplate
 from timerd_client._units import MAX_LABELS
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
 from timerd_client.errors import TimerdError, from_status
@@ -19,9 +19,8 @@ SCHEDULE_OUTCOMES = (ScheduleOutcome.CREATED, *ScheduleOutcome)
 _CANCEL_OUTCOMES = (CancelOutcome.NOT_FOUND, *CancelOutcome)
 _ROW_BYTES = 20  # a time, and the tags and lengths of an id and a payload
 _UNCOUNTED_BYTES = 200  # the most that `size_bytes` misses of a non-ASCII id, or of a receipt
-_OWN_BYTES = 32  # the tags and lengths of a key and labels
+_OWN_BYTES = 32  # the tags and lengths of a key, labels and headers
 _MAX_LABEL_COLUMNS = 64  # the daemon's limit
-_NO_OWN: Own = ("", {}, 0)
 
 
 def new_request_id() -> str:
@@ -39,6 +38,7 @@ class Batch:
 
     __slots__ = (
         "_columns",
+        "_header_names",
         "_label_names",
         "_mixed",
         "_template",
@@ -69,7 +69,8 @@ class Batch:
         self.rows: list[Row] = []
         self._template: RowTemplate | None = None  # of the last row
         self._mixed = False  # the rows have more than one template
-        self._label_names: set[str] | None = None  # None until a row has a key or labels
+        self._label_names: set[str] | None = None  # None until a row has anything of its own
+        self._header_names: frozenset[str] = frozenset()
         self.count = self.size_bytes = 0
         # Who waits for each row, and on which event loop. The send queue fills these in.
         self.waiters: list[Any] = []
@@ -88,7 +89,8 @@ class Batch:
     def max_size_bytes(self) -> int:
         """An upper bound on the size of its message."""
         # A row also takes two bytes in each column that it has no value for.
-        blanks = 0 if self._label_names is None else 2 * (len(self._label_names) + 1)
+        names = self._label_names
+        blanks = 0 if names is None else 2 * (len(names) + len(self._header_names) + 1)
         return self.size_bytes + (self.count + 1) * (_UNCOUNTED_BYTES + blanks)
 
     def add(self, row: Row) -> bool:
@@ -101,9 +103,11 @@ class Batch:
         self.size_bytes = size_bytes = self.size_bytes + len(id) + len(payload) + _ROW_BYTES
         self.count = count = self.count + template.cost
         if own is not None:
-            self.size_bytes = size_bytes = size_bytes + own[2] + _OWN_BYTES
+            self.size_bytes = size_bytes = size_bytes + own[3] + _OWN_BYTES
             if (names := self._label_names) is None:
                 names = self._label_names = set()
+            if own[2] and not self._header_names.issuperset(own[2]):
+                self._header_names = self._header_names.union(own[2])
             if own[1]:
                 names.update(own[1])
                 if len(names) > _MAX_LABEL_COLUMNS - MAX_LABELS:
@@ -234,9 +238,10 @@ class Batch:
 
 
 def _write_own(columns: pb.Columns, owns: Iterable[Own | None]) -> None:
-    """Keys and labels mostly differ for each row, so they go in columns of their own."""
-    keys, labels, _ = zip(*[own or _NO_OWN for own in owns], strict=True)
+    """What mostly differs for each row goes in columns of its own."""
+    keys, labels, headers, _ = zip(*[own or NO_OWN for own in owns], strict=True)
     if any(keys):
         columns.keys.extend(keys)
-    for name in set().union(*labels):
-        columns.labels.add(name=name).values.extend([each.get(name, "") for each in labels])
+    for named, rows in (columns.labels, labels), (columns.headers, headers):
+        for name in set().union(*rows):
+            named.add(name=name).values.extend([each.get(name, "") for each in rows])

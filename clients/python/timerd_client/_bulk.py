@@ -9,6 +9,7 @@ from typing import overload
 
 from timerd_client._batch import SCHEDULE_OUTCOMES, Batch
 from timerd_client._rows import NewTimer, schedule_row
+from timerd_client._tracing import current_trace
 from timerd_client.errors import Failure, InvalidArgument, ScheduleManyError, TimerdError
 from timerd_client.values import Scheduled
 
@@ -59,6 +60,7 @@ class BulkSchedule:
     def __init__(self, namespace: str) -> None:
         self.fatal: TimerdError | None = None  # a whole message failed: read no further
         self._batch = Batch(bulk=True, namespace=namespace)
+        self._trace = current_trace()
         self._rows = 0  # in the batches before the open one
         self._first_rows: dict[Batch, int] = {}
         self._refused: list[int] = []  # for each timer that became no row, the rows before it
@@ -67,6 +69,7 @@ class BulkSchedule:
 
     def add(self, timers: Iterable[NewTimer]) -> Iterator[Batch]:
         """Yields each batch that fills up."""
+        trace = self._trace
         for timer in timers:
             if not isinstance(timer, NewTimer):
                 self._refuse(
@@ -75,7 +78,13 @@ class BulkSchedule:
                 continue
             try:
                 row = schedule_row(
-                    timer.target, timer.after, timer.at, timer.id, timer.payload, timer.options
+                    timer.target,
+                    timer.after,
+                    timer.at,
+                    timer.id,
+                    timer.payload,
+                    timer.options,
+                    trace,
                 )
             except InvalidArgument as error:
                 self._refuse(timer.id or "", error.with_traceback(None))

@@ -271,7 +271,8 @@ class BlockingCalls(BaseClient):
         )
         for place, timer in enumerate(timers):
             try:
-                request.timers.append(schedule_request(timer))
+                # With a trace, each start of the program would change every series.
+                request.timers.append(schedule_request(timer, traced=False))
                 if request.timers[-1].request_id:
                     raise InvalidArgument("request_id is not for apply, which is safe to repeat")
             except InvalidArgument as error:

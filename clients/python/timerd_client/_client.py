@@ -21,6 +21,7 @@ from timerd_client._rows import (
 from timerd_client._send_queue import MAX_IN_FLIGHT
 from timerd_client._subscriber import MAX_HOLD_SECONDS, Namespaces, subscribe_options
 from timerd_client._subscription import Subscription
+from timerd_client._tracing import current_trace
 from timerd_client.values import CancelOutcome, Duration, Scheduled
 
 
@@ -81,7 +82,7 @@ class Client(BlockingCalls):
             Unavailable: No daemon replied in time. It says if the timer may have been stored.
         """
         result: Scheduled = self._pipeline.call(
-            schedule_row(target, after, at, id, payload, options), self._namespace
+            schedule_row(target, after, at, id, payload, options, current_trace()), self._namespace
         )
         return result
 

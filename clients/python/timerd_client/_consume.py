@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypedDict, Unpack
 
+from timerd_client import _tracing
 from timerd_client._event import Event
 from timerd_client._pipeline import log
 from timerd_client._session import Session, consuming
@@ -176,9 +177,10 @@ def _run_threads(subscriber: Subscriber, handlers: Handlers, concurrency: int) -
 
 
 def _work(subscriber: Subscriber, handlers: Handlers) -> None:
+    traced = _tracing.is_set_up()
     while subscriber.should_continue() and (event := subscriber.take(None)) is not None:
         try:
-            with event:
+            with event.traced() if traced else event:
                 result = handlers[event.callback](event)
                 if result is not None and inspect.isawaitable(result):
                     asyncio.run(awaited(result))
@@ -200,6 +202,7 @@ async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int
     threads = ThreadPoolExecutor(concurrency, "timerd-handler")
     on_loop = {name for name, handler in handlers.items() if inspect.iscoroutinefunction(handler)}
     waiting = asyncio.Lock()  # one idle worker waits for an event, so that it wakes only one
+    traced = _tracing.is_set_up()
 
     async def work() -> None:
         while subscriber.should_continue():
@@ -212,7 +215,7 @@ async def _dispatch(subscriber: Subscriber, handlers: Handlers, concurrency: int
                 if event is None:
                     return
             try:
-                with event:
+                with event.traced() if traced else event:
                     result = await call(event)
                     if result is not None and inspect.isawaitable(result):
                         await result

@@ -1,11 +1,14 @@
 """Events as handlers see them, and the leases on them. No I/O."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, tzinfo
 from types import TracebackType
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
+from timerd_client import _tracing
 from timerd_client._pipeline import Pipeline
 from timerd_client._rows import check_payload
 from timerd_client._units import duration_us, payload_bytes
@@ -98,7 +101,8 @@ class Event:
     fails the event on an exception.
     """
 
-    __slots__ = ("_batch", "_index")
+    __slots__ = ("_batch", "_index", "_on_failure")
+    _on_failure: Callable[[str], None]  # set only once it has a span
 
     def __init__(self, batch: EventBatch, index: int) -> None:
         self._batch = batch
@@ -203,6 +207,8 @@ class Event:
         text = str(reason)[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
         if retry_after is not None and duration_us("retry_after", retry_after) < 0:
             retry_after = 0  # a time that has passed; the daemon would refuse the whole answer
+        if hasattr(self, "_on_failure"):
+            self._on_failure(text)
         self._answer(fail={"reason": text, "retry_after": retry_after, "permanent": permanent})
 
     def hand_back(self) -> None:
@@ -223,6 +229,10 @@ class Event:
     def extend(self, by: Duration) -> None:
         """Has the event's time run out `by` from now. Needed only beyond `max_hold`."""
         self._batch.pipeline.answer(build(pb.AckRequest, receipts=self.receipt, extend=by))
+
+    def traced(self) -> AbstractContextManager["Event"]:
+        """`with event.traced():` is `with event:`, in a span of the trace that scheduled it."""
+        return self._in_span() if _tracing.is_set_up() else self
 
     def __enter__(self) -> Self:
         return self
@@ -255,6 +265,17 @@ class Event:
 
     def __repr__(self) -> str:
         return f"<Event {self.id} of {self.timer_id!r} for {self.callback}, attempt {self.attempt}>"
+
+    @contextmanager
+    def _in_span(self) -> Iterator["Event"]:
+        details = {
+            "timerd.namespace": self.namespace,
+            "timerd.timer.id": self.timer_id,
+            "timerd.attempt": self.attempt,
+        }
+        span = _tracing.opentelemetry().consumer_span(self.callback, self.id, self.headers, details)
+        with span as self._on_failure, self:
+            yield self
 
     def _shared(self) -> pb.Event:
         columns = self._batch.columns

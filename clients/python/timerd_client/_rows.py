@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
+from timerd_client import _headers
+from timerd_client._tracing import current_trace
 from timerd_client._units import (
     MAX_TEXT_BYTES,
     duration_us,
@@ -88,7 +90,7 @@ class Layout(NamedTuple):
 
 
 class RowTemplate:
-    """What rows can share: all but the id, time, payload, key and labels."""
+    """What rows can share: all but the id, time, payload, key, labels and varying headers."""
 
     __slots__ = ("cost", "layout", "shared", "size_bytes")
 
@@ -101,7 +103,7 @@ class RowTemplate:
         self.cost = 3 if layout.alone or fields & {"if_exists", *_SERIES_RULES} else 1
 
 
-Own = tuple[str, Mapping[str, str], int]  # a row's key and labels, and their bytes
+Own = tuple[str, Mapping[str, str], Mapping[str, str], int]  # key, labels, headers, their bytes
 Row = tuple[RowTemplate, str, int, bytes, Own | None]  # with its id, delay or deadline, and payload
 
 CANCEL = RowTemplate(Layout("cancel_columns", ""))
@@ -110,7 +112,9 @@ _SCHEDULE_ALONE = RowTemplate(Layout("schedule", "", alone=True))
 _RESCHEDULE_ALONE = RowTemplate(Layout("reschedule", "", alone=True))
 _RESCHEDULE_AFTER = RowTemplate(Layout("reschedule_columns", "delays_us"))
 _RESCHEDULE_AT = RowTemplate(Layout("reschedule_columns", "deadlines_us"))
-_NO_LABELS: Mapping[str, str] = {}
+_EMPTY: Mapping[str, str] = {}
+NO_OWN: Own = ("", _EMPTY, _EMPTY, 0)
+_varying = _headers.varying
 _MAX_REQUEST_ID_BYTES = 128
 _LARGE_TEMPLATE_BYTES = 1024
 _MAX_LARGE_TEMPLATES = 1024
@@ -126,12 +130,13 @@ def schedule_row(
     id: str | None,
     payload: object,
     options: TimerOptions,
+    trace: Mapping[str, str] | None = None,
 ) -> Row:
     if options and ("request_id" in options or "dedupe_for" in options):
         options = options.copy()
         request_id, dedupe_for = options.pop("request_id", None), options.pop("dedupe_for", None)
         if request_id is not None or dedupe_for is not None:
-            request = _request(schedule_row(target, after, at, id, payload, options))
+            request = _request(schedule_row(target, after, at, id, payload, options, trace))
             return _alone(_SCHEDULE_ALONE, request, request_id, dedupe_for)
 
     if at is not None:
@@ -159,9 +164,16 @@ def schedule_row(
         check_payload(payload)
 
     own = None
-    if options and ("key" in options or "labels" in options):
+    if trace or (
+        options
+        and (
+            "key" in options
+            or "labels" in options
+            or (type(given := options.get("headers")) is dict and not _varying.isdisjoint(given))
+        )
+    ):
         options = options.copy()
-        own = _own(options.pop("key", None), options.pop("labels", None))
+        own = _take_own(options, trace)
 
     try:
         if not options:
@@ -185,12 +197,15 @@ def schedule_row(
     return template, id, time_us, payload, own
 
 
-def schedule_request(timer: NewTimer) -> pb.ScheduleRequest:
+def schedule_request(timer: NewTimer, *, traced: bool = True) -> pb.ScheduleRequest:
     """A timer as a message of its own, for a call that takes no columns."""
     if not isinstance(timer, NewTimer):
         raise InvalidArgument(f"expected a NewTimer, not {type(timer).__name__}")
+    trace = current_trace() if traced else None
     return _request(
-        schedule_row(timer.target, timer.after, timer.at, timer.id, timer.payload, timer.options)
+        schedule_row(
+            timer.target, timer.after, timer.at, timer.id, timer.payload, timer.options, trace
+        )
     )
 
 
@@ -198,8 +213,8 @@ def _request(row: Row) -> pb.ScheduleRequest:
     template, id, time_us, payload, own = row
     if template is _SCHEDULE_ALONE:
         return pb.ScheduleRequest.FromString(payload)
-    key, labels, _ = own or ("", _NO_LABELS, 0)
-    request = pb.ScheduleRequest(id=id, payload=payload, key=key, labels=labels)
+    key, labels, headers, _ = own or NO_OWN
+    request = pb.ScheduleRequest(id=id, payload=payload, key=key, labels=labels, headers=headers)
     assert template.shared is not None
     request.MergeFrom(template.shared)
     if template.layout.column == "deadlines_us":
@@ -258,12 +273,24 @@ def check_payload(payload: bytes) -> None:
         raise InvalidArgument(f"payload has {len(payload):,} bytes; the limit is 256 KiB")
 
 
-def _own(key: str | None, labels: Mapping[str, str] | None) -> Own | None:
+def _take_own(options: TimerOptions, trace: Mapping[str, str] | None) -> Own | None:
+    """Removes from `options` what mostly differs for each timer."""
+    key, labels = options.pop("key", None), options.pop("labels", None)
     size = 0 if key is None else text_size("key", key)
     if labels is not None:
         size += labels_size(labels)
+    headers = trace or _EMPTY
+    if (given := options.get("headers")) is not None:
+        try:
+            options["headers"], headers = _headers.split(given, trace)
+        except (TypeError, ValueError):
+            return None  # the template names what is wrong
+        if not options["headers"]:
+            del options["headers"]
+    for name in headers:
+        size += len(name) + len(headers[name])
     # A copy, as the caller may change its mapping before the row is sent.
-    return (key or "", dict(labels) if labels else _NO_LABELS, size) if size else None
+    return (key or "", dict(labels) if labels else _EMPTY, headers, size) if size else None
 
 
 def _new_template(target: Target, column: str, is_json: bool, /, **options: Any) -> RowTemplate:
@@ -286,6 +313,7 @@ def _new_template(target: Target, column: str, is_json: bool, /, **options: Any)
             f"the target, headers and options have {template.size_bytes:,} bytes; "
             "headers may have 8 KiB"
         )
+    _headers.watch(shared.headers)
     return template
 
 
