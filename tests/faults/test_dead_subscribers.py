@@ -4,12 +4,11 @@ import signal
 import subprocess
 from contextlib import ExitStack, closing
 
-from tests.harness import TIMERD, Daemon, clean_env, seconds, until
+from tests.harness import TIMERD, Daemon, clean_env, until
 from tests.helpers.grpc_calls import Calls
 from tests.helpers.instrumented import instrumented
 from tests.helpers.proxy import Proxy
 
-HOUR = 3600
 QUICK_PINGS = {
     "timerd.api.transport.grpc_server:_OPTIONS": {
         "grpc.keepalive_time_ms": 200,
@@ -29,7 +28,7 @@ def test_the_events_of_a_frozen_subscriber_and_a_half_open_one_go_to_another(sta
         proxy, far_side = stack.enter_context(closing(Proxy(daemon.address))), Daemon(None)
         far_side.address = proxy.address
         stack.callback(far_side.close)
-        half_open = Calls(far_side).subscribe("half-open", ack_timeout=seconds(HOUR))
+        half_open = Calls(far_side).subscribe("half-open", auto_extend=True)
         until(lambda: calls.Stats().subscribers == 2)
         worker.send_signal(signal.SIGSTOP)
         proxy.freeze()

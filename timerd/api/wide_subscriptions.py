@@ -41,7 +41,7 @@ class WideSubscriptions:
     ) -> None:
         server, cluster = self._server, self._server.cluster
         server.require_running()
-        names, limit, timeout_us = subscriptions.read_request(request)
+        names, limit, timeout_us, hold_us = subscriptions.read_request(request)
         _check_patterns(request.namespaces, counted=not caller.hops)
         if len(self.open) >= _MOST_OPEN:
             message = f"a daemon takes {_MOST_OPEN:,} subscriptions with namespaces"
@@ -50,7 +50,7 @@ class WideSubscriptions:
             cluster.require_lease()
         real_time = subscriptions.on_real_time(server)
         control = FlowControl(reads_ahead=request.reads_ahead) if real_time else None
-        options = Options(frozenset(names), limit, timeout_us, request.auto_ack, control)
+        options = Options(frozenset(names), limit, timeout_us, hold_us, request.auto_ack, control)
         own_id = tags.new_wide_id(cluster.address if cluster else "")
         stream = WideStream(server.namespaces, own_id, options, borrowed=caller.hops > 0)
         heartbeat = subscriptions.heartbeat(own_id, limit, timeout_us)
@@ -93,6 +93,7 @@ class WideSubscriptions:
         if not (stream := self._find(grant, subscription_id)):
             raise ApiError(Code.NOT_FOUND, "subscription_id names no open subscription")
         stream.drain(None)
+        stream.stop_extending()
         return pb.DrainResponse(in_flight=stream.window.used)
 
     def resize(self, grant: Grant, window: pb.Window) -> None:

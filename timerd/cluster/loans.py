@@ -45,7 +45,7 @@ async def subscribe_at_peers(
 
 async def _keep_open(peer: Peer, caller: Caller, request: bytes, stream: WideStream) -> None:
     pause_s = _FIRST_PAUSE_S
-    while True:
+    while not stream.stopped_extending.is_set():
         borrower = _Borrower(peer, caller, stream)
         try:
             await peer.stream("Subscribe", caller, request, borrower.receive)
@@ -70,11 +70,13 @@ class _Borrower:
         self._scope = stream.scope
         self._lent = self._returned = 0  # in all
         self._telling: asyncio.Task[None] | None = None
+        self._draining: asyncio.Task[None] | None = None
 
     async def receive(self, message: bytes) -> None:
         response, window = pb.SubscribeResponse.FromString(message), self._stream.window
         if response.subscription_id:
             self.id = response.subscription_id
+            self._draining = self._draining or asyncio.create_task(self._pass_on_drain())
         elif response.HasField("loan"):
             window.release(response.loan.returned - self._returned)
             self._returned = response.loan.returned
@@ -92,8 +94,8 @@ class _Borrower:
         return most
 
     def close(self) -> None:
-        if self._telling:
-            self._telling.cancel()
+        for task in filter(None, (self._telling, self._draining)):
+            task.cancel()
         self._stream.window.waiting.pop(self, None)
         self._stream.window.release(self._lent - self._returned)
 
@@ -108,3 +110,13 @@ class _Borrower:
             if told < lent:
                 await asyncio.sleep(_LONGEST_PAUSE_S / 4)
         self._telling = None
+
+    async def _pass_on_drain(self) -> None:
+        """The other node has to be told to end `auto_extend`. Otherwise loans just cease."""
+        await self._stream.stopped_extending.wait()
+        request = pb.DrainRequest(subscription_id=self.id).SerializeToString()
+        while True:
+            with suppress(ApiError):
+                await self._peer.call("Drain", self._caller, request)
+                return
+            await asyncio.sleep(_LONGEST_PAUSE_S / 4)

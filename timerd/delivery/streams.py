@@ -40,7 +40,7 @@ class Stream:
         """With an error the daemon ends it, which is no fault of the events that it holds."""
         if not self._ended:
             self._ended, self._error = True, error
-            self._engine.drain(self._id)
+            self._engine.drain(self._id, by_daemon=True)
             self._work.set()
 
     async def run(

@@ -29,6 +29,7 @@ class Options:
     callbacks: frozenset[str]
     max_in_flight: int
     ack_timeout_us: int
+    max_hold_us: int  # 0 without `auto_extend`
     auto_ack: bool
     flow_control: FlowControl | None
 
@@ -54,6 +55,7 @@ class WideStream:
         self.scope: patterns.Patterns = frozenset()
         self.members: dict[Namespace, _Member] = {}
         self.closed = asyncio.Event()
+        self.stopped_extending = asyncio.Event()
         self._work = asyncio.Event()
         self.window = SharedWindow(
             options.max_in_flight, namespaces.shared.budget, self._work.set, borrowed=borrowed
@@ -86,6 +88,7 @@ class WideStream:
                 options.callbacks,
                 options.max_in_flight,
                 options.ack_timeout_us,
+                max_hold_us=options.max_hold_us,
                 wide=(self.id, self.window),
             )
 
@@ -126,6 +129,12 @@ class WideStream:
             self._draining, self._error = True, error
             self.window.limit = 0
             self._work.set()
+
+    def stop_extending(self) -> None:
+        """Ends `auto_extend`. That is not left to `run`, which a frozen subscriber can hold up."""
+        if self._options.max_hold_us and not self.stopped_extending.is_set():
+            self.stopped_extending.set()
+            self._drain_in(list(self.members))
 
     def end(self, error: ApiError | None) -> None:
         """With an error the daemon ends it, which is no fault of the events that it holds."""
@@ -172,6 +181,14 @@ class WideStream:
             if count % _SLICE == 0:
                 await yield_to_loop()
         self._work.set()
+
+    def _drain_in(self, namespaces: list[Namespace]) -> None:
+        for namespace in namespaces[:_SLICE]:
+            if namespace in self.members and not namespace.closed:
+                holds_events = namespace.engine.in_flight_of(self.id)
+                (namespace.enter() if holds_events else namespace.engine).drain(self.id)
+        if rest := namespaces[_SLICE:]:
+            self._loop.call_soon(self._drain_in, rest)
 
     async def _send(self, write: Writer) -> None:
         if self._rescoped:

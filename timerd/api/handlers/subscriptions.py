@@ -7,7 +7,7 @@ from timerd.api.routing import Write
 from timerd.api.wire import events, tags, times
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
-from timerd.common.units import MILLISECOND, SECOND
+from timerd.common.units import HOUR, MILLISECOND, SECOND
 from timerd.delivery.streams import HEARTBEAT_S, Stream
 from timerd.model.attempt import Again, Failure
 from timerd.runtime.clock import ManualClock
@@ -15,16 +15,23 @@ from timerd_client.v1 import timers_pb2 as pb
 
 _DEFAULT_IN_FLIGHT = 256
 _DEFAULT_TIMEOUT_US = 60 * SECOND
+# A live stream does not prove a live handler, and behind a proxy not even a live worker.
+_DEFAULT_HOLD_US = HOUR
 
 
 async def subscribe(
     call: Call, request: pb.SubscribeRequest, write: Write, revoked: asyncio.Future[ApiError]
 ) -> None:
     call.server.require_running()
-    names, limit, timeout_us = read_request(request)
+    names, limit, timeout_us, hold_us = read_request(request)
     real_time, name = on_real_time(call.server), call.namespace.name
     subscription_id = call.engine.subscribe(
-        names, limit, timeout_us, flow_control=real_time, reads_ahead=request.reads_ahead
+        names,
+        limit,
+        timeout_us,
+        max_hold_us=hold_us,
+        flow_control=real_time,
+        reads_ahead=request.reads_ahead,
     )
     beat = heartbeat(tags.tag(name) + subscription_id, limit, timeout_us)
     stream = Stream(call.namespace, subscription_id, auto_ack=request.auto_ack)
@@ -35,14 +42,21 @@ async def subscribe(
     )
 
 
-def read_request(request: pb.SubscribeRequest) -> tuple[list[str], int, int]:
-    """Its callbacks, its limit and its ack timeout."""
+def read_request(request: pb.SubscribeRequest) -> tuple[list[str], int, int, int]:
+    """Its callbacks, its limit, its ack timeout, and its `max_hold` or else 0."""
     if not 1 <= len(request.callbacks) <= limits.CALLBACKS_PER_SUBSCRIBER:
         raise InvalidArgument(f"callbacks must have 1 to {limits.CALLBACKS_PER_SUBSCRIBER:,} names")
     names = [limits.check_callback(name, "each of callbacks") for name in request.callbacks]
     timeout_us = times.duration_us(request, "ack_timeout", least_us=10 * MILLISECOND)
     limits.check_in_flight(limit := request.max_in_flight or _DEFAULT_IN_FLIGHT)
-    return names, limit, timeout_us or _DEFAULT_TIMEOUT_US
+    hold_us = times.duration_us(request, "max_hold", least_us=10 * MILLISECOND)
+    if request.auto_extend:
+        if request.auto_ack:
+            raise InvalidArgument("give auto_extend or auto_ack, which leaves nothing to extend")
+        hold_us = hold_us or max(_DEFAULT_HOLD_US, timeout_us)
+    elif hold_us:
+        raise InvalidArgument("max_hold needs auto_extend")
+    return names, limit, timeout_us or _DEFAULT_TIMEOUT_US, hold_us
 
 
 def on_real_time(server: ServerState) -> bool:

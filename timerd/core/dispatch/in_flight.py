@@ -56,7 +56,7 @@ class InFlight:
         now = self._context.now
         delivery = self._track(receiver, now.wall_us, attempts)
         if isinstance(receiver, Subscriber):
-            self._time_out_after(delivery, receiver.ack_timeout_us)
+            self._time_out_after(delivery, receiver.max_hold_us or receiver.ack_timeout_us)
             if isinstance(receiver, WideSubscriber):
                 receiver.window.deliveries.append(delivery.attempts)
         if receiver.flow_control and len(attempts) < MAX_DELIVERY:
@@ -101,10 +101,20 @@ class InFlight:
             receiver = delivery.receiver
             if isinstance(receiver, Subscriber) and receiver.queues:
                 extended = self._track(receiver, delivery.sent_us, self._untrack(delivery, held))
+                extended.extended = True
                 self._time_out_after(extended, duration_us)
             else:
                 stale += held
         return stale
+
+    def stop_extending(self, subscriber: Subscriber) -> None:
+        """Ends `auto_extend`: the events that it held have at most `ack_timeout` from now."""
+        subscriber.max_hold_us = 0
+        latest_us = self._context.now.monotonic_us + subscriber.ack_timeout_us
+        for delivery in subscriber.deliveries:
+            if delivery.timeout and delivery.timeout.due_us > latest_us and not delivery.extended:
+                self._context.monotonic_calls.cancel(delivery.timeout)
+                self._time_out_after(delivery, subscriber.ack_timeout_us)
 
     def disconnect(self, subscriber: Subscriber, *, by_daemon: bool) -> None:
         """Returns the events of a subscriber that has gone to their queues, in slices."""
@@ -190,7 +200,9 @@ class InFlight:
 
     def _time_out(self, delivery: PendingDelivery) -> int:
         receipts, receiver = list(delivery.attempts), delivery.receiver
-        self.fail(receipts, Failure("no ack within ack_timeout", Outcome.TIMED_OUT))
+        held = isinstance(receiver, Subscriber) and receiver.max_hold_us and not delivery.extended
+        error = "no ack within max_hold" if held else "no ack within ack_timeout"
+        self.fail(receipts, Failure(error, Outcome.TIMED_OUT))
         # With nothing in flight, a frozen subscriber would be the least loaded and get them again.
         queues = self._queues.by_name
         receiver.unresponsive = all(len(queues[name].subscribers) > 1 for name in receiver.queues)

@@ -31,13 +31,16 @@ class Subscriptions:
         max_in_flight: int,
         ack_timeout_us: int,
         *,
+        max_hold_us: int = 0,
         flow_control: bool = False,
         reads_ahead: bool = False,
         wide: tuple[str, SharedWindow] | None = None,
     ) -> str:
         """Returns the subscription's id. `reads_ahead` is an option of `FlowControl`.
 
-        One over many namespaces gives its id and its window as `wide`, and is never refused.
+        With `max_hold_us`, events time out after that long, and `ack_timeout_us` counts from a
+        drain. One over many namespaces gives its id and its window as `wide`, and is never
+        refused.
         """
         budget = self._context.shared.budget
         if wide:
@@ -45,6 +48,7 @@ class Subscriptions:
             self._by_id[own_id] = subscriber = WideSubscriber(
                 own_id, callbacks, window, ack_timeout_us, budget, self._queues.on_grant
             )
+            subscriber.max_hold_us = max_hold_us
             self._queues.add_wide(subscriber)
             return own_id
         limits.check_in_flight(max_in_flight)
@@ -59,6 +63,7 @@ class Subscriptions:
         own_id = f"{self._context.startup_id}-{self._opened}"
         control = FlowControl(reads_ahead=reads_ahead) if flow_control else None
         self._by_id[own_id] = Subscriber(own_id, max_in_flight, ack_timeout_us, control, budget)
+        self._by_id[own_id].max_hold_us = max_hold_us
         for name in callbacks:
             self._queues.add_subscriber(self._by_id[own_id], name)
         return own_id
@@ -80,11 +85,16 @@ class Subscriptions:
         self._queues.remove_subscriber(subscriber)
         self._in_flight.disconnect(subscriber, by_daemon=by_daemon)
 
-    def drain(self, subscription_id: str) -> None:
-        """Sends the subscriber no more events. It can still ack those that it holds."""
-        if subscription_id not in self._by_id:
+    def drain(self, subscription_id: str, *, by_daemon: bool = False) -> None:
+        """Sends the subscriber no more events. It can still ack those that it holds.
+
+        Their time is no longer extended, unless the daemon is about to end the stream anyway.
+        """
+        if not (subscriber := self._by_id.get(subscription_id)):
             raise ApiError(Code.NOT_FOUND, "subscription_id names no open subscription")
-        self._by_id[subscription_id].limit = 0
+        subscriber.limit = 0
+        if subscriber.max_hold_us and not by_daemon:
+            self._in_flight.stop_extending(subscriber)
 
     def resize(self, subscription_id: str, max_in_flight: int) -> None:
         """Changes its limit, if it is still open and not drained."""

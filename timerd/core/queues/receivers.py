@@ -70,6 +70,7 @@ class Subscriber(Receiver):
     ) -> None:
         super().__init__(name, max_in_flight, flow_control)
         self.ack_timeout_us = ack_timeout_us
+        self.max_hold_us = 0  # with `auto_extend`: the timeout of its events until it is drained
         self._budget = budget
 
     def room(self) -> int:
@@ -212,3 +213,4 @@ class PendingDelivery:
     since_us: int  # in monotonic time: when it was sent, or last extended
     attempts: dict[str, Attempt]  # by receipt
     timeout: Handle | None = None
+    extended: bool = False  # the subscriber has chosen when it times out
