@@ -4,6 +4,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { change, client, isUnavailable, metadata } from "./timerd.js";
 
+const CONCURRENCY = 16;
+
 // An event can come twice, so real work should be safe to repeat, or remember event.id.
 async function expireCart(event) {
   const { cart } = JSON.parse(event.payload);
@@ -28,7 +30,11 @@ let subscriptionId = null;
 let stopping = false;
 
 async function listen() {
-  const stream = client.Subscribe({ callbacks: ["carts"], maxInFlight: 16 }, metadata);
+  // autoExtend: the daemon holds our events while this stream is alive, for up to an hour.
+  const stream = client.Subscribe(
+    { callbacks: ["carts"], maxInFlight: CONCURRENCY, autoExtend: true, readsAhead: true },
+    metadata,
+  );
   for await (const response of stream) {
     if (!subscriptionId) {
       subscriptionId = response.subscriptionId;
@@ -36,6 +42,8 @@ async function listen() {
       if (stopping) stop();
     }
     for (const event of response.events) {
+      // The handlers of a lost stream run on, unknown to maxInFlight.
+      while (handling.size >= CONCURRENCY) await Promise.race(handling);
       const work = handle(event).finally(() => handling.delete(work));
       handling.add(work);
     }
@@ -53,6 +61,7 @@ process.once("SIGINT", stop).once("SIGTERM", stop);
 while (!stopping) {
   try {
     await listen();
+    break; // drained, by stop() or by `timerd drain`
   } catch (error) {
     if (!isUnavailable(error)) {
       console.error(error.message);

@@ -1,0 +1,3 @@
+module carts
+
+go 1.19
