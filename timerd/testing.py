@@ -157,7 +157,7 @@ class TimerdServer:
         if (for_us := duration_us("for_", for_)) < 0:
             raise InvalidArgument("for_ must not be negative")
         clock, end = self._clock, self.now() + timedelta(microseconds=for_us)
-        events = []
+        events: list[Event] = []
         with clock.subscribe(*handlers, namespaces=namespaces, max_in_flight=1) as subscription:
             subscription._wait_until_open()
             while True:
