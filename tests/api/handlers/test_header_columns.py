@@ -66,5 +66,5 @@ def test_a_request_id_cannot_be_shared(calls, field):
 )
 def test_a_timer_is_charged_what_it_will_be_after_a_restart(more):
     shared = ScheduleOptions(TimerOptions("c", **more).interned())
-    options = with_headers(shared, {"b": "22", "a": "é"}).timer
-    assert options == options.interned()
+    for options in with_headers(shared, {"b": ["22", "1"], "a": ["é", "333"]}):
+        assert options.timer == options.timer.interned()

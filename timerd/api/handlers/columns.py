@@ -1,12 +1,13 @@
 """The operations of a batch that come as columns. Each yields between slices of its rows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from timerd.api.call import Call
 from timerd.api.replies import write_error
 from timerd.api.wire.options import read_schedule_options, with_headers, with_own
-from timerd.common.columns import spread
+from timerd.common.columns import is_uniform, spread
 from timerd.common.errors import ApiError, InvalidArgument
 from timerd.common.quantum import Quantum
 from timerd.common.slicing import Sliced, in_slices
@@ -83,21 +84,41 @@ def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
 
 
 def _add_headers(columns: pb.Columns, options: list[ScheduleOptions | ApiError]) -> Sliced[None]:
-    """Gives each row its own headers. A row like the one before shares its options."""
+    """Gives each row its own headers, at once for all with the same options and names."""
     named = _named(columns, "headers", len(options))
-    last_shared = last_values = None
-    for row, values in enumerate(zip(*named.values(), strict=True)):
-        if (shared := options[row]) is last_shared and values == last_values:
-            options[row] = options[row - 1]
-        elif isinstance(shared, ScheduleOptions) and any(values):
-            own = {name: value for name, value in zip(named, values, strict=False) if value}
-            try:
-                options[row] = with_headers(shared, own)
-            except ApiError as error:
-                options[row] = error.with_traceback(None)
-        last_shared, last_values = shared, values
-        if row % SLICE_ROWS == 0 and row:
+    for start in range(0, len(options), SLICE_ROWS):
+        part = slice(start, start + SLICE_ROWS)
+        given = [map(bool, values[part]) for values in named.values()]
+        alike = defaultdict(list)
+        for row, kind in enumerate(zip(map(id, options[part]), *given, strict=True), start):
+            alike[kind].append(row)
+        for rows in alike.values():
+            _add_to_alike(options, rows, {k: it for k, it in named.items() if it[rows[0]]})
+        if part.stop < len(options):
             yield None
+
+
+def _add_to_alike(
+    options: list[ScheduleOptions | ApiError], rows: list[int], named: dict[str, list[str]]
+) -> None:
+    shared = options[rows[0]]
+    if not named or isinstance(shared, ApiError):
+        return
+    own = {name: [values[row] for row in rows] for name, values in named.items()}
+    try:
+        if all(map(is_uniform, own.values())):  # then they can share one object
+            made = with_headers(shared, {name: it[:1] for name, it in own.items()}) * len(rows)
+        else:
+            made = with_headers(shared, own)
+    except ApiError as error:
+        if len(rows) == 1:
+            options[rows[0]] = error.with_traceback(None)
+        else:
+            for row in rows:  # to fail only the rows that are at fault
+                _add_to_alike(options, [row], named)
+    else:
+        for row, each in zip(rows, made, strict=True):
+            options[row] = each
 
 
 def _add_own(columns: pb.Columns, options: list[ScheduleOptions | ApiError]) -> Sliced[None]:

@@ -1,6 +1,8 @@
 """The options of timers and callbacks, read from requests and written back into messages."""
 
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from msgspec.structs import replace
@@ -34,14 +36,14 @@ def read_schedule_options(
         request.ClearField("labels")
     trace = None
     if (headers := request.headers) and "traceparent" in headers:
-        trace = {name: headers.pop(name) for name in TRACE_HEADERS if name in headers}
+        trace = {name: [headers.pop(name)] for name in TRACE_HEADERS if name in headers}
     data = request.SerializeToString()
     if len(data) > KIB:
         options = _read(request, policy, namespace)
     else:
         options = _read_cached(data, policy, namespace)
     if trace:
-        options = with_headers(options, trace)
+        [options] = with_headers(options, trace)
     return with_own(options, key, labels) if key or labels else options
 
 
@@ -55,29 +57,35 @@ def with_own(options: ScheduleOptions, key: str, labels: dict[str, str] | None) 
     return ScheduleOptions(own, options.if_exists)
 
 
-def with_headers(options: ScheduleOptions, own: dict[str, str]) -> ScheduleOptions:
-    """Adds headers whose values differ for each timer. The names are checked once for all."""
-    shared = options.timer
+def with_headers(
+    options: ScheduleOptions, named: Mapping[str, Sequence[str]]
+) -> list[ScheduleOptions]:
+    """The options of rows that each have their own values of these headers."""
+    shared, if_exists = options.timer, options.if_exists
     make_room = _make_room_cached if shared.size_bytes < 2 * KIB else _make_room
-    kept, size_bytes, room = make_room(shared, *own)
-    text = "".join(own.values())
-    headers = tuple(sorted((*kept, *own.items())))
-    if len(text) > room or not (text.isascii() and text.isprintable()):
-        limits.check_headers(dict(headers), for_webhook=shared.webhook is not None)
-    timer = replace(shared, headers=headers, size_bytes=size_bytes + len(text))
-    return ScheduleOptions(timer, options.if_exists)
+    blank, size_bytes, room = make_room(shared, *named)
+    columns = [
+        zip(repeat(pair[0]), named[pair[0]]) if pair[0] in named else repeat(pair) for pair in blank
+    ]
+    texts = list(map("".join, zip(*named.values(), strict=True)))
+    rows = list(zip(*columns, strict=False))
+    joined = "".join(texts)
+    if max(map(len, texts)) > room or not (joined.isascii() and joined.isprintable()):
+        for headers in rows:
+            limits.check_headers(dict(headers), for_webhook=shared.webhook is not None)
+    return [
+        ScheduleOptions(replace(shared, headers=row, size_bytes=size_bytes + len(text)), if_exists)
+        for row, text in zip(rows, texts, strict=True)
+    ]
 
 
 def _make_room(shared: TimerOptions, *names: str) -> tuple[limits.Headers, int, int]:
-    """The other headers; and without the values of these, its size and the bytes left for them."""
+    """With these added and still empty: its headers, its size, and the bytes left for values."""
     blank = limits.check_headers(
         dict(shared.headers) | dict.fromkeys(names, ""), for_webhook=shared.webhook is not None
     )
-    return (
-        tuple(pair for pair in blank if pair[0] not in names),
-        replace(shared, headers=blank).interned().size_bytes,
-        limits.HEADER_BYTES - sum(len((name + value).encode()) for name, value in blank),
-    )
+    room = limits.HEADER_BYTES - sum(len((name + value).encode()) for name, value in blank)
+    return blank, replace(shared, headers=blank).interned().size_bytes, room
 
 
 _make_room_cached = lru_cache(maxsize=1024)(_make_room)
