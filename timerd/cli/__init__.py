@@ -36,6 +36,7 @@ SECTIONS = {
     },
     "Operating": {
         "serve": ("serve:serve", "Run the daemon"),
+        "relay": ("relay:relay", "Send the rows of an application's outbox"),
         "export": ("backup:export", "Save all that a daemon stores"),
         "import": ("backup:import_file", "Load an export, or timers from a file"),
         "namespaces": ("admin:namespaces", "List and delete namespaces"),
