@@ -1,0 +1,1 @@
+"""The commands timerd_relay and timerd_worker."""
