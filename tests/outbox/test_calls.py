@@ -124,6 +124,17 @@ def test_rows_can_name_a_namespace(engine, client, namespace, start_relay):
     assert payloads(client.in_namespace(f"{namespace}-other")) == {"same": "3"}
 
 
+@on_sqlite
+def test_a_timer_carries_the_trace_of_the_call(engine, client, start_relay):
+    trace = pytest.importorskip("opentelemetry.trace")
+    span = trace.NonRecordingSpan(trace.SpanContext(0xABC, 1, is_remote=False))
+    with trace.use_span(span), engine.begin() as connection:
+        outbox.schedule(connection, "jobs", after=0)
+    start_relay(client)
+    with client.subscribe("jobs") as events:
+        assert next(events).headers["traceparent"].startswith(f"00-{0xABC:032x}-")
+
+
 def test_large_rows_are_spread_over_batches(engine, client, start_relay):
     with engine.begin() as connection:
         for _ in range(20):
