@@ -169,7 +169,7 @@ class Service:
         if error := self._store_error(call, requests[0]):
             raise error
         await self._throttle(call, requests)
-        return await self._load(call, requests)
+        return await self._load(call, requests, lookups.lasting_ids(requests))
 
     async def stream(self, rpc: Rpc, caller: Caller, request: Any, write: Write) -> None:
         """A call with a stream of responses."""
@@ -268,8 +268,8 @@ class Service:
         if rpc.name == "Schedule" and request.rrule:
             await yield_to_loop()
             call.namespace.enter()
-        is_long = rpc.sliced or batches.is_long(request, call.engine)
-        call = await self._load(call, [request], is_long=is_long)
+        is_long, request_ids = batches.survey(request, call.engine)
+        call = await self._load(call, [request], request_ids, is_long=is_long or rpc.sliced)
         if rpc.sliced:
             return await self._long_change(rpc.handler, call, request, rpc.afterwards)
         if is_long:
@@ -282,9 +282,10 @@ class Service:
             await namespaces.throttle(any(each.ByteSize() > _BULK_BYTES for each in requests))
             call.namespace.enter()
 
-    async def _load(self, call: Call, requests: list[Any], *, is_long: bool = False) -> Call:
+    async def _load(
+        self, call: Call, requests: list[Any], request_ids: list[str], *, is_long: bool = False
+    ) -> Call:
         """Brings in what a short change is about, and waits for any long one that it resends."""
-        request_ids = [] if is_long else lookups.lasting_ids(requests)
         while True:
             if request_ids or (call.engine.on_disk and not is_long):
                 await call.namespace.run_sliced(lookups.load(call, requests, request_ids))

@@ -12,7 +12,7 @@ from typing import Any
 from timerd.api.call import Call, ChangeHandler, Replies, one_by_one
 from timerd.api.handlers import columns, lookups, subscriptions, timers
 from timerd.api.handlers.columns import SLICE_ROWS
-from timerd.api.idempotency import apply_once
+from timerd.api.idempotency import LASTING, apply_once
 from timerd.api.replies import REPLY_BYTES, write_error
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
@@ -33,6 +33,7 @@ _BY_ROW: dict[str, ChangeHandler] = {
     "reschedule": timers.reschedule,
     "ack": one_by_one(subscriptions.ack),
 }
+_LASTING_KINDS = frozenset(LASTING.values())
 _BY_COLUMN: dict[str, Callable[[Call, pb.Columns, int], columns.Work]] = {
     "schedule_columns": columns.schedule,
     "cancel_columns": columns.cancel,
@@ -55,20 +56,29 @@ async def apply_sliced(call: Call, request: Request) -> pb.BatchResponse:
     return response
 
 
-def is_long(request: Any, engine: Engine) -> bool:
+def survey(request: Any, engine: Engine) -> tuple[bool, list[str]]:
+    """Whether a request is a long batch, and if not its request ids that come with `dedupe_for`.
+
+    Both in one pass, as each pass over the operations costs a twentieth of applying them.
+    """
     if not isinstance(request, Request):
-        return False
-    rows, rules = len(request.operations), 0
+        return False, lookups.lasting_ids([request])
+    rows, rules, request_ids = len(request.operations), 0, []
     for operation in request.operations[:] if rows <= SLICE_ROWS else ():
-        if (kind := operation.WhichOneof("kind")) == "schedule":
-            rules += bool(operation.schedule.rrule)
+        if (kind := operation.WhichOneof("kind")) in _LASTING_KINDS:
+            body = getattr(operation, kind)
+            if kind == "schedule" and body.rrule:
+                rules += 1
+            if body.HasField("dedupe_for"):
+                request_ids.append(body.request_id)
         elif kind in _BY_COLUMN:
             body = getattr(operation, kind)
             rows += len(body.ids) - 1
             if any(shared.rrule for shared in body.shared[:]):
                 rules += len(body.ids)
     # What a calendar rule costs is not known until it has been worked out.
-    return rules > 1 or (rows > columns.slice_rows(engine) and not has_only_acks(request))
+    is_long = rules > 1 or (rows > columns.slice_rows(engine) and not has_only_acks(request))
+    return is_long, [] if is_long else request_ids
 
 
 def has_only_acks(request: Any) -> bool:

@@ -9,8 +9,6 @@ from timerd.api.wire.tags import untagged
 from timerd.common.slicing import Sliced
 from timerd_client.v1 import timers_pb2 as pb
 
-_LASTING_KINDS = frozenset(LASTING.values())
-
 
 def load(call: Call, requests: list[Any], request_ids: list[str]) -> Sliced[None]:
     """Takes their `lasting_ids`. Apply them within the same slice."""
@@ -21,15 +19,8 @@ def load(call: Call, requests: list[Any], request_ids: list[str]) -> Sliced[None
 
 
 def lasting_ids(requests: list[Any]) -> list[str]:
-    """The request ids that come with `dedupe_for`, in requests of one type."""
-    if isinstance(requests[0], pb.BatchRequest | pb.PipelineRequest):
-        requests = [
-            getattr(operation, kind)
-            for request in requests
-            for operation in request.operations[:]
-            if (kind := operation.WhichOneof("kind")) in _LASTING_KINDS
-        ]
-    elif type(requests[0]) not in LASTING:
+    """The request ids that come with `dedupe_for`, in requests of one type that are no batches."""
+    if type(requests[0]) not in LASTING:
         return []
     return [request.request_id for request in requests if request.HasField("dedupe_for")]
 
