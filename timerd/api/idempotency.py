@@ -8,7 +8,7 @@ from timerd.api.wire.times import to_us
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.core.engine import reply_to
-from timerd.model.lasting_reply import LONGEST_US, LastingReply
+from timerd.model.lasting_reply import LASTING_ERRORS, LONGEST_US, LastingReply
 from timerd.model.records import REPLY_WINDOW_US
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -20,8 +20,6 @@ LASTING: dict[type, str] = {
 }
 # These errors depend on the timers of the moment, so a resend could get another reply.
 _CACHED_ERRORS = (Code.NOT_FOUND, Code.ALREADY_EXISTS, Code.FAILED_PRECONDITION)
-# For the requests in `LASTING`, the third only ever asks to try again in a minute.
-LASTING_ERRORS = (Code.NOT_FOUND, Code.ALREADY_EXISTS)
 # A cached reply starts with one of these, or with the code of its error.
 _PLAIN, _ZIPPED = b"\x00", b"\xff"
 _ZIP_FROM_BYTES = 512

@@ -12,6 +12,7 @@ from timerd.core.callbacks import Callbacks
 from timerd.core.commands import Commands
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
+from timerd.core.lasting_replies import LastingReplies
 from timerd.core.lifecycle import Lifecycle
 from timerd.core.owners import Owners
 from timerd.core.queues.registry import Queues
@@ -22,6 +23,7 @@ from timerd.model.backup import Item, TimerCopy
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
 from timerd.model.filters import BY_FIRST_DEADLINE, DeadLetterFilter, TimerFilter
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.options import TimerOptions
 from timerd.model.owner import FinishedSeries, Owner
 from timerd.model.run import Run
@@ -30,6 +32,8 @@ from timerd.model.timer import Timer
 from timerd.recurrence import cron_syntax
 from timerd.recurrence.rule import MAX_CONCURRENT
 from timerd.timing.deadline_queue import SLICE
+
+Imported = bool | ApiError | None  # whether an item is new; None if it has expired
 
 
 @dataclass(eq=False)
@@ -46,6 +50,7 @@ class Backup:
     _dead_letters: DeadLetters
     _window: Window
     _owners: Owners
+    _lasting: LastingReplies
 
     def export(self, emit: Callable[[Iterable[Item]], None]) -> Sliced[None]:
         """Gives `emit` all that exists from its start to its end. It must use them at once.
@@ -53,6 +58,8 @@ class Backup:
         Timers come before dead letters, which they can turn into meanwhile. They are in the order
         that they would fire in, because that of an import settles ties.
         """
+        # First: an id without its timer would keep a resend from setting that timer again.
+        yield from self._lasting.export(emit)
         letters = self._dead_letters
         with letters.watch_retried() as retried:
             emit(filter(None, [self._callbacks.secret]))
@@ -75,23 +82,28 @@ class Backup:
                 elif timer := self._store.get(timer_id):
                     emit([self._copy(timer)])
 
-    def import_items(self, items: list[Item], validate_only: bool) -> Sliced[list[bool | ApiError]]:
+    def import_items(self, items: list[Item], validate_only: bool) -> Sliced[list[Imported]]:
         """Says of each whether it is new. What exists stays, so an import can be repeated.
 
         It stops early after expensive rules, and then says nothing of the rest.
         """
         copies = [item for item in items if isinstance(item, TimerCopy)]
         letters = [item for item in items if isinstance(item, DeadLetter)]
+        replies = [item for item in items if isinstance(item, LastingReply)]
+        stored = yield from self._lasting.find([it.request_id for it in replies])
         yield from self._dead_letters.load_with_timers(
             [it.id for it in copies] + [key for it in letters for key in (it.public_id, it.id)],
             [it.runs[0].event_id for it in copies if it.runs] + [it.id for it in letters],
             [it.series for it in letters if it.series],
         )
-        results: list[bool | ApiError] = []
+        results: list[Imported] = []
         timers: dict[str, Timer] = {}
         reserved = 0
         for item in Quantum().take(items):
             try:
+                if isinstance(item, LastingReply):
+                    results.append(self._import_reply(item, stored[item.request_id], validate_only))
+                    continue
                 if not isinstance(item, TimerCopy):
                     self._add(timers)  # the others depend on which timers there are
                     reserved = 0
@@ -185,6 +197,18 @@ class Backup:
         if not validate_only:
             self._reserve(letter.options, letter.size_bytes)
             self._dead_letters.add(letter)
+        return True
+
+    def _import_reply(
+        self, reply: LastingReply, stored: LastingReply | None, validate_only: bool
+    ) -> bool | None:
+        if reply.expires_us < self._context.now.wall_us:
+            return None
+        if self._lasting.get(reply.request_id, stored):
+            return False
+        if not validate_only:
+            self._context.shared.budget.require(len(reply.reply))
+            self._lasting.put(reply)
         return True
 
     def _import_callback(self, callback: Callback, validate_only: bool) -> bool:

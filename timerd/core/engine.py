@@ -94,7 +94,9 @@ class Engine:
         self._subscriptions = subscriptions = Subscriptions(context, queues, in_flight)
         queries = Queries(context, queues)
         parts = context, store, queues
-        backup = Backup(*parts, runs, lifecycle, commands, callbacks, letters, window, owners)
+        backup = Backup(
+            *parts, runs, lifecycle, commands, callbacks, letters, window, owners, lasting
+        )
         self._replay = Replay(
             *parts, lifecycle, callbacks, letters, replies, steps, window, owners, lasting
         )

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.options import TimerOptions
 from timerd.model.owner import Owner
 from timerd.model.run import Run
@@ -22,4 +23,4 @@ class TimerCopy(Struct, gc=False):
     series: Series | None
 
 
-Item = TimerCopy | Callback | Secret | DeadLetter | Owner
+Item = TimerCopy | Callback | Secret | DeadLetter | Owner | LastingReply

@@ -2,9 +2,12 @@
 
 from msgspec import Struct
 
+from timerd.common.errors import Code
 from timerd.common.units import DAY
 
 LONGEST_US = 30 * DAY
+# Any other error is judged afresh: it finds fault with the request, or asks to try again later.
+LASTING_ERRORS = (Code.NOT_FOUND, Code.ALREADY_EXISTS)
 
 
 class LastingReply(Struct, array_like=True, gc=False, order=True, tag=13):
@@ -13,5 +16,5 @@ class LastingReply(Struct, array_like=True, gc=False, order=True, tag=13):
     expires_us: int
     request_id: str
     fingerprint: int
-    reply: bytes
+    reply: bytes  # a `Result` of the API
     seq: int = 0

@@ -15,6 +15,7 @@ from timerd.common.units import KIB, MIB
 from timerd.model.backup import Item, TimerCopy
 from timerd.model.callback import Callback
 from timerd.model.dead_letter import DeadLetter
+from timerd.model.lasting_reply import LastingReply
 from timerd.model.owner import Owner
 from timerd.timing.deadline_queue import SLICE
 from timerd_client.v1 import timers_pb2 as pb
@@ -91,6 +92,9 @@ def _write_item(call: Call, message: pb.Item, item: Item) -> int:
             return item.options.size_bytes + texts
         for stored in (runs := message.timer.runs):
             stored.last_error = shorten(stored.last_error, max(_RUN_ERRORS_BYTES // len(runs), 16))
+    elif isinstance(item, LastingReply):
+        items.write_request(message.request, item)
+        return message.ByteSize()
     elif isinstance(item, DeadLetter):
         items.write_dead_letter(message.dead_letter, item)
     elif isinstance(item, Owner):
@@ -113,6 +117,8 @@ def _read_item(call: Call, item: pb.Item) -> Item:
             return items.read_callback(item.callback, policy, namespace)
         case "owner":
             return Owner(limits.check_callback(item.owner.name, "owner.name"), item.owner.version)
+        case "request":
+            return items.read_request(item.request, call.now_us)
         case "secret":
             return items.read_secret(item.secret)
     raise InvalidArgument("an item needs a kind")

@@ -41,6 +41,8 @@ def _apply(call: Call, request: pb.ApplyRequest) -> Sliced[Applied]:
 
 
 def _read(call: Call, owner: str, message: pb.ScheduleRequest) -> Declared:
+    if message.HasField("dedupe_for"):
+        raise InvalidArgument("dedupe_for is not for Apply, which is safe to repeat")
     timer_id, payload = limits.check_id(message.id), message.payload
     limits.check_size("payload", len(payload), limits.PAYLOAD_BYTES)
     start_us, by_delay = times.deadline_us(message, call.now_us), message.HasField("delay")

@@ -10,12 +10,13 @@ from timerd.api.wire.options import read_instant
 from timerd.api.wire.times import deadline_us, set_us
 from timerd.common import limits
 from timerd.common.errors import InvalidArgument
-from timerd.common.units import NEVER
+from timerd.common.units import KIB, NEVER
 from timerd.delivery.webhooks.addresses import AddressPolicy
 from timerd.delivery.webhooks.signatures import check_secret
 from timerd.model.backup import TimerCopy
 from timerd.model.callback import Callback, Secret
 from timerd.model.dead_letter import DeadLetter
+from timerd.model.lasting_reply import LASTING_ERRORS, LONGEST_US, LastingReply
 from timerd.model.options import TimerOptions
 from timerd.model.run import Run
 from timerd.model.series import MAX_BACKLOGS, Backlog, Series
@@ -26,6 +27,7 @@ _EVENT_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _FIELD_BYTES = 2  # what protobuf adds to a short text
 # More than any series can reach, and so few that all its runs can fold into 64 bits.
 _MOST_RUNS = 2**50
+_ANSWER_BYTES = 2 * KIB  # an error can quote an id, with each byte escaped
 
 
 def write_timer(stored: pb.StoredTimer, timer: TimerCopy) -> None:
@@ -58,6 +60,30 @@ def write_callback(stored: pb.StoredCallback, callback: Callback, now_us: int) -
     _write_request(definition, callback)
     if callback.secret:
         wire_options.write_secret(stored.secret, callback.secret, now_us)
+
+
+def write_request(stored: pb.StoredRequest, reply: LastingReply) -> None:
+    stored.request_id, stored.fingerprint = reply.request_id, reply.fingerprint
+    stored.answer.MergeFromString(reply.reply)
+    set_us(stored.expires, reply.expires_us)
+
+
+def read_request(stored: pb.StoredRequest, now_us: int) -> LastingReply:
+    if not (stored.request_id and stored.HasField("expires")):
+        raise InvalidArgument("a request needs request_id and expires")
+    limits.check_size("request_id", len(stored.request_id.encode()), limits.REQUEST_ID_BYTES)
+    answer, kind = stored.answer, stored.answer.WhichOneof("kind")
+    if kind not in ("schedule", "reschedule", "cancel") and answer.error.code not in LASTING_ERRORS:
+        raise InvalidArgument(
+            "answer needs schedule, reschedule, cancel, or the error NOT_FOUND or ALREADY_EXISTS"
+        )
+    limits.check_size("answer", answer.ByteSize(), _ANSWER_BYTES)
+    if kind == "schedule":
+        limits.check_id(answer.schedule.id)
+    expires_us = min(read_instant(stored.expires, "expires"), now_us + LONGEST_US)
+    return LastingReply(
+        expires_us, stored.request_id, stored.fingerprint, answer.SerializeToString()
+    )
 
 
 def read_timer(
@@ -153,6 +179,8 @@ def _write_run(stored: pb.StoredRun, run: Run, *, with_deadline: bool) -> None:
 def _read_definition(
     request: pb.ScheduleRequest, policy: AddressPolicy, namespace: str
 ) -> tuple[str, bytes, TimerOptions]:
+    if request.HasField("dedupe_for"):
+        raise InvalidArgument("dedupe_for is for a call, not for the definition of an item")
     timer_id, payload = limits.check_id(request.id), request.payload
     limits.check_size("payload", len(payload), limits.PAYLOAD_BYTES)
     return timer_id, payload, wire_options.take_schedule_options(request, policy, namespace).timer

@@ -1226,18 +1226,20 @@ class ExportResponse(_message.Message):
     def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., estimated_items: _Optional[int] = ...) -> None: ...
 
 class Item(_message.Message):
-    __slots__ = ("timer", "callback", "secret", "dead_letter", "owner")
+    __slots__ = ("timer", "callback", "secret", "dead_letter", "owner", "request")
     TIMER_FIELD_NUMBER: _ClassVar[int]
     CALLBACK_FIELD_NUMBER: _ClassVar[int]
     SECRET_FIELD_NUMBER: _ClassVar[int]
     DEAD_LETTER_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
     timer: StoredTimer
     callback: StoredCallback
     secret: Secret
     dead_letter: StoredDeadLetter
     owner: StoredOwner
-    def __init__(self, timer: _Optional[_Union[StoredTimer, _Mapping]] = ..., callback: _Optional[_Union[StoredCallback, _Mapping]] = ..., secret: _Optional[_Union[Secret, _Mapping]] = ..., dead_letter: _Optional[_Union[StoredDeadLetter, _Mapping]] = ..., owner: _Optional[_Union[StoredOwner, _Mapping]] = ...) -> None: ...
+    request: StoredRequest
+    def __init__(self, timer: _Optional[_Union[StoredTimer, _Mapping]] = ..., callback: _Optional[_Union[StoredCallback, _Mapping]] = ..., secret: _Optional[_Union[Secret, _Mapping]] = ..., dead_letter: _Optional[_Union[StoredDeadLetter, _Mapping]] = ..., owner: _Optional[_Union[StoredOwner, _Mapping]] = ..., request: _Optional[_Union[StoredRequest, _Mapping]] = ...) -> None: ...
 
 class StoredTimer(_message.Message):
     __slots__ = ("definition", "paused", "runs", "position", "owner")
@@ -1260,6 +1262,18 @@ class StoredOwner(_message.Message):
     name: str
     version: int
     def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
+
+class StoredRequest(_message.Message):
+    __slots__ = ("request_id", "fingerprint", "answer", "expires")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    fingerprint: int
+    answer: Result
+    expires: _timestamp_pb2.Timestamp
+    def __init__(self, request_id: _Optional[str] = ..., fingerprint: _Optional[int] = ..., answer: _Optional[_Union[Result, _Mapping]] = ..., expires: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class StoredRun(_message.Message):
     __slots__ = ("event_id", "deadline", "next_attempt", "attempts", "last_error", "missed", "timer_id")
