@@ -96,6 +96,23 @@ retry_options = combine(
     click.option("--min-backoff", type=DURATION, help="The first wait to retry. Default 1s."),
     click.option("--max-backoff", type=DURATION, help="The longest wait to retry. Default 1h."),
 )
+request_id_options = combine(
+    click.option(
+        "--request-id", type=NAME, metavar="ID", help="Makes the command safe to run again."
+    ),
+    click.option(
+        "--dedupe-for",
+        type=DURATION,
+        help="Remember --request-id this long. Default 60s, most 30d.",
+    ),
+)
+
+
+def request_id_fields(request_id: str | None, dedupe_for: timedelta | None) -> dict[str, Any]:
+    """The client makes up a request id where there is none, so the daemon would not object."""
+    if dedupe_for is not None and not request_id:
+        raise click.UsageError("--dedupe-for needs --request-id, which is what it remembers.")
+    return {"request_id": request_id, "dedupe_for": dedupe_for}
 
 
 def one_of(choices: Mapping[str, object], *, required: bool = True) -> None:

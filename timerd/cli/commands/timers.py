@@ -66,7 +66,7 @@ _whole_callback = options.callback_option("All timers of this callback.")
 @click.option("--catch-up", is_flag=True, help="Deliver each missed run, instead of folding them.")
 @click.option("--max-lateness", type=DURATION, help="Drop a run that cannot start within this.")
 @options.retry_options
-@click.option("--request-id", type=NAME, metavar="ID", help="Makes the command safe to run again.")
+@options.request_id_options
 def schedule(
     daemon: Connection,
     target: str,
@@ -74,6 +74,8 @@ def schedule(
     payload_file: IO[bytes] | None,
     headers: tuple[tuple[str, str], ...],
     if_exists: str,
+    request_id: str | None,
+    dedupe_for: timedelta | None,
     **fields: Any,
 ) -> None:
     """Set a timer that fires once, or recurs.
@@ -91,6 +93,7 @@ def schedule(
     read_series_options(daemon, fields, "at")
     request = pb.ScheduleRequest(
         **fields,
+        **options.request_id_fields(request_id, dedupe_for),
         payload=options.read_payload(payload, payload_file),
         headers=dict(headers),
         if_exists=f"IF_EXISTS_{if_exists.upper()}",
@@ -123,11 +126,18 @@ def schedule(
 @click.option(
     "--timezone", type=options.ZONE, help="The zone of a time without one. Default local."
 )
+@options.request_id_options
 def reschedule(
-    daemon: Connection, id: str, delay: timedelta | None, at: str | None, timezone: tzinfo | None
+    daemon: Connection,
+    id: str,
+    delay: timedelta | None,
+    at: str | None,
+    timezone: tzinfo | None,
+    **once: Any,
 ) -> None:
     """Move a timer's deadline, and change nothing else."""
-    request = pb.RescheduleRequest(id=id, **TimeOptions(daemon, timezone).when(delay, at))
+    when = TimeOptions(daemon, timezone).when(delay, at)
+    request = pb.RescheduleRequest(id=id, **when, **options.request_id_fields(**once))
     now = None if daemon.as_json else daemon.now()
     reply = daemon.call("Reschedule", request)
     if now is None:
@@ -186,7 +196,15 @@ def preview(daemon: Connection, expression: str | None, **fields: Any) -> None:
 @options.key_option("All timers with this key.")
 @options.label_option("All timers with this label. Repeat: all must match.")
 @options.dry_run_option
-def cancel(daemon: Connection, ids: tuple[str, ...], dry_run: bool, **filters: Any) -> None:
+@options.request_id_options
+def cancel(
+    daemon: Connection,
+    ids: tuple[str, ...],
+    dry_run: bool,
+    request_id: str | None,
+    dedupe_for: timedelta | None,
+    **filters: Any,
+) -> None:
     """Cancel timers. The ID - reads ids from standard input, one to a line.
 
     \b
@@ -198,16 +216,29 @@ def cancel(daemon: Connection, ids: tuple[str, ...], dry_run: bool, **filters: A
     one_of({"ID": ids or None, a_filter: any(filters.values())})
     if ids and dry_run:
         raise click.UsageError(f"--dry-run needs {a_filter}. For an ID, see timerd get.")
+    once = options.request_id_fields(request_id, dedupe_for)
     if ids:
         columns = {"ID": itemgetter("id"), "OUTCOME": itemgetter("outcome")}
-        daemon.show_all(
-            _cancel_each(daemon, options.expand_stdin(ids)), columns, "No ids were given."
-        )
+        each = options.expand_stdin(ids)
+        records = _cancel_once(daemon, each, once) if request_id else _cancel_each(daemon, each)
+        daemon.show_all(records, columns, "No ids were given.")
         return
-    reply = daemon.call("CancelMany", pb.CancelManyRequest(dry_run=dry_run, **filters))
+    if dedupe_for is not None:
+        raise click.UsageError("--dedupe-for needs one ID, not a filter.")
+    request_id = None if dry_run else request_id  # or the real run would be refused as another
+    request = pb.CancelManyRequest(dry_run=dry_run, request_id=request_id, **filters)
+    reply = daemon.call("CancelMany", request)
     did = "Would cancel" if dry_run else "Cancelled"
     late = f"; too late for {reply.too_late:,} more, already sent" if reply.too_late else ""
     daemon.show(to_record(reply), f"{did} {output.plural(reply.cancelled, 'timer')}{late}")
+
+
+def _cancel_once(daemon: Connection, ids: Iterator[str], once: Record) -> Iterator[Record]:
+    first = list(islice(ids, 2))
+    if len(first) > 1:
+        raise click.UsageError("--request-id names one call: give one ID with it.")
+    for id in first:
+        yield {"id": id} | to_record(daemon.call("Cancel", pb.CancelRequest(id=id, **once)))
 
 
 def _cancel_each(daemon: Connection, ids: Iterator[str]) -> Iterator[Record]:
