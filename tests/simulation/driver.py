@@ -5,6 +5,7 @@ import itertools
 from tests.simulation.model import BACKOFF, require
 from tests.simulation.timers import Rule
 from tests.simulation.world import CALLER, SECOND, World
+from timerd.api.handlers import lookups
 from timerd.api.rpcs import RPCS
 from timerd.common.errors import ApiError, Code
 from timerd_client.v1 import timers_pb2 as pb
@@ -12,6 +13,7 @@ from timerd_client.v1 import timers_pb2 as pb
 CALLBACKS = ["a", "b", "c", "d"]
 TABLES = ["timerd_timers", "ids", "deadlines", "queued", "timerd_letters", "timerd_counts"]
 WINDOW = 60 * SECOND
+DEDUPE_FOR = 30 * 86_400 * SECOND  # longer than any run
 # Round numbers, so that deadlines often tie and often fall just on the clock.
 DELAYS = [n * SECOND // 2 for n in (-200, -4, 0, 0, 1, 1, 2, 2, 4, 6, 10, 20, 80, 7200, 200_000)]
 FOLDING = [Rule("every", SECOND), Rule("cron", 5 * SECOND), Rule("gap", 3 * SECOND)]
@@ -85,10 +87,13 @@ class Driver:
         """`predict` changes the model and checks the response."""
         world = self.world
         if self.random.random() < 0.3:
-            request.request_id = f"r{next(self.numbers)}"
+            number = next(self.numbers)
+            request.request_id, window = f"r{number}", WINDOW
+            if number % 2 and name in ("Schedule", "Cancel"):
+                request.dedupe_for.FromMicroseconds(window := DEDUPE_FOR)
             self.resendable = [
                 *self.resendable[-8:],
-                (name, request, predict, can_predict, world.monotonic),
+                (name, request, predict, can_predict, world.monotonic + window),
             ]
         world.make_way(request)
         if can_predict():
@@ -132,9 +137,9 @@ class Driver:
     def resend(self):
         """The reply was lost, or the call was not confirmed."""
         if self.resendable:
-            name, request, predict, can_predict, first = self.random.choice(self.resendable)
+            name, request, predict, can_predict, until = self.random.choice(self.resendable)
             self.world.make_way(request)
-            if self.world.monotonic - first <= WINDOW and can_predict():
+            if self.world.monotonic <= until and can_predict():
                 self.submit(name, request, predict)
 
     def schedule(self):
@@ -285,13 +290,17 @@ class Driver:
 
     def step_clock(self):
         self.world.step_clock(self.random.choice([-20, -3, 3, 3600]) * SECOND)
-        self.resendable = []  # across a restart, the window is kept by the wall clock
+        self.keep_only_lasting()
 
     def crash(self):
         before = self.world.now
         self.world.crash()
         if self.world.now < before:
-            self.resendable = []
+            self.keep_only_lasting()
+
+    def keep_only_lasting(self):
+        """Across a restart the usual window is kept by the wall clock, which has just stepped."""
+        self.resendable = [it for it in self.resendable if lookups.lasting_ids([it[1]])]
 
     def churn_subscribers(self):
         subscribers = self.world.subscribers

@@ -57,6 +57,17 @@ PLANTS = {
     "finish_a_kept_timer": ("core.outcomes", "if run.kept:", "if False:"),
     "overtake_another_queue": ("core.dispatch.dispatcher", "head() if shared", "head() if False"),
     "forget_replies_at_a_restart": ("core.replay", "self._replies.restore(record)", "pass"),
+    "forget_lasting_ids_at_a_restart": ("core.replay", "self._lasting.restore(record)", "pass"),
+    "forget_a_lasting_id_too_soon": (
+        "core.checkpoints",
+        "self._lasting.forget(self._seq)",
+        "self._lasting.forget(self._context.journal.seq)",
+    ),
+    "never_look_up_a_lasting_id": (
+        "core.lasting_replies",
+        "if valid and self",
+        "if False and self",
+    ),
     "leave_a_queue_parked": (
         "core.queues.registry",
         "                    queue.parked = None\n",

@@ -9,6 +9,8 @@ from tests.simulation.plants import PLANTS
 FIRST_SEEDS = {
     "evict_under_another_key": 57,
     "forget_keys_at_a_restart": 9,
+    "forget_a_lasting_id_too_soon": 8,
+    "forget_lasting_ids_at_a_restart": 3,
     "ignore_keys": 3,
     "never_load_the_blocked": 5,
     "ignore_a_changed_start": 6,

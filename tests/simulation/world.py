@@ -175,7 +175,7 @@ class World:
         self.open_namespace()
         while self.namespace._locks["lock"].locked():
             load = self.namespace.engine.load(*lookups.named([request]))
-            if next(load, "done") == "done":
+            if next(load, "done") == "done" and not lookups.lasting_ids([request]):
                 return
             self.end_read()
 
