@@ -257,3 +257,13 @@ def test_the_manual(python, daemon):
     spans = [json.loads(text) for text in re.findall(r"^{.*?^}", output[0], re.M | re.S)]
     assert [span["name"] for span in spans] == ["checkout", "release stock", "process carts"]
     assert len({span["context"]["trace_id"] for span in spans}) == 1
+
+
+def test_a_call_that_is_repeated_in_another_trace_is_the_same_call(tracing, direct):
+    once = {"after": 0, "request_id": "r", "dedupe_for": 3600}
+    with tracing.span("first try") as request:
+        first = direct.schedule("c", **once)
+    with tracing.span("second try"):
+        assert direct.schedule("c", **once).id == first.id
+    assert direct.schedule("c", **once).id == first.id
+    assert handle(direct, 1)[0].headers == {"traceparent": traceparent(request)}

@@ -9,6 +9,7 @@ from timerd.common import limits
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.core.engine import reply_to
 from timerd.model.lasting_reply import LASTING_ERRORS, LONGEST_US, LastingReply
+from timerd.model.options import TRACE_HEADERS
 from timerd.model.records import REPLY_WINDOW_US
 from timerd_client.v1 import timers_pb2 as pb
 
@@ -49,7 +50,7 @@ class IdempotentRequests:
         """None if the request is new. `lasting` says that it has `dedupe_for`."""
         try:
             keep_us = _take_dedupe_us(request) if lasting else 0
-            fingerprint = zlib.crc32(request.SerializeToString(deterministic=True), self._kind)
+            fingerprint = zlib.crc32(_without_trace(request), self._kind)
             cached = self._engine.cached_reply(request_id, fingerprint)
             if lasting or self._any_lasting:
                 stored = (self._call.stored_replies or {})[request_id] if lasting else None
@@ -134,6 +135,16 @@ def _take_dedupe_us(request: Any) -> int:
         raise InvalidArgument("dedupe_for must be from 0 to 30 days")
     request.ClearField("dedupe_for")
     return max(keep_us, REPLY_WINDOW_US)
+
+
+def _without_trace(request: Any) -> bytes:
+    """A call that is repeated in another trace is still the same call."""
+    if type(request) is pb.ScheduleRequest and "traceparent" in request.headers:
+        request = pb.ScheduleRequest.FromString(request.SerializeToString())
+        for name in TRACE_HEADERS:
+            request.headers.pop(name, None)
+    data: bytes = request.SerializeToString(deterministic=True)
+    return data
 
 
 def _has_repeats(ids: list[str]) -> bool:
