@@ -658,7 +658,7 @@ class StatsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatsResponse(_message.Message):
-    __slots__ = ("now", "timers", "series", "in_flight", "paused", "dead_letters", "subscribers", "scheduled", "sent", "outcomes", "lateness_bounds_seconds", "lateness_counts", "memory_used_bytes", "memory_limit_bytes", "version", "daemon_paused", "clock_held")
+    __slots__ = ("now", "timers", "series", "in_flight", "paused", "dead_letters", "subscribers", "scheduled", "sent", "outcomes", "lateness_bounds_seconds", "lateness_counts", "memory_used_bytes", "memory_limit_bytes", "version", "daemon_paused", "clock_held", "store_bytes", "disk_room_bytes")
     class OutcomesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -683,6 +683,8 @@ class StatsResponse(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DAEMON_PAUSED_FIELD_NUMBER: _ClassVar[int]
     CLOCK_HELD_FIELD_NUMBER: _ClassVar[int]
+    STORE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DISK_ROOM_BYTES_FIELD_NUMBER: _ClassVar[int]
     now: _timestamp_pb2.Timestamp
     timers: int
     series: int
@@ -700,7 +702,9 @@ class StatsResponse(_message.Message):
     version: str
     daemon_paused: bool
     clock_held: bool
-    def __init__(self, now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., timers: _Optional[int] = ..., series: _Optional[int] = ..., in_flight: _Optional[int] = ..., paused: _Optional[int] = ..., dead_letters: _Optional[int] = ..., subscribers: _Optional[int] = ..., scheduled: _Optional[int] = ..., sent: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., lateness_bounds_seconds: _Optional[_Iterable[float]] = ..., lateness_counts: _Optional[_Iterable[int]] = ..., memory_used_bytes: _Optional[int] = ..., memory_limit_bytes: _Optional[int] = ..., version: _Optional[str] = ..., daemon_paused: bool = ..., clock_held: bool = ...) -> None: ...
+    store_bytes: int
+    disk_room_bytes: int
+    def __init__(self, now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., timers: _Optional[int] = ..., series: _Optional[int] = ..., in_flight: _Optional[int] = ..., paused: _Optional[int] = ..., dead_letters: _Optional[int] = ..., subscribers: _Optional[int] = ..., scheduled: _Optional[int] = ..., sent: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., lateness_bounds_seconds: _Optional[_Iterable[float]] = ..., lateness_counts: _Optional[_Iterable[int]] = ..., memory_used_bytes: _Optional[int] = ..., memory_limit_bytes: _Optional[int] = ..., version: _Optional[str] = ..., daemon_paused: bool = ..., clock_held: bool = ..., store_bytes: _Optional[int] = ..., disk_room_bytes: _Optional[int] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
     __slots__ = ("id", "callback", "id_prefix", "outcome", "labels", "key", "time_from", "time_before", "limit", "page_token")
