@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -265,17 +266,24 @@ def test_revokes_and_tasks_survive_restarts_of_the_daemon_and_the_workers(make_s
     assert worker.stop() == 0
 
 
-def test_a_task_outlasts_a_broker_that_is_down_and_a_worker_that_dies(make_site, tmp_path):
+def test_tasks_outlast_a_broker_that_is_down_and_a_worker_that_dies_mid_relay(make_site, tmp_path):
+    def send_due_task():
+        result = site.tasks["add"].apply_async((1, 2), countdown=HOUR)
+        site.timers.reschedule(site.waiting(result)[0].id, after=0)
+        return result
+
     with closing(Redis(tmp_path)) as redis:
         site = make_site(broker=redis.url, task_ignore_result=True)
         worker = site.start_worker("solo")
-        redis.close()
-        result = site.tasks["add"].apply_async((1, 2), countdown=HOUR)
-        site.timers.reschedule(site.waiting(result)[0].id, after=0)
-        worker.wait_for("which stays in timerd")
+        redis.process.send_signal(signal.SIGSTOP)
+        first = send_due_task()
+        until(lambda: site.waiting(first)[0].state.name == "IN_FLIGHT")
         worker.close()
+        redis.close()
+        second = send_due_task()
+        worker.start().wait_for("which stays in timerd")
         redis.start()
-        worker.start().wait_for(f"[{result.id}] succeeded")
+        worker.wait_for(f"[{first.id}] succeeded").wait_for(f"[{second.id}] succeeded")
 
 
 def test_the_manual(tmp_path, redis, daemon, namespace):

@@ -19,6 +19,7 @@ from timerd_client._celery_store import REVOKED_HEADER, TaskStore, log
 _BROKER_TIMEOUT_SECONDS = 30
 _PAUSE_SECONDS = 1
 _READ_ATTEMPTS = 25
+_WINDOW = 256  # by default it would start at 2, and wait for the daemon after each pair
 
 
 def send_ids(peer: socket.socket, task_ids: list[str]) -> None:
@@ -40,6 +41,7 @@ class Relay:
         self._store = store
         self._worker = worker
         self._stop = threading.Event()
+        self._unsubscribe = threading.Event()
         self._producer: Any = None
 
     def run(self) -> None:
@@ -57,6 +59,7 @@ class Relay:
                 thread.start()
             receive_ids(self._worker, revokes.put)
             self._stop.set()
+            self._unsubscribe.set()
             revokes.put(None)
             for thread in threads:
                 thread.join()
@@ -79,11 +82,17 @@ class Relay:
     def _consume(self) -> None:
         store = self._store
         handlers = {store.callback: self._publish, store.revokes_callback: self._forget_revoke}
-        store.client.consume(
-            handlers, stop=self._stop, signals=False, max_hold=4 * _BROKER_TIMEOUT_SECONDS
-        )
+        self._unsubscribe.clear()
         if not self._stop.is_set():
-            raise timerd_client.Unavailable("the subscription was drained")
+            store.client.consume(
+                handlers,
+                stop=self._unsubscribe,
+                signals=False,
+                max_in_flight=_WINDOW,
+                max_hold=4 * _BROKER_TIMEOUT_SECONDS,
+            )
+        if not self._stop.is_set():
+            raise ConnectionError("the broker is down, or the subscription was drained")
 
     def _forget_revoke(self, event: "timerd_client.Event") -> None:
         # A task that was running when it was revoked may have sent a retry since.
@@ -100,8 +109,8 @@ class Relay:
             self._connected().publish(body, timeout=_BROKER_TIMEOUT_SECONDS, **options)
         except Exception as error:
             log.warning("cannot publish %s, which stays in timerd: %r", event.timer_id, error)
-            if self._producer is None:  # the broker is down, and the next would fail as well
-                self._stop.wait(_PAUSE_SECONDS)
+            if self._producer is None:  # hands the rest back, for a worker that can connect
+                self._unsubscribe.set()
             self._disconnect()
             raise timerd_client.Retry(f"cannot publish: {error!r}") from error
 
