@@ -39,6 +39,13 @@ class TimerState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TIMER_STATE_PAUSED: _ClassVar[TimerState]
     TIMER_STATE_BLOCKED: _ClassVar[TimerState]
 
+class Obstacle(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    OBSTACLE_UNSPECIFIED: _ClassVar[Obstacle]
+    OBSTACLE_CALLBACK_PAUSED: _ClassVar[Obstacle]
+    OBSTACLE_WEBHOOK_DOWN: _ClassVar[Obstacle]
+    OBSTACLE_NO_SUBSCRIBER: _ClassVar[Obstacle]
+
 class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     OUTCOME_UNSPECIFIED: _ClassVar[Outcome]
@@ -71,6 +78,10 @@ TIMER_STATE_IN_FLIGHT: TimerState
 TIMER_STATE_RETRYING: TimerState
 TIMER_STATE_PAUSED: TimerState
 TIMER_STATE_BLOCKED: TimerState
+OBSTACLE_UNSPECIFIED: Obstacle
+OBSTACLE_CALLBACK_PAUSED: Obstacle
+OBSTACLE_WEBHOOK_DOWN: Obstacle
+OBSTACLE_NO_SUBSCRIBER: Obstacle
 OUTCOME_UNSPECIFIED: Outcome
 OUTCOME_DELIVERED: Outcome
 OUTCOME_FAILED: Outcome
@@ -530,7 +541,7 @@ class ColumnsResult(_message.Message):
     def __init__(self, outcomes: _Optional[bytes] = ..., errors: _Optional[_Mapping[int, Error]] = ..., now_us: _Optional[int] = ..., deadlines_us: _Optional[_Mapping[int, int]] = ..., id_prefix: _Optional[str] = ...) -> None: ...
 
 class Timer(_message.Message):
-    __slots__ = ("id", "callback", "webhook_origin", "deadline", "state", "payload", "payload_size", "header_names", "attempts", "last_error", "next_attempt", "retry", "max_lateness", "max_wait", "every", "gap", "cron", "timezone", "jitter", "until", "max_runs", "max_concurrent", "catch_up", "runs", "key", "labels", "blocked_by", "rrule", "offset", "owner")
+    __slots__ = ("id", "callback", "webhook_origin", "deadline", "state", "payload", "payload_size", "header_names", "attempts", "last_error", "next_attempt", "retry", "max_lateness", "max_wait", "every", "gap", "cron", "timezone", "jitter", "until", "max_runs", "max_concurrent", "catch_up", "runs", "key", "labels", "blocked_by", "rrule", "offset", "owner", "timer_id", "description", "obstacle")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -568,6 +579,9 @@ class Timer(_message.Message):
     RRULE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    TIMER_ID_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    OBSTACLE_FIELD_NUMBER: _ClassVar[int]
     id: str
     callback: str
     webhook_origin: str
@@ -598,22 +612,29 @@ class Timer(_message.Message):
     rrule: str
     offset: _duration_pb2.Duration
     owner: str
-    def __init__(self, id: _Optional[str] = ..., callback: _Optional[str] = ..., webhook_origin: _Optional[str] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[TimerState, str]] = ..., payload: _Optional[bytes] = ..., payload_size: _Optional[int] = ..., header_names: _Optional[_Iterable[str]] = ..., attempts: _Optional[int] = ..., last_error: _Optional[str] = ..., next_attempt: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., retry: _Optional[_Union[RetryPolicy, _Mapping]] = ..., max_lateness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., max_wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., every: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., gap: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cron: _Optional[str] = ..., timezone: _Optional[str] = ..., jitter: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., until: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., max_runs: _Optional[int] = ..., max_concurrent: _Optional[int] = ..., catch_up: bool = ..., runs: _Optional[int] = ..., key: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., blocked_by: _Optional[str] = ..., rrule: _Optional[str] = ..., offset: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., owner: _Optional[str] = ...) -> None: ...
+    timer_id: str
+    description: str
+    obstacle: Obstacle
+    def __init__(self, id: _Optional[str] = ..., callback: _Optional[str] = ..., webhook_origin: _Optional[str] = ..., deadline: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., state: _Optional[_Union[TimerState, str]] = ..., payload: _Optional[bytes] = ..., payload_size: _Optional[int] = ..., header_names: _Optional[_Iterable[str]] = ..., attempts: _Optional[int] = ..., last_error: _Optional[str] = ..., next_attempt: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., retry: _Optional[_Union[RetryPolicy, _Mapping]] = ..., max_lateness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., max_wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., every: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., gap: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cron: _Optional[str] = ..., timezone: _Optional[str] = ..., jitter: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., until: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., max_runs: _Optional[int] = ..., max_concurrent: _Optional[int] = ..., catch_up: bool = ..., runs: _Optional[int] = ..., key: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., blocked_by: _Optional[str] = ..., rrule: _Optional[str] = ..., offset: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., owner: _Optional[str] = ..., timer_id: _Optional[str] = ..., description: _Optional[str] = ..., obstacle: _Optional[_Union[Obstacle, str]] = ...) -> None: ...
 
 class GetRequest(_message.Message):
-    __slots__ = ("id",)
+    __slots__ = ("id", "explain")
     ID_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     id: str
-    def __init__(self, id: _Optional[str] = ...) -> None: ...
+    explain: bool
+    def __init__(self, id: _Optional[str] = ..., explain: bool = ...) -> None: ...
 
 class GetResponse(_message.Message):
-    __slots__ = ("timer",)
+    __slots__ = ("timer", "next_runs")
     TIMER_FIELD_NUMBER: _ClassVar[int]
+    NEXT_RUNS_FIELD_NUMBER: _ClassVar[int]
     timer: Timer
-    def __init__(self, timer: _Optional[_Union[Timer, _Mapping]] = ...) -> None: ...
+    next_runs: _containers.RepeatedCompositeFieldContainer[_timestamp_pb2.Timestamp]
+    def __init__(self, timer: _Optional[_Union[Timer, _Mapping]] = ..., next_runs: _Optional[_Iterable[_Union[_timestamp_pb2.Timestamp, _Mapping]]] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("callback", "id_prefix", "state", "deadline_from", "deadline_before", "page_size", "page_token", "soonest_first", "omit_payloads", "labels", "key")
+    __slots__ = ("callback", "id_prefix", "state", "deadline_from", "deadline_before", "page_size", "page_token", "soonest_first", "omit_payloads", "labels", "key", "explain")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -632,6 +653,7 @@ class ListRequest(_message.Message):
     OMIT_PAYLOADS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     callback: str
     id_prefix: str
     state: TimerState
@@ -643,7 +665,8 @@ class ListRequest(_message.Message):
     omit_payloads: bool
     labels: _containers.ScalarMap[str, str]
     key: str
-    def __init__(self, callback: _Optional[str] = ..., id_prefix: _Optional[str] = ..., state: _Optional[_Union[TimerState, str]] = ..., deadline_from: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., deadline_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., soonest_first: bool = ..., omit_payloads: bool = ..., labels: _Optional[_Mapping[str, str]] = ..., key: _Optional[str] = ...) -> None: ...
+    explain: bool
+    def __init__(self, callback: _Optional[str] = ..., id_prefix: _Optional[str] = ..., state: _Optional[_Union[TimerState, str]] = ..., deadline_from: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., deadline_before: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., soonest_first: bool = ..., omit_payloads: bool = ..., labels: _Optional[_Mapping[str, str]] = ..., key: _Optional[str] = ..., explain: bool = ...) -> None: ...
 
 class ListResponse(_message.Message):
     __slots__ = ("timers", "next_page_token")
@@ -654,11 +677,15 @@ class ListResponse(_message.Message):
     def __init__(self, timers: _Optional[_Iterable[_Union[Timer, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class StatsRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("summaries", "name_contains")
+    SUMMARIES_FIELD_NUMBER: _ClassVar[int]
+    NAME_CONTAINS_FIELD_NUMBER: _ClassVar[int]
+    summaries: int
+    name_contains: str
+    def __init__(self, summaries: _Optional[int] = ..., name_contains: _Optional[str] = ...) -> None: ...
 
 class StatsResponse(_message.Message):
-    __slots__ = ("now", "timers", "series", "in_flight", "paused", "dead_letters", "subscribers", "scheduled", "sent", "outcomes", "lateness_bounds_seconds", "lateness_counts", "memory_used_bytes", "memory_limit_bytes", "version", "daemon_paused", "clock_held", "store_bytes", "disk_room_bytes")
+    __slots__ = ("now", "timers", "series", "in_flight", "paused", "dead_letters", "subscribers", "scheduled", "sent", "outcomes", "lateness_bounds_seconds", "lateness_counts", "memory_used_bytes", "memory_limit_bytes", "version", "daemon_paused", "clock_held", "store_bytes", "disk_room_bytes", "summaries", "total")
     class OutcomesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -685,6 +712,8 @@ class StatsResponse(_message.Message):
     CLOCK_HELD_FIELD_NUMBER: _ClassVar[int]
     STORE_BYTES_FIELD_NUMBER: _ClassVar[int]
     DISK_ROOM_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SUMMARIES_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
     now: _timestamp_pb2.Timestamp
     timers: int
     series: int
@@ -704,7 +733,23 @@ class StatsResponse(_message.Message):
     clock_held: bool
     store_bytes: int
     disk_room_bytes: int
-    def __init__(self, now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., timers: _Optional[int] = ..., series: _Optional[int] = ..., in_flight: _Optional[int] = ..., paused: _Optional[int] = ..., dead_letters: _Optional[int] = ..., subscribers: _Optional[int] = ..., scheduled: _Optional[int] = ..., sent: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., lateness_bounds_seconds: _Optional[_Iterable[float]] = ..., lateness_counts: _Optional[_Iterable[int]] = ..., memory_used_bytes: _Optional[int] = ..., memory_limit_bytes: _Optional[int] = ..., version: _Optional[str] = ..., daemon_paused: bool = ..., clock_held: bool = ..., store_bytes: _Optional[int] = ..., disk_room_bytes: _Optional[int] = ...) -> None: ...
+    summaries: _containers.RepeatedCompositeFieldContainer[NamespaceSummary]
+    total: NamespaceSummary
+    def __init__(self, now: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., timers: _Optional[int] = ..., series: _Optional[int] = ..., in_flight: _Optional[int] = ..., paused: _Optional[int] = ..., dead_letters: _Optional[int] = ..., subscribers: _Optional[int] = ..., scheduled: _Optional[int] = ..., sent: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., lateness_bounds_seconds: _Optional[_Iterable[float]] = ..., lateness_counts: _Optional[_Iterable[int]] = ..., memory_used_bytes: _Optional[int] = ..., memory_limit_bytes: _Optional[int] = ..., version: _Optional[str] = ..., daemon_paused: bool = ..., clock_held: bool = ..., store_bytes: _Optional[int] = ..., disk_room_bytes: _Optional[int] = ..., summaries: _Optional[_Iterable[_Union[NamespaceSummary, _Mapping]]] = ..., total: _Optional[_Union[NamespaceSummary, _Mapping]] = ...) -> None: ...
+
+class NamespaceSummary(_message.Message):
+    __slots__ = ("name", "timers", "in_flight", "dead_letters", "oldest_due")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TIMERS_FIELD_NUMBER: _ClassVar[int]
+    IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
+    DEAD_LETTERS_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_DUE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    timers: int
+    in_flight: int
+    dead_letters: int
+    oldest_due: _timestamp_pb2.Timestamp
+    def __init__(self, name: _Optional[str] = ..., timers: _Optional[int] = ..., in_flight: _Optional[int] = ..., dead_letters: _Optional[int] = ..., oldest_due: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
     __slots__ = ("id", "callback", "id_prefix", "outcome", "labels", "key", "time_from", "time_before", "limit", "page_token")
@@ -988,7 +1033,7 @@ class RegisterCallbackResponse(_message.Message):
     def __init__(self, callback: _Optional[_Union[Callback, _Mapping]] = ...) -> None: ...
 
 class Callback(_message.Message):
-    __slots__ = ("name", "registered", "webhook_origin", "method", "header_names", "own_secret", "timeout", "retry", "concurrency", "rate", "paused", "subscribers", "waiting", "due", "in_flight", "dead_letters", "oldest_due", "origin_down", "key_concurrency", "key_rate", "blocked")
+    __slots__ = ("name", "registered", "webhook_origin", "method", "header_names", "own_secret", "timeout", "retry", "concurrency", "rate", "paused", "subscribers", "waiting", "due", "in_flight", "dead_letters", "oldest_due", "origin_down", "key_concurrency", "key_rate", "blocked", "more_due", "obstacle")
     NAME_FIELD_NUMBER: _ClassVar[int]
     REGISTERED_FIELD_NUMBER: _ClassVar[int]
     WEBHOOK_ORIGIN_FIELD_NUMBER: _ClassVar[int]
@@ -1010,6 +1055,8 @@ class Callback(_message.Message):
     KEY_CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
     KEY_RATE_FIELD_NUMBER: _ClassVar[int]
     BLOCKED_FIELD_NUMBER: _ClassVar[int]
+    MORE_DUE_FIELD_NUMBER: _ClassVar[int]
+    OBSTACLE_FIELD_NUMBER: _ClassVar[int]
     name: str
     registered: bool
     webhook_origin: str
@@ -1031,15 +1078,21 @@ class Callback(_message.Message):
     key_concurrency: int
     key_rate: float
     blocked: int
-    def __init__(self, name: _Optional[str] = ..., registered: bool = ..., webhook_origin: _Optional[str] = ..., method: _Optional[str] = ..., header_names: _Optional[_Iterable[str]] = ..., own_secret: bool = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., retry: _Optional[_Union[RetryPolicy, _Mapping]] = ..., concurrency: _Optional[int] = ..., rate: _Optional[float] = ..., paused: bool = ..., subscribers: _Optional[int] = ..., waiting: _Optional[int] = ..., due: _Optional[int] = ..., in_flight: _Optional[int] = ..., dead_letters: _Optional[int] = ..., oldest_due: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., origin_down: bool = ..., key_concurrency: _Optional[int] = ..., key_rate: _Optional[float] = ..., blocked: _Optional[int] = ...) -> None: ...
+    more_due: bool
+    obstacle: Obstacle
+    def __init__(self, name: _Optional[str] = ..., registered: bool = ..., webhook_origin: _Optional[str] = ..., method: _Optional[str] = ..., header_names: _Optional[_Iterable[str]] = ..., own_secret: bool = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., retry: _Optional[_Union[RetryPolicy, _Mapping]] = ..., concurrency: _Optional[int] = ..., rate: _Optional[float] = ..., paused: bool = ..., subscribers: _Optional[int] = ..., waiting: _Optional[int] = ..., due: _Optional[int] = ..., in_flight: _Optional[int] = ..., dead_letters: _Optional[int] = ..., oldest_due: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., origin_down: bool = ..., key_concurrency: _Optional[int] = ..., key_rate: _Optional[float] = ..., blocked: _Optional[int] = ..., more_due: bool = ..., obstacle: _Optional[_Union[Obstacle, str]] = ...) -> None: ...
 
 class ListCallbacksRequest(_message.Message):
-    __slots__ = ("page_size", "page_token")
+    __slots__ = ("page_size", "page_token", "name_prefix", "quick")
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    NAME_PREFIX_FIELD_NUMBER: _ClassVar[int]
+    QUICK_FIELD_NUMBER: _ClassVar[int]
     page_size: int
     page_token: str
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    name_prefix: str
+    quick: bool
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., name_prefix: _Optional[str] = ..., quick: bool = ...) -> None: ...
 
 class ListCallbacksResponse(_message.Message):
     __slots__ = ("callbacks", "next_page_token")
@@ -1379,10 +1432,16 @@ class ListNamespacesRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ListNamespacesResponse(_message.Message):
-    __slots__ = ("namespaces",)
+    __slots__ = ("namespaces", "role", "allowed", "one_of_each_node")
     NAMESPACES_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    ALLOWED_FIELD_NUMBER: _ClassVar[int]
+    ONE_OF_EACH_NODE_FIELD_NUMBER: _ClassVar[int]
     namespaces: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, namespaces: _Optional[_Iterable[str]] = ...) -> None: ...
+    role: str
+    allowed: _containers.RepeatedScalarFieldContainer[str]
+    one_of_each_node: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, namespaces: _Optional[_Iterable[str]] = ..., role: _Optional[str] = ..., allowed: _Optional[_Iterable[str]] = ..., one_of_each_node: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DeleteNamespaceRequest(_message.Message):
     __slots__ = ("name", "request_id")
@@ -1407,14 +1466,28 @@ class GetClusterRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetClusterResponse(_message.Message):
-    __slots__ = ("nodes", "placements", "node_id")
+    __slots__ = ("nodes", "placements", "node_id", "lost_nodes")
     NODES_FIELD_NUMBER: _ClassVar[int]
     PLACEMENTS_FIELD_NUMBER: _ClassVar[int]
     NODE_ID_FIELD_NUMBER: _ClassVar[int]
+    LOST_NODES_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedCompositeFieldContainer[Node]
     placements: _containers.RepeatedCompositeFieldContainer[Placement]
     node_id: str
-    def __init__(self, nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., placements: _Optional[_Iterable[_Union[Placement, _Mapping]]] = ..., node_id: _Optional[str] = ...) -> None: ...
+    lost_nodes: _containers.RepeatedCompositeFieldContainer[LostNode]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., placements: _Optional[_Iterable[_Union[Placement, _Mapping]]] = ..., node_id: _Optional[str] = ..., lost_nodes: _Optional[_Iterable[_Union[LostNode, _Mapping]]] = ...) -> None: ...
+
+class LostNode(_message.Message):
+    __slots__ = ("id", "address", "lost", "namespaces")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    address: str
+    lost: _timestamp_pb2.Timestamp
+    namespaces: int
+    def __init__(self, id: _Optional[str] = ..., address: _Optional[str] = ..., lost: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., namespaces: _Optional[int] = ...) -> None: ...
 
 class Node(_message.Message):
     __slots__ = ("id", "address", "leaving", "started")
