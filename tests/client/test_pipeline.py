@@ -89,6 +89,17 @@ async def test_a_call_that_was_cancelled_unsent_is_never_sent(proxy, direct, nam
     assert direct.stats().timers == 2
 
 
+async def test_a_batch_whose_calls_were_all_cancelled_takes_no_other_s_reply(proxy, namespace):
+    proxy.refusing = True
+    async with AsyncClient(proxy.address, namespace=namespace, timeout=PATIENCE) as timers:
+        given_up = asyncio.create_task(timers.schedule("c", after=60, id="given up"))
+        await asyncio.sleep(0)
+        given_up.cancel()
+        proxy.refusing = False
+        await asyncio.to_thread(until, lambda: not timers._pipeline._queue.queued)
+        assert await timers.cancel("given up") == "not_found"
+
+
 def test_a_refused_message_is_resent_unchanged(nodes, connect):
     nodes[0].refusals = 2
     assert connect(nodes[0].address).cancel("k") == "cancelled"

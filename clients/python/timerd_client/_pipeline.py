@@ -13,7 +13,7 @@ import time
 from asyncio import AbstractEventLoop, Future, get_running_loop
 from collections.abc import Callable, Iterator, Sequence
 from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, Final, Literal, Self, TypeVar
 
 import grpc
 
@@ -39,7 +39,7 @@ _LINGER_SECONDS = 0.004  # under load, acks gather this long unless a window run
 _IMMEDIATE_SENDS = 32
 _FLUSH_ACKS_SECONDS = 2.0
 _NO_LIMIT = sys.maxsize
-_WAKE = b""  # tells the sender to look into the queue
+_WAKE: Final = "wake"  # has the sender look into the queue. Not b"", which is a message
 
 
 class ThreadWaiter(SimpleQueue[Any]):
@@ -62,7 +62,7 @@ class _PipelineStream:
             return method(self.call.fork_safe(requests(self)), metadata=connection.metadata())
 
         self.address = address
-        self.to_send: SimpleQueue[bytes | None] = SimpleQueue()
+        self.to_send: SimpleQueue[bytes | Literal["wake"] | None] = SimpleQueue()
         self.to_read: SimpleQueue[bool] = SimpleQueue()
         self.reading = threading.Lock()
         self.last_error = "the connection was lost"
@@ -326,7 +326,7 @@ class Pipeline:
                     immediate = _IMMEDIATE_SENDS
             if data is None:
                 return
-            if data:
+            if isinstance(data, bytes):
                 yield data
                 continue
             with self._lock:
