@@ -26,3 +26,12 @@ def test_a_thread_wakes_every_task_of_one_loop_after_another():
 
     for _ in range(2):
         asyncio.run(wait_together())
+
+
+async def test_a_wait_that_is_given_up_leaves_nothing_behind():
+    wakeup = Wakeup()
+    waiting = asyncio.create_task(wakeup.wait(lambda: False))
+    await asyncio.sleep(0)
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert not wakeup._waiters

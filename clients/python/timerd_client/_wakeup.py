@@ -25,13 +25,14 @@ class Wakeup:
         if loop is not self._loop:
             self._loop, self._waiters = loop, []
         waiter = loop.create_future()
-        self._waiters.append(waiter)
-        if ready():  # asked only now, as an earlier `notify` found nobody to wake
-            return
-        timer = None if deadline is None else loop.call_at(deadline, _wake, self._waiters)
+        waiters, timer = self._waiters, None
+        waiters.append(waiter)
         try:
-            await waiter
+            if not ready():  # asked only now, as an earlier `notify` found nobody to wake
+                timer = None if deadline is None else loop.call_at(deadline, _wake, waiters)
+                await waiter
         finally:
+            waiters.remove(waiter)
             if timer is not None:
                 timer.cancel()
 
@@ -40,4 +41,3 @@ def _wake(waiters: list[asyncio.Future[None]]) -> None:
     for waiter in waiters:
         if not waiter.done():
             waiter.set_result(None)
-    waiters.clear()
