@@ -115,7 +115,7 @@ def test_the_answer_to_a_replaced_run_leaves_the_new_timer_alone(rig, answer):
     (old,) = rig.fire()
     rig.schedule("k", 100, to=to, if_exists="REPLACE")
     if answer == "200":
-        rig.engine.webhook_ended(old.receipt, WebhookResult(Contact.ANSWERED, 200))
+        rig.engine.webhooks_ended([(old.receipt, WebhookResult(Contact.ANSWERED, 200))])
     else:
         getattr(rig, answer)(old)
     assert rig.ack(old) == [old.receipt]

@@ -143,7 +143,7 @@ class Player:
         if self.held:
             event = self.held.pop(self.random.randrange(len(self.held)))
             if event.is_webhook:
-                self.engine.webhook_ended(event.receipt, self.pick(REPLIES))
+                self.engine.webhooks_ended([(event.receipt, self.pick(REPLIES))])
             else:
                 self.answer(event)
                 self.old.append(event)
@@ -226,7 +226,7 @@ class Player:
         for _ in range(100):
             for event in self.held:
                 if event.is_webhook:
-                    engine.webhook_ended(event.receipt, REPLIES[0])
+                    engine.webhooks_ended([(event.receipt, REPLIES[0])])
                 else:
                     rig.ack(event)
                 timer = rig.load(event.timer_id)._store.get(event.timer_id)

@@ -32,7 +32,7 @@ def flood(rig, origins, each, payload=b"", name="hung"):
 
 def answer(rig, events, reply):
     for event in events:
-        rig.engine.webhook_ended(event.receipt, reply)
+        rig.engine.webhooks_ended([(event.receipt, reply)])
 
 
 def test_350_silent_origins_leave_room_in_their_own_namespace_and_in_others():

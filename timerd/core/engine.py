@@ -147,7 +147,7 @@ class Engine:
         self.hand_back = in_flight.hand_back
         self.extend = in_flight.extend
         self.abandon_attempts = in_flight.abandon
-        self.webhook_ended = WebhookResults(context, queues, in_flight, self.ack_soon).apply
+        self.webhooks_ended = WebhookResults(context, queues, in_flight, self.ack_soon).apply
 
         # Callbacks and their secrets
         self.callback = callbacks.get

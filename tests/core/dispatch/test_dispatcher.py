@@ -111,7 +111,7 @@ def test_an_event_that_waits_for_the_only_webhook_slot_can_be_cancelled():
     rig.schedule("B", 0, to=WELL)
     (event,) = rig.fire()
     assert rig.cancel("B") == "CANCELLED"
-    rig.engine.webhook_ended(event.receipt, OK)
+    rig.engine.webhooks_ended([(event.receipt, OK)])
     assert rig.at(1_000) == []
 
 

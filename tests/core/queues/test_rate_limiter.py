@@ -31,7 +31,7 @@ def backlog(count, to=BUSY, **options):
 
 def answer(rig, events, reply):
     for event in events:
-        rig.engine.webhook_ended(event.receipt, reply)
+        rig.engine.webhooks_ended([(event.receipt, reply)])
 
 
 @pytest.mark.parametrize("to", [BUSY, "jobs"])
@@ -164,6 +164,6 @@ def test_a_rate_is_kept_however_late_the_alarm_is_by_a_little(rig):
     sent = 0
     for step in range(334):
         for event in rig.at(step * 0.003):
-            rig.engine.webhook_ended(event.receipt, OK)
+            rig.engine.webhooks_ended([(event.receipt, OK)])
             sent += 1
     assert sent == 500

@@ -1,6 +1,7 @@
 """What the result of a webhook request means, for its event and for the requests after it."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 
 from timerd.common.units import SECOND
@@ -30,20 +31,29 @@ class WebhookResults:
         self._queues = queues
         self._in_flight = in_flight
 
-    def apply(self, receipt: str, result: WebhookResult) -> None:
-        """Ends the attempt with this receipt."""
+    def apply(self, results: Iterable[tuple[str, WebhookResult]]) -> None:
+        """Ends the attempts with these receipts. Successes end together, which costs far less."""
+        succeeded = defaultdict(list)
+        for receipt, result in results:
+            if self._record(receipt, result):
+                succeeded[result.status].append(receipt)
+        for status, receipts in succeeded.items():
+            self._in_flight.ack(receipts, status=status)
+
+    def _record(self, receipt: str, result: WebhookResult) -> bool:
+        """Returns whether the attempt is left to be acked. Any other has ended."""
         in_flight = self._in_flight
         delivery = in_flight.delivery_of(receipt)
         if delivery is None:  # it was abandoned
             if not result.error:
                 self._ack_soon([receipt])
-            return
+            return False
         origin, attempt, sent_us = delivery.receiver, delivery.attempts[receipt], delivery.since_us
         assert isinstance(origin, Origin)
         if result.contact is Contact.NOT_TRIED:
             self._queues.start_cooldown(origin, SECOND)
             in_flight.hand_back([receipt])
-            return
+            return False
         origin.share.record_result(origin, result.contact, self._now.monotonic_us - sent_us)
         self._update_breaker(origin, ok=result.contact is not Contact.UNREACHABLE)
         queue = self._queues.get(attempt.options.queue)
@@ -59,7 +69,8 @@ class WebhookResults:
             )
             in_flight.fail([receipt], failure)
         else:
-            in_flight.ack([receipt], status=result.status)
+            return True
+        return False
 
     def _update_queue(
         self, queue: Queue, attempt: Attempt, sent_us: int, result: WebhookResult

@@ -7,6 +7,7 @@ from timerd.delivery.webhooks.sender import Sender, WebhookRequest
 from timerd.model.attempt import Attempt
 from timerd.model.callback import DEFAULT_TIMEOUT_US
 from timerd.model.options import LINK_HEADER, TRACE_HEADERS
+from timerd.model.webhook_result import WebhookResult
 from timerd.runtime.namespace import Namespace
 
 
@@ -17,6 +18,7 @@ class Webhooks:
         self._sender = sender
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._results: dict[Namespace, list[tuple[str, WebhookResult]]] = {}  # of this loop turn
 
     def send(self, namespace: Namespace, attempts: list[Attempt]) -> None:
         for attempt in attempts:
@@ -62,10 +64,20 @@ class Webhooks:
 
     async def _send(self, namespace: Namespace, request: WebhookRequest, receipt: str) -> None:
         result = await self._sender.send(request)
+        if namespace not in self._results:
+            self._results[namespace] = []
+            self._loop.call_soon(self._report, namespace)
+            namespace.wake()  # now, so that its step comes in the same turn as the report
+        self._results[namespace].append((receipt, result))
+
+    def _report(self, namespace: Namespace) -> None:
+        results = self._results.pop(namespace)
         if not namespace.closed:
-            namespace.enter().webhook_ended(receipt, result)
-        elif not result.error:
-            namespace.owner.pass_on_ack(namespace, receipt)
+            namespace.enter().webhooks_ended(results)
+            return
+        for receipt, result in results:
+            if not result.error:
+                namespace.owner.pass_on_ack(namespace, receipt)
 
 
 def _without_linked_trace(headers: Headers) -> Headers:
