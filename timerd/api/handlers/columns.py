@@ -1,5 +1,7 @@
 """The operations of a batch that come as columns. Each yields between slices of its rows."""
 
+from __future__ import annotations  # or each call would evaluate those of its inner functions
+
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
