@@ -88,6 +88,12 @@ def test_a_bad_or_forbidden_pattern_is_named(worker, patterns, code, cause):
     assert cause in assert_refused(code, worker.subscribe, namespaces=patterns)
 
 
+def test_a_forwarded_subscription_has_a_limit_on_patterns_too(worker):
+    worker.options["metadata"].append(("timerd-hops", "|"))
+    patterns = [f"tenant-{n}" for n in range(10_003)]
+    assert "10,002" in assert_refused("INVALID_ARGUMENT", worker.subscribe, namespaces=patterns)
+
+
 def test_namespaces_share_one_window_and_take_turns(root, worker, job):
     root("tenant-big").schedule_many([f"t{n}" for n in range(500)], callback=job)
     events = worker.subscribe(job, namespaces=["tenant-*"], max_in_flight=4)

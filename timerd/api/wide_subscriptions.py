@@ -42,7 +42,9 @@ class WideSubscriptions:
         server, cluster = self._server, self._server.cluster
         server.require_running()
         names, limit, timeout_us, hold_us = subscriptions.read_request(request)
-        _check_patterns(request.namespaces, counted=not caller.hops)
+        # A node passes on the part that the token covers, which can add each of the token's own.
+        most = limits.NAMESPACES + (len(grant.namespaces or ()) if caller.hops else 0)
+        _check_patterns(request.namespaces, most)
         if len(self.open) >= _MOST_OPEN:
             message = f"a daemon takes {_MOST_OPEN:,} subscriptions with namespaces"
             raise ApiError(Code.RESOURCE_EXHAUSTED, message)
@@ -109,9 +111,9 @@ class WideSubscriptions:
         return None
 
 
-def _check_patterns(given: Sequence[str], *, counted: bool) -> None:
-    if counted and len(given) > limits.NAMESPACES:
-        raise InvalidArgument(f"namespaces has {len(given):,}; the limit is {limits.NAMESPACES:,}")
+def _check_patterns(given: Sequence[str], most: int) -> None:
+    if len(given) > most:
+        raise InvalidArgument(f"namespaces has {len(given):,}; the limit is {most:,}")
     for index, pattern in enumerate(given):
         if not patterns.is_pattern(pattern):
             raise InvalidArgument(
