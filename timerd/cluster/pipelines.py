@@ -17,7 +17,7 @@ class Pipeline:
         self._unsent: asyncio.Queue[bytes] = asyncio.Queue()
         self._replies: deque[Reply] = deque()
         self._taken = asyncio.Event()
-        self._error: ApiError | None = None
+        self._error: NotHere | None = None
         self._task = asyncio.create_task(self._run(run))
 
     async def send(self, request: bytes) -> Reply:
@@ -47,7 +47,7 @@ class Pipeline:
         except ApiError as refusal:
             error = NotHere(str(refusal)) if refusal.code is Code.UNAVAILABLE else refusal
         finally:
-            self._error = error
+            self._error = NotHere(str(error))  # ends the caller's stream, whose next gets a new one
             self._taken.set()
             while self._replies:
                 self._replies.popleft().set_result(error)
