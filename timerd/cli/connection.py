@@ -60,28 +60,24 @@ class Connection:
         self.namespace: str | None = self._options.pop("namespace")
         self.as_json: bool = self._options.pop("as_json")
         self._timeout: timedelta | None = self._options.pop("rpc_timeout")
-        self._open: tuple[str | None, timerd_client.Client] | None = None
+        self._client: timerd_client.Client | None = None
 
     def client(self, namespace: str | None = None) -> "timerd_client.Client":
-        """The client for a namespace. Only the latest stays open: an export can have thousands."""
-        namespace, options = namespace or self.namespace, self._options
-        if self._open is None or self._open[0] != namespace:
-            if (options["tls_cert"] is None) != (options["tls_key"] is None):
+        """The client in a namespace, by default that of --namespace. All share one connection."""
+        if self._client is None:
+            if (self._options["tls_cert"] is None) != (self._options["tls_key"] is None):
                 raise click.UsageError("Give --tls-client-cert and --tls-client-key together.")
-            self.close()
-            client = timerd_client.Client(
-                namespace=namespace,
+            self._client = timerd_client.Client(
+                namespace=self.namespace,
                 timeout=self._timeout,
                 fail_fast=self._timeout is None,
-                **options,
+                **self._options,
             )
-            self._open = namespace, client
-        return self._open[1]
+        return self._client.in_namespace(namespace) if namespace else self._client
 
     def close(self) -> None:
-        if self._open:
-            self._open[1].close()
-            self._open = None
+        if self._client:
+            self._client.close()
 
     def call(self, rpc: str, request: Message, namespace: str | None = None) -> Any:
         """Makes a call through the client, which resends it if need be."""
