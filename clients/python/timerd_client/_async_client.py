@@ -16,9 +16,10 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
+from timerd_client._base_client import BaseClient
 from timerd_client._batch import Batch
 from timerd_client._bulk import BulkSchedule
-from timerd_client._calls import BaseClient, BlockingCalls
+from timerd_client._calls import BlockingCalls
 from timerd_client._consume import ConsumeOptions, Handlers, consume_async
 from timerd_client._rows import (
     NewTimer,

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
+from timerd_client._base_client import BaseClient
 from timerd_client._batch import new_request_id
-from timerd_client._calls import BaseClient
 from timerd_client._outbox import ENSURE_TRIGGER, TABLE
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
 from timerd_client.errors import (
