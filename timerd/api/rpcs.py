@@ -63,7 +63,7 @@ class Rpc:
         return self.kind is Kind.CHANGE and not self.sliced and self.name != "Batch"
 
     @cached_property
-    def spreads(self) -> bool:
+    def fans_out(self) -> bool:
         """Whether its request can be about other namespaces than the one that its call names."""
         return self.name in ("Subscribe", "Ack", "Drain", "Batch", "Pipeline")
 

@@ -9,11 +9,11 @@ import structlog
 
 from timerd.api.access import Authenticator, Grant
 from timerd.api.call import Call, ServerState
+from timerd.api.fan_out import Begun, FanOut, Finish
 from timerd.api.handlers import batches, lookups
 from timerd.api.idempotency import IdempotentRequests, apply_once
 from timerd.api.routing import Caller, NotHere, Peer, Write
 from timerd.api.rpcs import RPCS, Afterwards, Kind, Rpc
-from timerd.api.spreading import Begun, Finish, Spreader
 from timerd.api.wide_subscriptions import WideSubscriptions
 from timerd.api.wire import tags
 from timerd.common import limits, patterns
@@ -57,7 +57,7 @@ class Service:
     def authorize(self, rpc: Rpc, caller: Caller, *, in_namespace: bool = False) -> Grant:
         """Checks what can be before the request is read, or with `in_namespace` all."""
         grant = self._authenticator.authenticate(caller.authorization)
-        anywhere = rpc.kind is Kind.DAEMON or (rpc.spreads and not in_namespace)
+        anywhere = rpc.kind is Kind.DAEMON or (rpc.fans_out and not in_namespace)
         grant.require(rpc.role, None if anywhere else caller.namespace)
         return grant
 
@@ -76,12 +76,12 @@ class Service:
 
     async def call(self, rpc: Rpc, caller: Caller, request: Any) -> bytes:
         """A unary call. Returns the response, serialized."""
-        if rpc.spreads and tags.may_name_others(request, caller.namespace):
+        if rpc.fans_out and tags.may_name_others(request, caller.namespace):
             try:
                 grant = self._admit(rpc, caller, in_namespace=False)
                 name = tags.namespace_of(request.subscription_id) if rpc.name == "Drain" else None
                 if name is None or name == patterns.ALL:
-                    return await self._spread(caller, grant, request)
+                    return await self._call_fanned_out(caller, grant, request)
             except Exception as error:
                 raise self.refuse(error) from None
             if patterns.is_name(name) and grant.covers(name):
@@ -99,25 +99,25 @@ class Service:
             raise outcome
         return outcome
 
-    def spreader(self, caller: Caller) -> Spreader:
-        return Spreader(self.server, self._wide, caller, self.begin)
+    def fan_out(self, caller: Caller) -> FanOut:
+        return FanOut(self.server, self._wide, caller, self.begin)
 
     def has_home(self, rpc: Rpc, caller: Caller) -> bool:
         """Whether a Pipeline belongs with the owner of its own namespace."""
         grant = self.authorize(rpc, caller)
         return caller.namespace != patterns.ALL and grant.covers(caller.namespace)
 
-    async def begin_spread(
-        self, rpc: Rpc, caller: Caller, request: pb.PipelineRequest, spreader: Spreader
+    async def begin_fanned_out(
+        self, rpc: Rpc, caller: Caller, request: pb.PipelineRequest, fan_out: FanOut
     ) -> Finish:
-        """Like `begin`, for a message of a Pipeline that may be spread over other namespaces."""
+        """Like `begin`, for a message of a Pipeline that may fan out to other namespaces."""
         try:
             grant = self._admit(rpc, caller, in_namespace=False)
             if request.namespace and not patterns.is_name(request.namespace):
                 most = limits.NAME_BYTES
                 raise InvalidArgument(f"namespace must be 1 to {most} letters, digits and _-.")
             home, request.namespace = request.namespace or caller.namespace, ""
-            return await spreader.begin(grant, home, request)
+            return await fan_out.begin(grant, home, request)
         except Exception as error:
             raise self.refuse(error) from None
 
@@ -161,7 +161,7 @@ class Service:
 
         If it raises, `call` finds out for each what is to be done.
         """
-        if rpc.spreads and any(tags.may_name_others(it, caller.namespace) for it in requests):
+        if rpc.fans_out and any(tags.may_name_others(it, caller.namespace) for it in requests):
             raise NotHere("some are for other namespaces")
         if rpc.name == "Schedule" and any(each.rrule for each in requests):
             raise NotHere("a calendar rule may need a slice to itself")
@@ -230,13 +230,13 @@ class Service:
         self.server.refusals[error.code] += 1
         return error.with_traceback(None)
 
-    async def _spread(self, caller: Caller, grant: Grant, request: Any) -> bytes:
-        with closing(self.spreader(caller)) as spreader:
+    async def _call_fanned_out(self, caller: Caller, grant: Grant, request: Any) -> bytes:
+        with closing(self.fan_out(caller)) as fan_out:
             if isinstance(request, pb.DrainRequest):
-                return await spreader.drain(grant, request)
+                return await fan_out.drain(grant, request)
             if isinstance(request, pb.AckRequest):
-                return await spreader.ack(grant, request)
-            return await (await spreader.begin(grant, caller.namespace, request))()
+                return await fan_out.ack(grant, request)
+            return await (await fan_out.begin(grant, caller.namespace, request))()
 
     def _admit(self, rpc: Rpc, caller: Caller, *, in_namespace: bool = True) -> Grant:
         grant = self.authorize(rpc, caller, in_namespace=in_namespace)

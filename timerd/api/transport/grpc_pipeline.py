@@ -3,12 +3,12 @@
 import asyncio
 from functools import partial
 
+from timerd.api.fan_out import Begun, FanOut, Finish
 from timerd.api.handlers.batches import has_only_acks
 from timerd.api.replies import write_error
 from timerd.api.routing import Caller, NotHere
 from timerd.api.rpcs import Rpc
 from timerd.api.service import Service
-from timerd.api.spreading import Begun, Finish, Spreader
 from timerd.api.transport.completion_queue import ServerCall
 from timerd.api.transport.grpc_calls import name_owner, parse
 from timerd.api.transport.intake import SMALL_BYTES, Allowance, Reservation, time_for
@@ -29,20 +29,20 @@ _Reply = Begun | Finish
 async def serve(
     service: Service, rpc: Rpc, caller: Caller, call: ServerCall, allowance: Allowance
 ) -> None:
-    pipe, spreader = _Pipe(call, allowance), service.spreader(caller)
+    pipe, fan_out = _Pipe(call, allowance), service.fan_out(caller)
     try:
         if at_home := service.has_home(rpc, caller):
             if await service.relay(rpc, caller, pipe, call.write, partial(name_owner, call)):
                 return
         elif cluster := service.server.cluster:
             await name_owner(call, cluster.address)
-        reader = asyncio.create_task(_apply(service, rpc, caller, pipe, spreader, at_home))
+        reader = asyncio.create_task(_apply(service, rpc, caller, pipe, fan_out, at_home))
         try:
             await _reply(service, call, pipe)
         finally:
             reader.cancel()
     finally:
-        spreader.close()
+        fan_out.close()
         pipe.reservation.release()
 
 
@@ -76,7 +76,7 @@ def _refusal(error: ApiError) -> bytes:
 
 
 async def _apply(
-    service: Service, rpc: Rpc, caller: Caller, pipe: "_Pipe", spreader: Spreader, at_home: bool
+    service: Service, rpc: Rpc, caller: Caller, pipe: "_Pipe", fan_out: FanOut, at_home: bool
 ) -> None:
     reply: _Reply
     while (data := await pipe.read()) is not None:
@@ -89,7 +89,7 @@ async def _apply(
                 pipe.expected = 0  # so that the next acks wait behind no producer
             named = bool(request.namespace)
             if named or not at_home or tags.may_name_others(request, caller.namespace):
-                reply = await service.begin_spread(rpc, caller, request, spreader)
+                reply = await service.begin_fanned_out(rpc, caller, request, fan_out)
             else:
                 reply = await service.begin(rpc, caller, request)
         except ApiError as error:

@@ -170,7 +170,7 @@ class GrpcServer:
     async def _stream(self, request: "_Request", data: bytes) -> None:
         rpc, caller, call = request.rpc, request.caller, request.call
         service, message = self._service, parse(rpc, data)
-        if rpc.spreads and message.namespaces:
+        if rpc.fans_out and message.namespaces:
             await service.subscribe_wide(rpc, caller, message, call.write)
         elif not await service.relay(rpc, caller, data, call.write, partial(name_owner, call)):
             await service.stream(rpc, caller, message, call.write)

@@ -26,7 +26,7 @@ Begin = Callable[[Rpc, Caller, Any], Awaitable[Begun]]
 Finish = Callable[[], Awaitable[bytes]]  # waits for the commits. Raises only `ApiError`
 
 
-class Spreader:
+class FanOut:
     """Serves one caller, whose batches reach each namespace in the order that they are begun.
 
     It keeps one Pipeline to each node that it has needed, until `close`.
