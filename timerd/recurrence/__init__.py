@@ -1,1 +1,1 @@
-"""When the runs of a recurring timer are due: intervals, cron and time zones."""
+"""When the runs of a recurring timer are due: intervals, cron, calendar rules and time zones."""

@@ -11,9 +11,9 @@ from functools import lru_cache, partial
 
 from timerd.recurrence.cron_syntax import Pattern, pattern
 from timerd.recurrence.cron_zones import count_matches
+from timerd.recurrence.local_days import EPOCH_DAY
 
 _DAY_S = 86_400
-_EPOCH = date(1970, 1, 1).toordinal()
 # The rarest date, a given weekday on 29 February, comes at least every 40 years.
 _HORIZON_S = 41 * 366 * _DAY_S
 
@@ -21,22 +21,18 @@ _HORIZON_S = 41 * 366 * _DAY_S
 @lru_cache(maxsize=4096)
 def after(cron: str, zone: str, after_s: int) -> int | None:
     """The first match later than `after_s`."""
-    match_s, count = _count_matches(pattern(cron), zone, after_s, max(after_s, 0) + _HORIZON_S, 1)
+    match_s, count = _count_matches(cron, zone, after_s, max(after_s, 0) + _HORIZON_S, 1)
     return match_s if count else None
 
 
-@lru_cache(maxsize=1024)
-def latest(cron: str, zone: str, after_s: int, last_s: int, most: int) -> tuple[int, int]:
+def _count_matches(cron: str, zone: str, after_s: int, last_s: int, most: int) -> tuple[int, int]:
     """Of the first `most` matches after `after_s` and up to `last_s`: the last, and how many."""
-    return _count_matches(pattern(cron), zone, after_s, last_s, most)
-
-
-def _count_matches(
-    rule: Pattern, zone: str, after_s: int, last_s: int, most: int
-) -> tuple[int, int]:
-    """`latest`, for a parsed expression."""
+    rule = pattern(cron)
     count_wall = partial(_count_wall_matches, rule)
     return count_matches(count_wall, zone, rule.fixed_time, after_s, last_s, most)
+
+
+latest = lru_cache(maxsize=1024)(_count_matches)
 
 
 def _count_wall_matches(rule: Pattern, from_s: int, to_s: int, most: int) -> tuple[int, int]:
@@ -79,7 +75,7 @@ def _rank(rule: Pattern, days: tuple[int, ...], into_month_s: int) -> int:
 @lru_cache(maxsize=4096)
 def _month(epoch_day: int) -> tuple[int, int, int, int]:
     """The year and month that a day is in, and when that month starts and ends."""
-    first = date.fromordinal(_EPOCH + epoch_day).replace(day=1)
+    first = date.fromordinal(EPOCH_DAY + epoch_day).replace(day=1)
     following = date(first.year + first.month // 12, first.month % 12 + 1, 1)
-    start_s, end_s = ((day.toordinal() - _EPOCH) * _DAY_S for day in (first, following))
+    start_s, end_s = ((day.toordinal() - EPOCH_DAY) * _DAY_S for day in (first, following))
     return first.year, first.month, start_s, end_s
