@@ -15,13 +15,15 @@ from collections.abc import Awaitable, Coroutine, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
-import sqlalchemy as sa
-
 from timerd_client import AsyncClient, Client, InvalidArgument, NewTimer, TimerOptions, _outbox
+from timerd_client._extras import needs_extra
 from timerd_client._relay import Relay
 from timerd_client._rows import Target
 from timerd_client._subscriber import Flag
 from timerd_client.values import Duration
+
+with needs_extra("sqlalchemy"):
+    import sqlalchemy as sa
 
 if TYPE_CHECKING:  # the asyncio extension needs greenlet, which a sync program may lack
     from sqlalchemy.ext.asyncio import (

@@ -3,13 +3,15 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Unpack
 
-from django.apps import apps as _registry
-from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured
-
 from timerd_client import Client, NewTimer, TimerOptions, _outbox
+from timerd_client._extras import needs_extra
 from timerd_client._rows import Target
 from timerd_client.values import Duration
+
+with needs_extra("django"):
+    from django.apps import apps as _registry
+    from django.conf import settings
+    from django.core.exceptions import ImproperlyConfigured
 
 if TYPE_CHECKING:
     from timerd_client.django.backend import TimerdBackend as TimerdBackend
