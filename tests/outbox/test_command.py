@@ -68,6 +68,7 @@ def test_urls_of_postgresql(cli, url, engine, client, scheme):
     [
         ("shop.db", "must be a URL"),
         ("postgresql://shop:hunter2@x@127.0.0.1/shop", "percent-encoded"),
+        ("postgresql://shop:x@127.0.0.1:1/hunter2@127.0.0.1/shop", "percent-encoded"),
         ("sqlite:///missing.db", "there is no file"),
         ("sqlite:///empty.db", "no such table: timerd_outbox"),
         ("nothing://", "nothing"),

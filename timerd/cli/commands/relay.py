@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -70,7 +71,8 @@ def _read_url(text: str) -> "URL":
         url = make_url(text.strip())
     except (ArgumentError, ValueError):
         url = None
-    if url is None or "@" in (url.host or ""):
+    # After an @ in the password, its rest would be taken for the host, which errors quote.
+    if url is None or re.search(r"://[^:/]*:.*@.*@", text):
         raise click.UsageError(
             "--database must be a URL like postgresql://USER:PASSWORD@HOST/DATABASE or "
             "sqlite:///PATH, with any of @:/?#% in the password percent-encoded."
