@@ -5,6 +5,7 @@ pytest loads this module in every run, so gRPC is imported only once a server is
 
 import asyncio
 import contextlib
+import contextvars
 import inspect
 import json
 import os
@@ -115,6 +116,7 @@ class TimerdServer:
         """Moves the clock from deadline to deadline, and runs each event's handler to its end.
 
         handlers: a function or coroutine function for each callback, as `consume` takes them.
+            It may be empty, to run only webhooks.
         for_: how far the clock goes, as a timedelta or in seconds. What is due just then is run.
         namespaces: names or prefixes to take events from. By default, all.
 
@@ -124,10 +126,12 @@ class TimerdServer:
         # On a thread, the coroutines' loop cannot clash with one that the test is running.
         runner = asyncio.Runner()
         with ThreadPoolExecutor(1) as thread:
+
+            def finish(coroutine: Coroutine[Any, Any, None]) -> None:
+                thread.submit(runner.run, coroutine, context=contextvars.copy_context()).result()
+
             try:
-                return self._run(
-                    handlers, for_, namespaces, lambda it: thread.submit(runner.run, it).result()
-                )
+                return self._run(handlers, for_, namespaces, finish)
             finally:
                 thread.submit(runner.close)
 
@@ -153,6 +157,8 @@ class TimerdServer:
         from timerd_client._units import duration_us
         from timerd_client.v1 import timers_pb2 as pb
 
+        if handlers == {}:  # only webhooks, but the clock steps for a subscription
+            handlers = {"timerd.testing": id}
         check_handlers(handlers)
         if (for_us := duration_us("for_", for_)) < 0:
             raise InvalidArgument("for_ must not be negative")
@@ -166,7 +172,7 @@ class TimerdServer:
                 request.by.FromTimedelta(max(end - self.now(), timedelta()))
                 if not clock.call("AdvanceClock", request).in_flight:
                     return events
-                with next(subscription) as event:
+                with next(subscription).traced() as event:
                     events.append(event)
                     if inspect.isawaitable(result := handlers[event.callback](event)):
                         finish(awaited(result))

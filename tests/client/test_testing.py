@@ -86,7 +86,7 @@ async def test_handlers_run_within_an_async_test(timerd_server):
 def test_run_waits_for_each_webhook(timerd_server, receiver):
     timers = timerd_server.client()
     timers.schedule(Webhook(receiver.url), every=DAY)
-    assert timerd_server.run({"jobs": print}, 7 * DAY) == []
+    assert timerd_server.run({}, 7 * DAY) == []
     assert [(it.outcome, it.missed) for it in timers.history().entries] == [("delivered", 0)] * 7
 
 

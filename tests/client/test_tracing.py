@@ -267,3 +267,23 @@ def test_a_call_that_is_repeated_in_another_trace_is_the_same_call(tracing, dire
         assert direct.schedule("c", **once).id == first.id
     assert direct.schedule("c", **once).id == first.id
     assert handle(direct, 1)[0].headers == {"traceparent": traceparent(request)}
+
+
+async def test_the_test_server_runs_handlers_in_their_traces(tracing, timerd_server):
+    def plain(event):
+        tracing.provider.get_tracer("test").start_span("work").end()
+
+    async def coroutine(event):
+        plain(event)
+
+    timers, requests = timerd_server.client(), []
+    for after in 1, 2, 3, 4:
+        with tracing.span("request") as request:
+            timers.schedule("c", after=after)
+        requests.append(request.context.span_id)
+    timerd_server.run({"c": plain}, 1)
+    timerd_server.run({"c": coroutine}, 2)
+    await timerd_server.run_async({"c": coroutine}, 1)
+    assert [span.parent.span_id for span in tracing.spans()] == requests
+    handled = [span.context.span_id for span in tracing.spans()]
+    assert [span.parent.span_id for span in tracing.spans("work")] == handled
