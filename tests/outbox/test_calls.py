@@ -181,3 +181,10 @@ def test_a_relay_waits_for_its_table_and_ends_with_its_client(engine, client, st
     drained(engine)
     client.close()
     until(lambda: not relay.is_alive())
+
+
+@on_sqlite
+def test_a_relay_refuses_a_database_whose_order_it_cannot_keep(engine, client):
+    engine.dialect.name = "mysql"
+    with pytest.raises(InvalidArgument, match="not on mysql"):
+        outbox.relay(engine, client)

@@ -106,6 +106,8 @@ class Relay:
     ) -> None:
         if not isinstance(client, BaseClient):
             raise InvalidArgument(f"expected a Client or AsyncClient, not {type(client).__name__}")
+        if dialect not in ("postgresql", "sqlite"):  # nothing would keep commit order
+            raise InvalidArgument(f"the outbox works on PostgreSQL and SQLite, not on {dialect}")
         self._execute = execute
         self._dialect = dialect
         self._connection = client._connection
