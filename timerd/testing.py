@@ -195,6 +195,10 @@ with contextlib.suppress(ImportError):  # TimerdServer also serves those who hav
     @pytest.fixture
     def timerd_server(monkeypatch: pytest.MonkeyPatch) -> Iterator[TimerdServer]:
         """A real timerd of this test's own, on a manual clock. TIMERD_ADDRESS points at it."""
+        from timerd_client import _outbox
+        from timerd_client._units import instant_us
+
         with TimerdServer() as server:
             monkeypatch.setenv("TIMERD_ADDRESS", server.address)
+            monkeypatch.setattr(_outbox, "now_us", lambda: instant_us("now", server.now()))
             yield server

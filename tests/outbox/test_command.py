@@ -7,10 +7,12 @@ import pytest
 import sqlalchemy as sa
 
 from tests.cli.shell import Shell
+from tests.client.support import run_examples
 from tests.harness import PATIENCE, clean_env
 from tests.helpers.docs import blocks
-from tests.outbox.support import drained, on_postgres, payloads, set_aside, sql
-from timerd_client import outbox
+from tests.helpers.ports import free_port
+from tests.outbox.support import drained, on_postgres, on_sqlite, payloads, pending, set_aside, sql
+from timerd_client import Client, Unavailable, outbox
 
 
 @pytest.fixture
@@ -45,6 +47,22 @@ def test_the_examples_of_the_manual(cli, client):
         relay.terminate()
         assert relay.wait(PATIENCE) == 0
         assert "is set aside: " in relay.stderr.read()
+
+
+def test_the_manual_on_tests(timerd_server, engine):
+    imports = "from datetime import timedelta\nfrom timerd_client import outbox\n"
+    names = run_examples(imports + blocks("docs/outbox.md", "python")[-1])
+    names["test_a_reminder_follows_after_a_day"](timerd_server, engine)
+
+
+@on_sqlite
+def test_until_empty_raises_what_keeps_a_row_waiting(engine):
+    with engine.begin() as connection:
+        outbox.cancel(connection, "timer")
+    nobody = Client(f"127.0.0.1:{free_port()}", fail_fast=True)
+    with nobody, pytest.raises(Unavailable):
+        outbox.relay(engine, nobody, until_empty=True)
+    assert pending(engine) == ["timer"]
 
 
 @on_postgres

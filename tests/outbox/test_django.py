@@ -15,7 +15,7 @@ from tests.outbox.support import drained, on_postgres, on_sqlite, payloads, pend
 from timerd_client import Client
 
 API = "django.tasks" if django.VERSION >= (6,) else "django_tasks"
-SETTINGS, TASKS, ENQUEUE, TIMERS, RETRY = blocks("docs/django.md", "python")
+SETTINGS, TASKS, ENQUEUE, TIMERS, RETRY, IN_TESTS = blocks("docs/django.md", "python")
 MORE_TASKS = f"""
 import sys
 from django.db import connection
@@ -195,6 +195,31 @@ with transaction.atomic():
     assert sql(project.engine, f"{end} WHERE usename = user AND pid != pg_backend_pid()")
     project.shell("from timerd_client.django import cancel; cancel('timer')")
     until(lambda: not payloads(client))
+
+
+@on_sqlite
+def test_the_manual_on_tests_within_a_transaction(project):
+    setup = """
+import django, pytest
+django.setup()
+from django.db import connection, transaction
+
+@pytest.fixture(autouse=True)
+def in_a_transaction():
+    call_command("migrate")
+    with transaction.atomic():
+        yield
+        connection.cursor().execute("SELECT 1")
+"""
+    (project.folder / "test_shop.py").write_text(setup + IN_TESTS.replace("django.tasks", API))
+    project.how["env"] |= {
+        "DJANGO_SETTINGS_MODULE": "site_.settings",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+    command = [sys.executable, "-m", "pytest", "-s", "-p", "timerd.testing", "test_shop.py"]
+    assert "receipt for order 7" in subprocess.check_output(
+        command, timeout=PATIENCE, **project.how
+    )
 
 
 @on_sqlite

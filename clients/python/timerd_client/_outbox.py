@@ -98,14 +98,19 @@ def cancel(id: str, namespace: str | None) -> NewRow:
     return _row("cancel", pb.CancelRequest(id=id), namespace)
 
 
+def now_us() -> int:
+    """What `after` counts from. The fixture `timerd_server` puts its own clock here."""
+    return time.time_ns() // 1000
+
+
 def _count_from_now(request: pb.ScheduleRequest | pb.RescheduleRequest) -> None:
-    now_us = time.time_ns() // 1000
+    start_us = now_us()
     if request.HasField("delay"):
         if abs(delay_us := request.delay.ToMicroseconds()) > _HORIZON_US:
             raise InvalidArgument("after must be at most 100 years")
-        request.deadline.FromMicroseconds(now_us + delay_us)
+        request.deadline.FromMicroseconds(start_us + delay_us)
         request.ClearField("delay")
-    elif request.deadline.ToMicroseconds() > now_us + _HORIZON_US:
+    elif request.deadline.ToMicroseconds() > start_us + _HORIZON_US:
         raise InvalidArgument("at is too far ahead; the limit is 100 years")
 
 

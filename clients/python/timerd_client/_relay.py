@@ -117,10 +117,24 @@ class Relay:
         # What the daemon cannot take for now. Reads pass over it until the next retry.
         self._waiting_namespaces: set[str] = set()
         self._waiting_timers: set[str] = set()
+        self._last_wait: TimerdError | None = None
         self._logged: set[str] = set()
         self._logged_at = self._retried_at = time.monotonic()
 
-    def run(self) -> None:
+    def run(self, until_empty: bool = False) -> None:
+        if until_empty:
+            self._run_until_empty()
+        else:
+            self._run_until_stopped()
+
+    def _run_until_empty(self) -> None:
+        prepare(self._execute, self._dialect)
+        while not self._stopped() and (rows := self._read()):
+            self._relay(rows)
+        if self._last_wait:
+            raise self._last_wait
+
+    def _run_until_stopped(self) -> None:
         prepared = False
         while not self._stopped():
             try:
@@ -239,6 +253,7 @@ class Relay:
     def _note_wait(self, cause: TimerdError, rows: int) -> None:
         if isinstance(cause, ResourceExhausted):  # the batch itself may have been too much
             self._limit = min(self._limit, max(rows // 2, _FEWEST_ROWS))
+        self._last_wait = cause
         self._warn(f"outbox rows wait: {cause}")
 
     def _warn(self, message: str) -> None:

@@ -158,36 +158,54 @@ def cancel(
 
 
 @overload
-def relay(engine: sa.Engine, client: Client | AsyncClient, *, stop: Flag | None = None) -> None: ...
+def relay(
+    engine: sa.Engine,
+    client: Client | AsyncClient,
+    *,
+    stop: Flag | None = None,
+    until_empty: bool = False,
+) -> None: ...
 @overload
 def relay(
-    engine: AsyncEngine, client: Client | AsyncClient, *, stop: Flag | None = None
+    engine: AsyncEngine,
+    client: Client | AsyncClient,
+    *,
+    stop: Flag | None = None,
+    until_empty: bool = False,
 ) -> Coroutine[Any, Any, None]: ...
 def relay(
-    engine: sa.Engine | AsyncEngine, client: Client | AsyncClient, *, stop: Flag | None = None
+    engine: sa.Engine | AsyncEngine,
+    client: Client | AsyncClient,
+    *,
+    stop: Flag | None = None,
+    until_empty: bool = False,
 ) -> Coroutine[Any, Any, None] | None:
     """Sends committed rows to the daemon, until the event `stop` is set or the client is closed.
 
     It waits out failures of the database and the daemon, and logs them. With an async engine it
     is a coroutine, which can also be cancelled.
+
+    With `until_empty`, as in a test, it returns once no row is left, and raises such a failure.
     """
     if not isinstance(getattr(engine, "sync_engine", engine), sa.Engine):
         raise InvalidArgument(f"expected an Engine or AsyncEngine, not {type(engine).__name__}")
     if stop is None:
         stop = threading.Event()
-    if not isinstance(engine, sa.Engine):
-        return _relay_async(engine.execution_options(isolation_level="AUTOCOMMIT"), client, stop)
     autocommit = engine.execution_options(isolation_level="AUTOCOMMIT")
+    if not isinstance(autocommit, sa.Engine):
+        return _relay_async(autocommit, client, stop, until_empty)
 
     def execute(sql: str, values: Sequence[object]) -> Sequence[Any]:
         with autocommit.begin() as connection:
             return _execute(connection, sql, values)
 
-    Relay(execute, engine.dialect.name, client, stop.is_set).run()
+    Relay(execute, engine.dialect.name, client, stop.is_set).run(until_empty)
     return None
 
 
-async def _relay_async(engine: AsyncEngine, client: Client | AsyncClient, stop: Flag) -> None:
+async def _relay_async(
+    engine: AsyncEngine, client: Client | AsyncClient, stop: Flag, until_empty: bool
+) -> None:
     """The relay runs in a thread, and its statements on this loop, where the engine belongs."""
     loop, cancelled = asyncio.get_running_loop(), threading.Event()
 
@@ -201,7 +219,7 @@ async def _relay_async(engine: AsyncEngine, client: Client | AsyncClient, stop: 
     run = Relay(
         execute, engine.dialect.name, client, lambda: stop.is_set() or cancelled.is_set()
     ).run
-    running = loop.run_in_executor(None, run)
+    running = loop.run_in_executor(None, run, until_empty)
     try:
         await asyncio.shield(running)
     finally:

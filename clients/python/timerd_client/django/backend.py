@@ -13,7 +13,7 @@ import django
 from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import close_old_connections, reset_queries
+from django.db import connections, reset_queries
 from django.utils import timezone
 from django.utils.crypto import get_random_string
 
@@ -86,11 +86,11 @@ class TimerdBackend(_BaseTaskBackend):  # type: ignore[misc]
     def handle(self, event: Event) -> None:
         """Runs the task of an event. Database connections are treated as in a request."""
         reset_queries()
-        close_old_connections()
+        _close_old_connections()
         try:
             self._run(self._read(event), event.attempt)
         finally:
-            close_old_connections()
+            _close_old_connections()
 
     def _read(self, event: Event) -> Any:
         try:
@@ -145,6 +145,12 @@ class TimerdBackend(_BaseTaskBackend):  # type: ignore[misc]
             errors=[],
             worker_ids=[],
         )
+
+
+def _close_old_connections() -> None:
+    for connection in connections.all(initialized_only=True):
+        if not connection.in_atomic_block:  # as under TestCase, whose transaction must go on
+            connection.close_if_unusable_or_obsolete()
 
 
 def _declared(module: str, name: str) -> Any:

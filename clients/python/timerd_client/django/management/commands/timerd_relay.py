@@ -6,6 +6,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import Error, connections, router
 
+from timerd_client import TimerdError
 from timerd_client._relay import Relay, describe, prepare, stop_on_signals
 from timerd_client.django import new_client
 from timerd_client.django.models import OutboxRow
@@ -19,6 +20,9 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
             "--database", choices=tuple(connections), help="The database whose outbox to relay."
+        )
+        parser.add_argument(
+            "--until-empty", action="store_true", help="End once no row is left, as in a test."
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -42,6 +46,9 @@ class Command(BaseCommand):
                 f"cannot use the outbox: {describe(error)} (has migrate been run?)"
             ) from None
         with new_client() as client, stop_on_signals() as stop:
-            if options["verbosity"]:
+            if options["verbosity"] and not options["until_empty"]:
                 self.stderr.write(f"Relaying the outbox of {connection.alias!r}.", str)
-            Relay(execute, connection.vendor, client, stop.is_set).run()
+            try:
+                Relay(execute, connection.vendor, client, stop.is_set).run(options["until_empty"])
+            except TimerdError as error:
+                raise CommandError(error) from None
