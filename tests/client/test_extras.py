@@ -6,7 +6,9 @@ from importlib import import_module
 import pytest
 
 
-@pytest.mark.parametrize(("module", "extra"), [("outbox", "sqlalchemy"), ("django", "django")])
+@pytest.mark.parametrize(
+    ("module", "extra"), [("outbox", "sqlalchemy"), ("django", "django"), ("celery", "celery")]
+)
 def test_the_import_names_the_extra(monkeypatch, module, extra):
     monkeypatch.delitem(sys.modules, f"timerd_client.{module}", raising=False)
     for name in [extra, *(name for name in sys.modules if name.startswith(f"{extra}."))]:

@@ -9,8 +9,11 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from celery import Task
-from celery.utils.functional import maybe_list
+from timerd_client._extras import needs_extra
+
+with needs_extra("celery"):
+    from celery import Task
+    from celery.utils.functional import maybe_list
 
 from timerd_client._celery_store import TaskStore
 from timerd_client._celery_worker import RelayStep
