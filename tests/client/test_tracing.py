@@ -11,10 +11,12 @@ from opentelemetry.instrumentation.grpc import GrpcInstrumentorClient
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from sqlalchemy import MetaData
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.harness import PATIENCE
 from tests.helpers.docs import blocks
-from timerd_client import AsyncClient, Client, GiveUp, NewTimer, Retry, Webhook
+from timerd_client import AsyncClient, Client, GiveUp, NewTimer, Retry, Webhook, outbox
 from timerd_client._rows import schedule_request
 
 GIVEN = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -287,3 +289,26 @@ async def test_the_test_server_runs_handlers_in_their_traces(tracing, timerd_ser
     assert [span.parent.span_id for span in tracing.spans()] == requests
     handled = [span.context.span_id for span in tracing.spans()]
     assert [span.parent.span_id for span in tracing.spans("work")] == handled
+
+
+async def test_one_trace_runs_through_the_outbox_and_its_handlers(tracing, timerd_server, tmp_path):
+    engine, timers = (
+        create_async_engine(f"sqlite+aiosqlite:///{tmp_path}/db"),
+        timerd_server.client(),
+    )
+
+    async def send(_=None):
+        async with engine.begin() as connection:
+            await outbox.schedule(connection, "c", after=3600)
+        with tracing.span("relay", context.Context()):
+            await outbox.relay(engine, timers, until_empty=True)
+
+    async with engine.begin() as connection:
+        await connection.run_sync(outbox.table(MetaData()).create)
+    with tracing.span("request") as request:
+        await send()
+    await timerd_server.run_async({"c": send}, 2 * 3600)
+    await engine.dispose()
+    first, second = tracing.spans()
+    assert ids(first.parent) == ids(request.context)
+    assert ids(second.parent) == ids(first.context)
