@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 _SHARDS = 1024
 # Up to this many keys stay in one dict, as the shards themselves take 300 KB.
 _SMALL = 2048
+# In looks at a shard. A slice costs several turns of the loop, so it must not be much shorter.
+_REBUILD_WORK, _SLICE_WORK = 64, 1024
 
 V = TypeVar("V")
 
@@ -55,12 +57,16 @@ class Table(Generic[V]):
         """Frees what it no longer needs: a dict keeps its largest size until it is built again."""
         if self.mask and sum(map(len, self.shards)) < _SMALL // 2:
             self._spread(1)
-        for number, shard in enumerate(self.shards, 1):
+        work = 0
+        for shard in self.shards:
+            work += 1
             if sys.getsizeof(shard) > 200 * len(shard) + 400:
                 items = list(shard.items())
                 shard.clear()
                 _keeping_hashes(shard).update(items)
-            if number % 16 == 0:
+                work += _REBUILD_WORK
+            if work >= _SLICE_WORK:
+                work = 0
                 yield
 
     def clear(self) -> Iterator[None]:
