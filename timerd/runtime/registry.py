@@ -77,6 +77,8 @@ class NamespaceRegistry:
             )
             self._loader = Loader(self.committer, self.checkpointer, shared.budget)
         self.sending = False
+        self.store_bytes = 0
+        self.disk_room_bytes: int | None = None  # until new timers are refused, if that is known
         self._on_failing = on_failing
         self._send_webhooks = send_webhooks
         self._loading = asyncio.Lock()
@@ -167,12 +169,14 @@ class NamespaceRegistry:
         """Stops taking new timers while there is still room to deal with those that are stored."""
         try:
             if (free := await self.committer.store.free_bytes()) is not None:
+                self.disk_room_bytes = max(free - _RESERVE_BYTES, 0)
                 self.shared.budget.disk_low = free < _RESERVE_BYTES
                 if free < _RESERVE_BYTES:
                     log.error("disk_low", free_bytes=max(free, 0))
                 if self.checkpointer:
                     room = max(free, _RESERVE_BYTES) // _TAIL_GROWTH
                     self.checkpointer.tail_limit = min(TAIL_BYTES, room)
+            self.store_bytes = await self.committer.store.size_bytes()
         except StoreError as error:
             log.error("store_unreadable", error=str(error))
 

@@ -99,6 +99,9 @@ class Store(Protocol):
     async def free_bytes(self) -> int | None:
         """The disk space left for the store, or None if unknown."""
 
+    async def size_bytes(self) -> int:
+        """The disk space that it takes, as last measured."""
+
     async def close(self) -> None: ...
 
 
@@ -130,6 +133,9 @@ class MemoryStore:
 
     async def free_bytes(self) -> int | None:
         return None
+
+    async def size_bytes(self) -> int:
+        return 0
 
     async def close(self) -> None:
         pass

@@ -113,6 +113,8 @@ def _reader(field: Any) -> Callable[[Message], object]:
     if field.message_type is None:
         if field.default_value == []:
             return lambda message: list(getattr(message, name))
+        if field.has_presence:
+            return lambda message: getattr(message, name) if message.HasField(name) else None
         return lambda message: getattr(message, name)
     if field.message_type.GetOptions().map_entry:
         return lambda message: dict(getattr(message, name))

@@ -155,6 +155,8 @@ class Stats(NamedTuple):
     version: str
     daemon_paused: bool
     clock_held: bool
+    store_bytes: int
+    disk_room_bytes: int | None  # None if the daemon cannot know, as on PostgreSQL
 
 
 class HistoryEntry(NamedTuple):

@@ -10,6 +10,7 @@ def test_a_timer_goes_from_schedule_to_subscribe_to_history(cli):
     assert ids(cli) == []
     assert cli("history a").splitlines()[1].split()[3:7] == ["a", "jobs", "DELIVERED", "1"]
     assert "1 delivered" in cli("stats")
+    assert " used, room for " in cli("stats")
 
 
 def test_every_option_of_schedule_reaches_the_timer(cli):

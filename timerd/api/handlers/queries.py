@@ -71,6 +71,8 @@ def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
         version=call.server.version,
         daemon_paused=call.server.paused,
         clock_held=call.server.namespaces.alarm.clock.held,
+        store_bytes=call.server.namespaces.store_bytes,
+        disk_room_bytes=call.server.namespaces.disk_room_bytes,
     )
     times.set_us(response.now, call.now_us)
     return response

@@ -32,6 +32,7 @@ def stats(daemon: Connection) -> None:
             "clock": output.format_time(to_datetime(reply.now)) + held,
             "memory": f"{output.format_size(reply.memory_used_bytes)} of "
             f"{output.format_size(reply.memory_limit_bytes)}",
+            "disk": _disk(reply),
             "namespace": daemon.namespace or "default",
             **{it: f"{getattr(reply, it):,}" for it in counts},
             "since_start": f"{reply.scheduled:,} scheduled, {reply.sent:,} sent",
@@ -39,6 +40,15 @@ def stats(daemon: Connection) -> None:
             "lateness": _lateness(reply),
         }
     )
+
+
+def _disk(reply: pb.StatsResponse) -> str:
+    used = f"{output.format_size(reply.store_bytes)} used" if reply.store_bytes else ""
+    if not reply.HasField("disk_room_bytes"):
+        return used
+    if not reply.disk_room_bytes:
+        return f"{used}, nearly full: new timers are refused"
+    return f"{used}, room for {output.format_size(reply.disk_room_bytes)} more"
 
 
 def _lateness(reply: pb.StatsResponse) -> str:

@@ -1,10 +1,12 @@
 """Reads, appends and trims a cluster's journals in PostgreSQL."""
 
+import time
 import zlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import partial
 
-from timerd.store.base import BATCH_BYTES, BATCH_ENTRIES, Damaged, JournalEntry
+from timerd.store.base import BATCH_BYTES, BATCH_ENTRIES, Damaged, JournalEntry, StoreError
 from timerd.store.postgres.database import (
     DURABLE,
     NUMBERS,
@@ -19,6 +21,7 @@ from timerd.store.postgres.tables import PostgresTables
 # An entry is read this much at a time, since one of format 1 can have any size.
 _CHUNK_BYTES = 2 * BATCH_BYTES
 _TRIM_TIMEOUT_S = 60  # for the same reason
+_MEASURE_S = 15
 
 # How far the tables have got with the namespace of this name.
 CHECKPOINTED = """coalesce((
@@ -68,6 +71,10 @@ _APPEND = f"""
     ), $3::{NUMBERS}, $4::{NUMBERS}, $5::{NUMBERS}, $6)
     WHERE {DURABLE}
 """
+_SIZE = """
+    SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class
+    WHERE relkind = 'r' AND starts_with(relname, 'timerd_') AND pg_table_is_visible(oid)
+"""
 
 
 class PostgresStore:
@@ -79,6 +86,7 @@ class PostgresStore:
         self.tables = PostgresTables(database, self.fences)
         self._committer = database.client()  # separate, so that no commit waits for other work
         self._unconfirmed: tuple[Sequence[JournalEntry], list[int]] | None = None
+        self._size_bytes, self._measured_s = 0, -float("inf")
 
     def remedy(self) -> str:
         return (
@@ -137,6 +145,13 @@ class PostgresStore:
 
     async def free_bytes(self) -> int | None:
         return None
+
+    async def size_bytes(self) -> int:
+        if time.monotonic() - self._measured_s >= _MEASURE_S:
+            self._measured_s = time.monotonic()
+            with suppress(StoreError):  # which is logged
+                ((self._size_bytes,),) = await self.tables.slow_reader.fetch(_SIZE)
+        return self._size_bytes
 
     async def close(self) -> None:
         await self.database.close()

@@ -70,7 +70,7 @@ class PostgresTables:
     def __init__(self, database: Database, fences: Fences) -> None:
         self.reader = database.client(finishes=True)
         self.writer = database.client()
-        self._slow_reader = database.client(finishes=True)
+        self.slow_reader = database.client(finishes=True)
         self._fences = fences
         self._writing = asyncio.Lock()
         self._name, self._checkpoints = secrets.token_hex(8), 0  # tell its staged parts apart
@@ -134,7 +134,7 @@ class PostgresTables:
             if len(statement.values) > _MANY_VALUES:
                 await yield_to_loop()
             queries.append(form.format(render(statement)))
-        client = self._slow_reader if slow else self.reader
+        client = self.slow_reader if slow else self.reader
         timeout_s = _SLOW_TIMEOUT_S if slow else _READ_TIMEOUT_S
         found = await client.fetch(_SELECT, *parameters(used), queries, timeout_s=timeout_s)
         self._fences.check(used, found[0][0])

@@ -92,6 +92,16 @@ def finish_salvage(folder: Path) -> None:
         fsync(aside)
 
 
+def size_bytes(folder: Path) -> int:
+    """Of both databases and their WALs."""
+    total = 0
+    for name in NAMES:
+        for path in (folder / name, wal.path_of(folder / name)):
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+    return total
+
+
 def fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

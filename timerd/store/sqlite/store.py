@@ -180,6 +180,9 @@ class SqliteStore:
             lambda: shutil.disk_usage(self._folder).free - self.tables.reserve_bytes()
         )
 
+    async def size_bytes(self) -> int:
+        return await self._run(partial(files.size_bytes, self._folder))
+
     async def close(self) -> None:
         for work in (self._noting, self._scrubbing, self._wiping):
             if work:

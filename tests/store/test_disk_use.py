@@ -1,0 +1,37 @@
+"""What an operator sees of the store's size, and of the room that is left for it."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.harness import PATIENCE, until
+from tests.helpers.grpc_calls import Calls
+from timerd.common.units import KIB, MIB
+from timerd_client import Client
+
+
+def test_stats_follow_the_files_and_the_disk(start_daemon, tmp_path):
+    daemon = start_daemon(data=tmp_path / "data")
+    with Client(daemon.address) as client:
+        assert 0 < client.stats().store_bytes < MIB
+        Calls(daemon).schedule_many(list("abcdefghijklmnopqrst"), 3600, b"x" * 64 * KIB)
+        until(lambda: client.stats().store_bytes > MIB)
+        free = shutil.disk_usage(tmp_path).free
+        assert client.stats().disk_room_bytes == pytest.approx(free, rel=0.5)
+
+
+def test_memory_has_no_size_and_no_room(start_daemon):
+    with Client(start_daemon("--memory").address) as client:
+        assert (client.stats().store_bytes, client.stats().disk_room_bytes) == (0, None)
+
+
+def test_a_node_measures_its_tables_and_cannot_know_the_room(cluster):
+    often = "import timerd.store.postgres.store as it; it._MEASURE_S = 0"
+    (node,) = cluster.start(1, lease_s=PATIENCE, prelude=often)
+    with Client(node.address) as client:
+        before = client.stats().store_bytes
+        for _ in range(20):
+            client.schedule("jobs", after=3600, payload=os.urandom(64 * KIB))
+        until(lambda: client.stats().store_bytes > before + MIB)
+        assert client.stats().disk_room_bytes is None
