@@ -266,8 +266,8 @@ def test_a_call_that_is_repeated_in_another_trace_is_the_same_call(tracing, dire
     with tracing.span("first try") as request:
         first = direct.schedule("c", **once)
     with tracing.span("second try"):
-        assert direct.schedule("c", **once).id == first.id
-    assert direct.schedule("c", **once).id == first.id
+        assert direct.schedule("c", **once) == first
+    assert direct.schedule("c", **once) == first
     assert handle(direct, 1)[0].headers == {"traceparent": traceparent(request)}
 
 

@@ -93,6 +93,15 @@ class Scheduled:
         """When the timer is next due, in UTC. `deadline_us` is the same in Unix microseconds."""
         return to_datetime(self.deadline_us)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Scheduled):
+            return NotImplemented
+        same_timer = (self.id, self.deadline_us) == (other.id, other.deadline_us)
+        return same_timer and self.outcome == other.outcome
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.deadline_us))
+
     def __repr__(self) -> str:
         return f"<Scheduled {self.id!r} {self.outcome} for {self.deadline.isoformat()}>"
 
