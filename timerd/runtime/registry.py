@@ -167,16 +167,18 @@ class NamespaceRegistry:
 
     async def watch_disk(self) -> None:
         """Stops taking new timers while there is still room to deal with those that are stored."""
+        store = self.committer.store
+        tail_limit = min(TAIL_BYTES, store.tail_limit)
         try:
-            if (free := await self.committer.store.free_bytes()) is not None:
+            if (free := await store.free_bytes()) is not None:
                 self.disk_room_bytes = max(free - _RESERVE_BYTES, 0)
                 self.shared.budget.disk_low = free < _RESERVE_BYTES
                 if free < _RESERVE_BYTES:
                     log.error("disk_low", free_bytes=max(free, 0))
-                if self.checkpointer:
-                    room = max(free, _RESERVE_BYTES) // _TAIL_GROWTH
-                    self.checkpointer.tail_limit = min(TAIL_BYTES, room)
-            self.store_bytes = await self.committer.store.size_bytes()
+                tail_limit = min(tail_limit, max(free, _RESERVE_BYTES) // _TAIL_GROWTH)
+            if self.checkpointer:
+                self.checkpointer.tail_limit = tail_limit
+            self.store_bytes = await store.size_bytes()
         except StoreError as error:
             log.error("store_unreadable", error=str(error))
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from timerd.common.errors import StartupError
-from timerd.common.units import MIB
+from timerd.common.units import MIB, NO_LIMIT
 from timerd.model.records import FORMAT
 from timerd.store.changes import Rows
 
@@ -73,6 +73,10 @@ class Store(Protocol):
     @property
     def tables(self) -> Tables | None: ...
 
+    @property
+    def tail_limit(self) -> int:
+        """Its own limit on the bytes that the journals hold and the tables do not."""
+
     def remedy(self) -> str:
         """What an operator can do about damage."""
 
@@ -109,6 +113,7 @@ class MemoryStore:
     """The store of --memory, which accepts everything and keeps nothing."""
 
     tables = None
+    tail_limit = NO_LIMIT
 
     def remedy(self) -> str:
         return ""

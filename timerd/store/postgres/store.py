@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
+from timerd.common.units import MIB
 from timerd.store.base import BATCH_BYTES, BATCH_ENTRIES, Damaged, JournalEntry, StoreError
 from timerd.store.postgres.database import (
     DURABLE,
@@ -79,6 +80,9 @@ _SIZE = """
 
 class PostgresStore:
     """The `Store` of --store. Writes are fenced: they need the current epoch of the lease."""
+
+    # A failover replays the tail. Checkpoints go in small steps, so a longer one saves no work.
+    tail_limit = 128 * MIB
 
     def __init__(self, database: Database) -> None:
         self.database = database

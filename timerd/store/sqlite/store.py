@@ -14,6 +14,7 @@ from typing import NamedTuple
 import structlog
 
 from timerd.common.errors import StartupError
+from timerd.common.units import NO_LIMIT
 from timerd.model.records import FORMAT
 from timerd.store.base import (
     BATCH_BYTES,
@@ -87,6 +88,8 @@ class SqliteStore:
     the other is the one that belongs with it. Call `namespaces` first, which checks that. Until
     it has passed, a store that exists is left as it was found.
     """
+
+    tail_limit = NO_LIMIT  # the larger a checkpoint, the less it writes for each timer
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
