@@ -22,6 +22,7 @@ from timerd.common.units import NEVER, SECOND
 from timerd.model.callback import QueueStats
 from timerd.model.counters import BOUNDS_US, Counters, Histogram
 from timerd.runtime.namespace import Namespace
+from timerd.runtime.registry import NamespaceRegistry
 
 # The number of series must not depend on the names that clients choose.
 SHOWN_CALLBACKS = 100
@@ -38,6 +39,7 @@ async def render(service: Service, grant: Grant) -> bytes:
         *_of_callbacks(await _most_troubled(visible)),
         *_of_timers(visible, total if grant.everywhere else await _sum_counters(visible)),
         *_of_daemon(service, visible),
+        *_of_store(service.server.namespaces),
         *_of_cluster(service),
     ]
     return await asyncio.to_thread(generate_latest, _Snapshot(families))
@@ -92,26 +94,12 @@ def _of_timers(namespaces: list[Namespace], counters: Counters) -> Iterator[Metr
 
 def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric]:
     server = service.server
-    alarm, committer = server.namespaces.alarm, server.namespaces.committer
-    budget = server.namespaces.shared.budget
+    alarm, budget = server.namespaces.alarm, server.namespaces.shared.budget
     refusals = {code.name: count for code, count in server.refusals.items()}
     yield _counter("refusals", "Calls and operations refused.", refusals, "code")
     yield _histogram("wakeup_lag", "How late the daemon's own alarm woke it.", alarm.lag)
     yield _counter("clock_steps", "Steps of the system clock of a second or more.", alarm.steps)
     yield _gauge("clock_held", "1 while a step of over a day holds firing.", alarm.clock.held)
-    yield _histogram("commit", "Time to write and sync one commit.", committer.durations)
-    yield _gauge("journal_bytes", "Size of the records not yet checkpointed.", committer.tail_bytes)
-    yield _gauge("store_failing", "1 while commits or checkpoints fail.", server.namespaces.failing)
-    finished, slowed_s = 0, 0.0
-    if checkpointer := server.namespaces.checkpointer:
-        finished, slowed_s = checkpointer.finished, checkpointer.throttled_s
-    yield _counter("store_errors", "Commits that failed.", committer.errors)
-    yield _counter(
-        "compactions", "Checkpoints finished, each of which trims the journal.", finished
-    )
-    yield _counter(
-        "throttled_seconds", "Time that producers have waited for checkpoints.", slowed_s
-    )
     yield _gauge("memory_used_bytes", "What counts towards --max-memory.", budget.used)
     yield _gauge("memory_full_ratio", "At 1, new timers are refused.", budget.fullness)
     yield _gauge("memory_limit_bytes", "--max-memory.", budget.limit)
@@ -119,6 +107,26 @@ def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric
     yield _gauge("ready", "1 once timers are loaded, until the daemon stops.", service.ready)
     yield _gauge("paused", "1 if started with --paused.", server.paused)
     yield _gauge("build_info", "The version.", {server.version: 1}, "version")
+
+
+def _of_store(registry: NamespaceRegistry) -> Iterator[Metric]:
+    committer, checkpointer = registry.committer, registry.checkpointer
+    yield _histogram("commit", "Time to write and sync one commit.", committer.durations)
+    yield _gauge("journal_bytes", "Size of the records not yet checkpointed.", committer.tail_bytes)
+    yield _gauge("store_failing", "1 while commits or checkpoints fail.", registry.failing)
+    yield _counter("store_errors", "Commits that failed.", committer.errors)
+    yield _gauge("store_bytes", "Size of the whole store on disk.", registry.store_bytes)
+    if (room := registry.disk_room_bytes) is not None:
+        yield _gauge("disk_room_bytes", "At 0, new timers are refused.", room)
+    finished, slowed_s = 0, 0.0
+    if checkpointer:
+        finished, slowed_s = checkpointer.finished, checkpointer.throttled_s
+        limit, lag_s = checkpointer.tail_limit, checkpointer.lag_s
+        yield _gauge("journal_limit_bytes", "Producers are slowed from half of this.", limit)
+        yield _gauge("checkpoint_lag_seconds", "Age of the oldest record not checkpointed.", lag_s)
+        yield _histogram("checkpoint", "Time that one checkpoint took.", checkpointer.durations)
+    yield _counter("compactions", "Checkpoints finished.", finished)
+    yield _counter("throttled_seconds", "Time that producers waited for checkpoints.", slowed_s)
 
 
 def _of_cluster(service: Service) -> Iterator[Metric]:

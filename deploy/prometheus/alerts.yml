@@ -85,6 +85,64 @@ groups:
         annotations:
           summary: Over 1% of the commits of {{ $labels.instance }} take more than 250 ms.
 
+      # A healthy daemon checkpoints about once a minute at the least.
+      - alert: TimerdCheckpointBehind
+        expr: |
+          timerd_checkpoint_lag_seconds > 300
+            or timerd_checkpoint_lag_seconds > 120 and predict_linear(timerd_checkpoint_lag_seconds[10m], 900) > 300
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has changes that have waited {{ $value | humanizeDuration }} for a checkpoint."
+
+      # The average, because each checkpoint empties it. Producers are slowed from 0.5.
+      - alert: TimerdJournalLong
+        expr: avg_over_time(timerd_journal_bytes[5m]) / timerd_journal_limit_bytes > 0.4
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The journal of {{ $labels.instance }} stays long, so a restart or a failover would be slow.
+
+      # A trend counts only once there is enough of it: hence the offsets.
+      - alert: TimerdDiskFilling
+        expr: |
+          predict_linear(timerd_disk_room_bytes[1h], 6 * 3600) < 0 and timerd_disk_room_bytes offset 15m
+            or predict_linear(timerd_disk_room_bytes[1d], 4 * 86400) < 0 and timerd_disk_room_bytes offset 12h
+            or timerd_disk_room_bytes < timerd_store_bytes / 4
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The disk of {{ $labels.instance }} is filling up.
+
+      - alert: TimerdDiskNearlyFull
+        expr: |
+          timerd_disk_room_bytes < 256 * 2^20
+            or timerd_disk_room_bytes and predict_linear(timerd_disk_room_bytes[10m], 1800) < 0
+              and timerd_disk_room_bytes offset 5m
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has room for {{ $value | humanize1024 }}B more, and then refuses timers."
+
+      # timerd cannot see a database's disk. Change the 50 GiB to what its tables may take of yours.
+      - alert: TimerdDatabaseFilling
+        expr: |
+          max by (job) (
+            (
+              predict_linear(timerd_store_bytes[6h], 86400) > timerd_store_bytes and timerd_store_bytes offset 1h
+                or timerd_store_bytes
+            ) and timerd_cluster_nodes
+          ) > 50 * 2^30
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The cluster's tables are over the size allowed for them, or will be within a day.
+
       - alert: TimerdProducersSlowed
         expr: rate(timerd_throttled_seconds_total[5m]) > 0.5
         for: 15m

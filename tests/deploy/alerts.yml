@@ -238,6 +238,147 @@ tests:
             exp_annotations:
               summary: Over 1% of the commits of a take more than 250 ms.
 
+  - name: a lag that rises alerts before it is high, and a high one does, but a steady one does not
+    interval: 1m
+    input_series:
+      - series: timerd_checkpoint_lag_seconds{job="timerd", instance="a"}
+        values: 0+20x12
+      - series: timerd_checkpoint_lag_seconds{job="timerd", instance="b"}
+        values: 130x12
+      - series: timerd_checkpoint_lag_seconds{job="timerd", instance="c"}
+        values: 400x12
+    alert_rule_test:
+      - {alertname: TimerdCheckpointBehind, eval_time: 2m, exp_alerts: []}
+      - alertname: TimerdCheckpointBehind
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: a has changes that have waited 3m 40s for a checkpoint.
+          - exp_labels: {severity: warning, job: timerd, instance: c}
+            exp_annotations:
+              summary: c has changes that have waited 6m 40s for a checkpoint.
+
+  - name: a journal that stays long alerts, and one that a burst filled does not
+    interval: 1m
+    input_series:
+      - series: timerd_journal_bytes{job="timerd", instance="a"}
+        values: 45x15
+      - series: timerd_journal_bytes{job="timerd", instance="b"}
+        values: 90x4 5x10
+      - series: timerd_journal_limit_bytes{job="timerd", instance="a"}
+        values: 100x15
+      - series: timerd_journal_limit_bytes{job="timerd", instance="b"}
+        values: 100x15
+    alert_rule_test:
+      - {alertname: TimerdJournalLong, eval_time: 9m, exp_alerts: []}
+      - alertname: TimerdJournalLong
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: The journal of a stays long, so a restart or a failover would be slow.
+
+  - name: a disk with hours left, or with little room for its store, is filling
+    interval: 1m
+    input_series:
+      - series: timerd_disk_room_bytes{job="timerd", instance="a"}
+        values: 9e9-3e7x40
+      - series: timerd_disk_room_bytes{job="timerd", instance="b"}
+        values: 9e9-1e6x40
+      - series: timerd_disk_room_bytes{job="timerd", instance="c"}
+        values: 2e9x40
+      - series: timerd_store_bytes{job="timerd", instance="b"}
+        values: 9e9x40
+      - series: timerd_store_bytes{job="timerd", instance="c"}
+        values: 9e9x40
+    alert_rule_test:
+      - {alertname: TimerdDiskFilling, eval_time: 14m, exp_alerts: []}
+      - alertname: TimerdDiskFilling
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: The disk of a is filling up.
+          - exp_labels: {severity: warning, job: timerd, instance: c}
+            exp_annotations:
+              summary: The disk of c is filling up.
+
+  - name: a disk with days left is filling, and one with weeks is not
+    interval: 5m
+    input_series:
+      - series: timerd_disk_room_bytes{job="timerd", instance="a"}
+        values: 9e9-1e7x160
+      - series: timerd_disk_room_bytes{job="timerd", instance="b"}
+        values: 9e9-1e6x160
+    alert_rule_test:
+      - {alertname: TimerdDiskFilling, eval_time: 11h, exp_alerts: []}
+      - alertname: TimerdDiskFilling
+        eval_time: 13h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd, instance: a}
+            exp_annotations:
+              summary: The disk of a is filling up.
+
+  - name: a disk with minutes or megabytes left is nearly full
+    interval: 1m
+    input_series:
+      - series: timerd_disk_room_bytes{job="timerd", instance="a"}
+        values: 21474836480-1073741824x10
+      - series: timerd_disk_room_bytes{job="timerd", instance="b"}
+        values: 9e9-3e7x10
+      - series: timerd_disk_room_bytes{job="timerd", instance="c"}
+        values: 104857600x10
+    alert_rule_test:
+      - {alertname: TimerdDiskNearlyFull, eval_time: 1m, exp_alerts: []}
+      - alertname: TimerdDiskNearlyFull
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: a has room for 12GiB more, and then refuses timers.
+          - exp_labels: {severity: critical, job: timerd, instance: c}
+            exp_annotations:
+              summary: c has room for 100MiB more, and then refuses timers.
+
+  - name: tables that grow fast alert once for a cluster, and a large SQLite store does not
+    interval: 1m
+    input_series:
+      - series: timerd_store_bytes{job="timerd", instance="a"}
+        values: 1e9+5e7x80
+      - series: timerd_store_bytes{job="timerd", instance="c"}
+        values: 1e9+5e7x80
+      - series: timerd_store_bytes{job="timerd", instance="b"}
+        values: 9e10x80
+      - series: timerd_cluster_nodes{job="timerd", instance="a"}
+        values: 2x80
+      - series: timerd_cluster_nodes{job="timerd", instance="c"}
+        values: 2x80
+    alert_rule_test:
+      - {alertname: TimerdDatabaseFilling, eval_time: 70m, exp_alerts: []}
+      - alertname: TimerdDatabaseFilling
+        eval_time: 78m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd}
+            exp_annotations:
+              summary: The cluster's tables are over the size allowed for them, or will be within a day.
+
+  - name: tables that are too large alert without growing
+    interval: 1m
+    input_series:
+      - series: timerd_store_bytes{job="timerd", instance="a"}
+        values: 5e10x20 6e10x20
+      - series: timerd_cluster_nodes{job="timerd", instance="a"}
+        values: 1x41
+    alert_rule_test:
+      - {alertname: TimerdDatabaseFilling, eval_time: 20m, exp_alerts: []}
+      - alertname: TimerdDatabaseFilling
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: timerd}
+            exp_annotations:
+              summary: The cluster's tables are over the size allowed for them, or will be within a day.
+
   - name: producers that wait most of the time alert, and after a short load they do not
     interval: 1m
     input_series:

@@ -15,6 +15,7 @@ import yaml
 from tests.deploy import files
 from tests.harness import PATIENCE, program, seconds, until
 from tests.helpers.docs import ROOT
+from tests.helpers.instrumented import instrumented
 from timerd_client.v1 import timers_pb2 as pb
 
 SELECTOR = re.compile(r"\b(?:timerd_\w+|process_\w+|up\b)(?:\{[^}]*\})?")
@@ -64,7 +65,7 @@ def secrets(tmp_path):
 
 @pytest.fixture
 def watched(start_daemon, secrets):
-    return start_daemon("--tokens-file", secrets / "timerd/tokens")
+    return start_daemon("--tokens-file", secrets / "timerd/tokens", command=instrumented())
 
 
 @pytest.fixture
@@ -121,10 +122,10 @@ def test_every_query_finds_its_data(watched, secrets, prometheus):
     selectors = {it for it in selectors if "_cluster_" not in it}  # tests/cluster checks those
     assert [it for it in selectors if not prometheus.query(it)] == []
 
-    # How quick this machine is decides the alerts about speed, so those only have to evaluate.
+    # This machine decides the alerts about speed and free space, so those only have to evaluate.
     raised = {name: prometheus.query(query) for name, query in alerts.items()}
-    about_speed = {name for name, query in alerts.items() if "histogram_quantile" in query}
-    assert {name for name in alerts if raised[name]} - about_speed == {"TimerdDeadLetters"}
+    by_machine = {name for name, it in alerts.items() if re.search("_quantile|_disk_room", it)}
+    assert {name for name in alerts if raised[name]} - by_machine == {"TimerdDeadLetters"}
 
     (alert,) = prometheus.wait_for('ALERTS{alertname="TimerdDeadLetters"}')
     assert (alert["metric"]["namespace"], alert["metric"]["callback"]) == ("default", "mail")

@@ -1,4 +1,4 @@
-"""What an operator sees of the store's size, and of the room that is left for it."""
+"""What an operator sees of the store's size, the room that is left for it, and its checkpoints."""
 
 import os
 import shutil
@@ -7,6 +7,8 @@ import pytest
 
 from tests.harness import PATIENCE, until
 from tests.helpers.grpc_calls import Calls
+from tests.helpers.instrumented import instrumented
+from tests.helpers.measurements import metric
 from timerd.common.units import KIB, MIB
 from timerd_client import Client
 
@@ -35,3 +37,21 @@ def test_a_node_measures_its_tables_and_cannot_know_the_room(cluster):
             client.schedule("jobs", after=3600, payload=os.urandom(64 * KIB))
         until(lambda: client.stats().store_bytes > before + MIB)
         assert client.stats().disk_room_bytes is None
+        assert node.metric("journal_limit_bytes") == 128 * MIB
+        assert "timerd_disk_room_bytes" not in node.http_get("/metrics")
+
+
+def test_the_lag_rises_until_a_checkpoint_has_taken_the_oldest_commit(start_daemon):
+    never = {"timerd.runtime.checkpointer:_TICK_S": 3600}
+    daemon = start_daemon(command=instrumented(never))
+    assert metric(daemon, "timerd_checkpoint_lag_seconds") == 0
+    Calls(daemon).schedule("first", 3600)
+    until(lambda: metric(daemon, "timerd_checkpoint_lag_seconds") > 0.3)
+    Calls(daemon).schedule("second", 3600)
+    assert metric(daemon, "timerd_checkpoint_lag_seconds") > 0.3
+
+    daemon.kill()
+    daemon.command = instrumented()
+    daemon.start()
+    until(lambda: metric(daemon, "timerd_checkpoint_seconds_count"))
+    until(lambda: metric(daemon, "timerd_checkpoint_lag_seconds") == 0)

@@ -11,6 +11,7 @@ from timerd.common.errors import ApiError
 from timerd.common.event_loop import yield_to_loop
 from timerd.common.units import KIB, MIB, MINUTE, NEVER, SECOND
 from timerd.core.engine import SharedResources
+from timerd.model.counters import Histogram
 from timerd.model.records import Erasure
 from timerd.runtime.namespace import Namespace
 from timerd.store.base import Damaged, JournalEntry, StoreError, Tables, log_fields
@@ -58,6 +59,7 @@ class Checkpointer:
     ) -> None:
         self.failing = False
         self.finished = 0
+        self.durations = Histogram()
         self.throttled_s = 0.0
         self.tail_limit = TAIL_BYTES
         self._tables = tables
@@ -83,6 +85,12 @@ class Checkpointer:
     def pressure(self) -> float:
         """How full the memory or the journal is, whichever is fuller, from 0 to about 1."""
         return self._pressure_within(self.tail_limit)
+
+    @property
+    def lag_s(self) -> float:
+        """The age of the oldest commit that is not in the tables."""
+        now_s, journals = self._time(), [it.journal for it in self._namespaces()]
+        return now_s - min([it.committed_s[0] for it in journals if it.tail], default=now_s)
 
     @property
     def resident_bytes(self) -> int:
@@ -162,6 +170,7 @@ class Checkpointer:
                         with suppress(ApiError):  # it has been closed
                             await self._erase(namespace, erasures[namespace])
                 self.finished += 1
+                self.durations.observe(round((self._time() - self._began[0]) * SECOND))
                 # Only one that frees nothing, while nothing changes, shows what cannot be evicted.
                 after = self._budget.evictable, _records_written(namespaces)
                 self._evicted_to = before_bytes if after == (before_bytes, written) else 0

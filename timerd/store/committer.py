@@ -44,6 +44,7 @@ class Journal:
     on_lost: Callable[[], None]  # another daemon has taken it over
     position: int = 0  # of the last committed entry
     tail: deque[JournalEntry] = field(default_factory=deque)  # committed, and not checkpointed
+    committed_s: list[float] = field(default_factory=list)  # when each of those was, or was loaded
     size: int = 0  # of the tail, in bytes
     forgotten: bool = False  # nothing more of it is committed
     # Each with the number of records that it waits for.
@@ -122,10 +123,12 @@ class Committer:
         journal.position = entry.position
         if self.store.tables and not journal.forgotten:
             journal.tail.append(entry)
+            journal.committed_s.append(self._loop.time())
             self._count_tail(journal, len(entry.data), 1)
 
     def drop_tail(self, journal: Journal, count: int) -> None:
         size_bytes = sum([len(journal.tail.popleft().data) for _ in range(count)])
+        del journal.committed_s[:count]
         self._count_tail(journal, -size_bytes, -count)
 
     async def run(self) -> None:
