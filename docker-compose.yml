@@ -65,7 +65,7 @@ services:
       TIMERD_TOKENS_FILE: /run/secrets/tokens
       TIMERD_GRACE: 25s
     stop_grace_period: 35s # TIMERD_GRACE, and time for the last commit
-    mem_limit: 2g # timers may fill 70% of it
+    mem_limit: 2g # timerd keeps within 70% of it, however many timers there are
     read_only: true
     tmpfs: [/tmp]
     ports:
@@ -115,6 +115,9 @@ services:
     image: postgres:15-bookworm
     depends_on: *after-secrets
     user: postgres
+    # Each of its own checkpoints has whole pages logged again, so let them come less often.
+    command: [postgres, -c, max_wal_size=4GB, -c, shared_buffers=512MB]
+    stop_grace_period: 1m # to write those buffers out
     environment:
       POSTGRES_USER: timerd
       POSTGRES_PASSWORD_FILE: /run/secrets/database-password

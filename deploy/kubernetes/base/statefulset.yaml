@@ -35,10 +35,10 @@ spec:
               containerPort: 50051
             - name: http
               containerPort: 8051
-          # Allows ten minutes for indexing a long journal, which a restart would resume.
+          # Not /readyz: a restart helps neither a long migration nor a full disk.
           startupProbe:
             httpGet:
-              path: /readyz
+              path: /healthz
               port: http
             periodSeconds: 1
             failureThreshold: 600
@@ -94,4 +94,5 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests:
+            # This limits the number of timers, and memory does not: see docs/operating.md.
             storage: 10Gi
