@@ -9,6 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from timerd.common.errors import ApiError
+from timerd.common.limits import ERROR_CHARACTERS
 from timerd.core.commands import Commands
 from timerd.core.context import Context
 from timerd.core.dead_letters import DeadLetters
@@ -72,7 +73,8 @@ class Outcomes:
         report = self._context.report(failure.outcome, sent_us, failure.error)
         report.status, report.excerpt = failure.status, failure.excerpt
         report.from_subscriber = failure.from_subscriber
-        timer, run = self._count_attempt(attempt, failure.error)
+        error = f"{failure.error}: {failure.excerpt}" if failure.excerpt else failure.error
+        timer, run = self._count_attempt(attempt, error[:ERROR_CHARACTERS])
         if timer:
             policy, attempts = self._policy(timer), run.attempts - run.forgiven
             if failure.permanent or policy.is_spent(attempts):

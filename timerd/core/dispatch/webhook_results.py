@@ -78,7 +78,8 @@ class WebhookResults:
         """Returns whether the attempt counts. Of those refused together, only the first does."""
         limiter, now_us, counts = queue.rate_limiter, self._now.monotonic_us, True
         if asks_to_slow_down(result):
-            refused_before = attempt.run is not None and attempt.run.last_error == result.error
+            run = attempt.run  # its last error goes on with the reply, which may differ each time
+            refused_before = run is not None and run.last_error.startswith(result.error)
             if not limiter.is_about_one_event(refused_before=refused_before):
                 most_us = queue.retry_policy(attempt.options).max_backoff_us
                 counts = limiter.refused(sent_us, now_us, min(result.retry_after_us or 0, most_us))

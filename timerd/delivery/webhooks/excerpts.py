@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-MAX_CHARACTERS = 300
+MAX_CHARACTERS = 500
 MASK = "***"
 
 _WORD = re.compile(r"[^\W_]+")
