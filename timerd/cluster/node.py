@@ -15,6 +15,7 @@ from timerd.api.access import Grant
 from timerd.api.routing import Caller, Figure, NotHere
 from timerd.api.transport import ports
 from timerd.cluster import loans
+from timerd.cluster.losses import Losses
 from timerd.cluster.membership import Membership
 from timerd.cluster.ownership import Ownership
 from timerd.cluster.peers import Dialer, Peer
@@ -67,6 +68,7 @@ class Node:
             namespaces, store, registry, membership, tasks, settings.grace_s
         )
         self._peers: dict[str, Peer] = {}
+        self._losses = Losses()
         self._forbidden: set[str] = set()
         self._being_made: dict[str, str] = {}  # the owners of namespaces that no view has yet
         self._forwarded = 0
@@ -188,6 +190,10 @@ class Node:
             if grant.covers(name):
                 owner = lease.owner if lease.owner in view.members else ""
                 response.placements.add(namespace=name, owner=owner, epoch=lease.epoch)
+        for loss in self._losses.recent(self._now_us):
+            owned = sum(map(grant.covers, loss.namespaces))
+            lost = response.lost_nodes.add(id=loss.node, address=loss.address, namespaces=owned)
+            lost.lost.FromMicroseconds(loss.at_us)
         return response
 
     def figures(self) -> Iterator[Figure]:
@@ -210,6 +216,7 @@ class Node:
 
     def on_view(self) -> None:
         members = self._membership.view.members
+        self._losses.update(self._membership.view, self._now_us)
         for node in self._peers.keys() - members.keys():
             self._tasks.start(self._peers.pop(node).close())
         for node, member in members.items():
@@ -236,6 +243,10 @@ class Node:
     def held_leases(self) -> dict[str, Lease]:
         me, fences = self._membership.id, self._store.fences
         return {name: Lease(me, fence.epoch, fence.position) for name, fence in fences.items()}
+
+    @property
+    def _now_us(self) -> int:
+        return self._namespaces.alarm.clock.now.wall_us
 
     @contextmanager
     def _using_database(self) -> Iterator[None]:
