@@ -92,7 +92,7 @@ class Engine:
         self._in_flight = in_flight = InFlight(context, queues, lifecycle, outcomes)
         self._dispatcher = Dispatcher(context, queues, lifecycle, in_flight)
         self._subscriptions = subscriptions = Subscriptions(context, queues, in_flight)
-        queries = Queries(context, queues)
+        queries = Queries(context, queues, store.residency)
         parts = context, store, queues
         backup = Backup(
             *parts, runs, lifecycle, commands, callbacks, letters, window, owners, lasting
@@ -160,6 +160,7 @@ class Engine:
         self.queue_names = queries.queue_names
         self.queue_stats = queries.queue_stats
         self.count_due = queries.count_due
+        self.count_due_quickly = queries.count_due_quickly
 
         # Dead letters, backups and resent requests
         self.scan_dead_letters = letters.scan

@@ -1,9 +1,12 @@
 """The calls that are about the daemon or its cluster as a whole."""
 
+from contextlib import suppress
+
 from timerd.api.access import Grant
 from timerd.api.call import Call, ServerState
+from timerd.api.routing import NotHere
 from timerd.api.wire import tags, times
-from timerd.common import limits
+from timerd.common import limits, patterns
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.runtime.clock import ManualClock
 from timerd.runtime.registry import NamespaceRegistry
@@ -19,7 +22,17 @@ async def list_namespaces(server: ServerState, grant: Grant) -> pb.ListNamespace
         names.update(await server.namespaces.in_tables(idle_too=True))
     except (StoreError, Damaged):
         raise ApiError(Code.UNAVAILABLE, "the store cannot be read just now") from None
-    return pb.ListNamespacesResponse(namespaces=sorted(filter(grant.covers, names)))
+    response = pb.ListNamespacesResponse(
+        namespaces=sorted(filter(grant.covers, names)),
+        role=grant.role.name.lower(),
+        allowed=sorted(grant.namespaces or [patterns.ALL]),
+    )
+    if server.cluster:
+        with suppress(NotHere):
+            placements = (await server.cluster.describe(grant)).placements
+            by_owner = {it.owner: it.namespace for it in placements if it.owner}
+            response.one_of_each_node.extend(by_owner.values())
+    return response
 
 
 async def get_cluster(server: ServerState, grant: Grant) -> pb.GetClusterResponse:

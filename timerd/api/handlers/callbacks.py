@@ -21,7 +21,10 @@ def register(call: Call, request: pb.RegisterCallbackRequest) -> pb.RegisterCall
 
 async def list_all(call: Call, request: pb.ListCallbacksRequest) -> pb.ListCallbacksResponse:
     engine, size = call.engine, paging.page_size(request.page_size)
-    names = nsmallest(size + 1, filter(request.page_token.__lt__, engine.queue_names()))
+    names, prefix = engine.queue_names(), request.name_prefix
+    if prefix:
+        names = [name for name in names if name.startswith(prefix)]
+    names = nsmallest(size + 1, filter(request.page_token.__lt__, names))
     response = pb.ListCallbacksResponse()
 
     def work() -> Sliced[None]:
@@ -29,7 +32,9 @@ async def list_all(call: Call, request: pb.ListCallbacksRequest) -> pb.ListCallb
         for count, name in enumerate(names[:size], 1):
             if stats := engine.queue_stats(name):
                 view = views.show_queue(stats)
-                if stats.oldest_due_us is not None:
+                if stats.oldest_due_us is not None and request.quick:
+                    view.due, view.more_due = yield from engine.count_due_quickly(name)
+                elif stats.oldest_due_us is not None:
                     view.due = yield from engine.count_due(name)
                 response.callbacks.append(view)
                 size_bytes += view.ByteSize()

@@ -6,6 +6,7 @@ from timerd.api import paging
 from timerd.api.call import Call
 from timerd.api.handlers import history
 from timerd.api.handlers.filters import with_terms
+from timerd.api.handlers.summaries import add_summaries
 from timerd.api.wire import options, times, views
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.common.event_loop import yield_to_loop
@@ -13,9 +14,11 @@ from timerd.common.quantum import Quantum
 from timerd.common.units import NEVER, SECOND
 from timerd.model.counters import BOUNDS_US
 from timerd.model.filters import BY_DEADLINE, BY_ID, TimerFilter
-from timerd.model.timer import State
+from timerd.model.timer import State, Timer
 from timerd.recurrence import cron_syntax
 from timerd_client.v1 import timers_pb2 as pb
+
+_NEXT_RUNS = 5
 
 
 async def get(call: Call, request: pb.GetRequest) -> pb.GetResponse:
@@ -26,7 +29,29 @@ async def get(call: Call, request: pb.GetRequest) -> pb.GetResponse:
         if error.code is Code.NOT_FOUND and (ending := await history.ending_of(call, request.id)):
             raise ApiError(error.code, f"no timer has the id {request.id!r}: {ending}") from None
         raise
-    return pb.GetResponse(timer=views.show_timer(timer, call.engine, call.now_us, True))
+    view = views.show_timer(timer, call.engine, call.now_us, True, request.explain)
+    response = pb.GetResponse(timer=view)
+    for deadline_us in await _next_runs(timer, call.now_us) if request.explain else ():
+        times.set_us(response.next_runs.add(), deadline_us)
+    return response
+
+
+async def _next_runs(timer: Timer, now_us: int) -> list[int]:
+    series, rule = timer.series, timer.options.recurrence
+    if not (series and rule) or series.fault or (next_us := series.next_us) is None:
+        return []
+    anchor_us, left = series.anchor_us, rule.max_runs - series.runs if rule.max_runs else NEVER
+    if rule.gap_us:  # the later ones depend on when this one ends
+        return [next_us] if next_us > now_us else []
+    deadline_us: int | None = next_us
+    if overdue := series.overdue(rule, now_us):
+        deadline_us, left = rule.after(overdue.deadline_us, anchor_us), left - 1 - overdue.missed
+    runs: list[int] = []
+    while deadline_us is not None and len(runs) < min(left, _NEXT_RUNS):
+        runs.append(deadline_us)
+        await yield_to_loop()
+        deadline_us = rule.after(deadline_us, anchor_us)
+    return runs
 
 
 async def list_timers(call: Call, request: pb.ListRequest) -> pb.ListResponse:
@@ -44,13 +69,14 @@ async def list_timers(call: Call, request: pb.ListRequest) -> pb.ListResponse:
         engine=call.engine,
         now_us=call.now_us,
         with_payload=not request.omit_payloads,
+        explain=request.explain,
     )
     scan = call.engine.scan_timers(wanted, order, after, size + 1)
     page, token = await call.namespace.run_sliced(paging.page(scan, size, show))
     return pb.ListResponse(timers=page, next_page_token=token)
 
 
-def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
+async def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
     counters, gauges = call.engine.counters, call.engine.gauges()
     budget = call.server.namespaces.shared.budget
     counts = zip(*(histogram.counts for histogram in counters.lateness.values()), strict=True)
@@ -75,6 +101,8 @@ def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
         disk_room_bytes=call.server.namespaces.disk_room_bytes,
     )
     times.set_us(response.now, call.now_us)
+    if request.summaries:
+        await add_summaries(call, request, response)
     return response
 
 

@@ -11,7 +11,9 @@ from timerd.model.timer import State, Timer
 from timerd_client.v1 import timers_pb2 as pb
 
 
-def show_timer(timer: Timer, engine: Engine, now_us: int, with_payload: bool) -> pb.Timer:
+def show_timer(
+    timer: Timer, engine: Engine, now_us: int, with_payload: bool, explain: bool = False
+) -> pb.Timer:
     view, state = pb.Timer(), timer.shown_state(now_us)
     view.id, view.state = timer.id, state.value  # type: ignore[assignment]
     set_us(view.deadline, timer.deadline_us)
@@ -21,6 +23,7 @@ def show_timer(timer: Timer, engine: Engine, now_us: int, with_payload: bool) ->
         view.blocked_by = engine.blocked_by(timer.options)
     if run := timer.oldest_run:
         view.attempts, view.last_error = run.attempts + run.in_flight, run.last_error
+        view.timer_id = run.timer_id
         if state is State.RETRYING:
             set_us(view.next_attempt, run.due_us)
     else:
@@ -28,6 +31,11 @@ def show_timer(timer: Timer, engine: Engine, now_us: int, with_payload: bool) ->
     if timer.series:
         view.owner = timer.options.owner
         view.runs, view.last_error = timer.series.runs, timer.series.fault or view.last_error
+    if explain:
+        if queue := engine.queue_stats(timer.options.queue):
+            view.obstacle = _obstacle(queue)
+        if timer.series and timer.options.recurrence and not timer.series.fault:
+            view.description = timer.options.recurrence.describe(timer.series.anchor_us)
     return view
 
 
@@ -56,6 +64,7 @@ def show_queue(queue: QueueStats) -> pb.Callback:
     view.webhook_origin, view.origin_down = queue.origin, queue.down
     view.subscribers, view.waiting, view.blocked = queue.subscribers, queue.waiting, queue.blocked
     view.in_flight, view.dead_letters = queue.in_flight, queue.dead_letters
+    view.obstacle = _obstacle(queue)
     if queue.oldest_due_us is not None:
         set_us(view.oldest_due, queue.oldest_due_us)
     return view
@@ -77,6 +86,16 @@ def show_history_entry(entry: HistoryEntry) -> pb.HistoryEntry:
     if report.sent_us is not None:
         set_us(view.sent, report.sent_us)
     return view
+
+
+def _obstacle(queue: QueueStats) -> pb.Obstacle:
+    if queue.callback.paused:
+        return pb.OBSTACLE_CALLBACK_PAUSED
+    if queue.down:
+        return pb.OBSTACLE_WEBHOOK_DOWN
+    if queue.origin or queue.subscribers or is_origin(queue.callback.name):
+        return pb.OBSTACLE_UNSPECIFIED
+    return pb.OBSTACLE_NO_SUBSCRIBER
 
 
 def _show_content(
