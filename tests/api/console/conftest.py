@@ -9,7 +9,7 @@ from tests.api.console.page import Page, start_browser
 from tests.helpers.http_calls import Api
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     with start_browser() as browser:
         yield browser
@@ -19,6 +19,7 @@ def browser():
 def page(browser):
     page = Page(browser)
     yield page
+    page.run("try { sessionStorage.clear() } catch {}")
     browser.get("about:blank")
     assert page.faults() == []
 

@@ -1,14 +1,17 @@
 """Drives the console in a browser, by the words that a user sees."""
 
 import os
+from contextlib import contextmanager
 
 from selenium import webdriver
 from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.harness import PATIENCE, program
 
+NONE = "\N{EN DASH}"  # in a cell that has no value
 FIRST_COLUMN = "tbody td:first-child"
 FLAGS = [
     "--headless",
@@ -41,8 +44,23 @@ class Page:
         self.browser = browser
 
     def open(self, daemon, route=""):
+        self.open_url(f"http://{daemon.http_address}/#/{route}")
+
+    def open_url(self, url):
         self.browser.get("about:blank")
-        self.browser.get(f"http://{daemon.http_address}/#/{route}")
+        self.browser.get(url)
+
+    def sign_in(self, token):
+        self.type("token", token, Keys.ENTER)
+
+    @contextmanager
+    def emulating(self, command, on, off):
+        """Changes a setting of the browser for a while, through its developer tools."""
+        self.browser.execute_cdp_cmd(command, on)
+        try:
+            yield
+        finally:
+            self.browser.execute_cdp_cmd(command, off)
 
     def until(self, condition):
         passing = [NoSuchElementException, StaleElementReferenceException]
@@ -65,6 +83,14 @@ class Page:
                       .some((e) => e.checkVisibility() && e.textContent.includes(arguments[1]))"""
         self.until(lambda: self.run(script, selector, words))
 
+    def loaded(self):
+        """Waits until the page in the URL has loaded all its tables."""
+        script = """await new Promise((resolve) => setTimeout(resolve));
+                    const { polls } = await import("./console/poll.js");
+                    const shown = [...polls].filter((poll) => !poll.background);
+                    return shown.length > 1 && shown.every((poll) => poll.loadedAt)"""
+        self.until(lambda: self.run(script))
+
     def click(self, label, within="main"):
         """`within` is a tag, or any other step of an XPath."""
         path = f"//{within}//*[self::button or self::a or self::option][text()='{label}']"
@@ -75,6 +101,16 @@ class Page:
 
     def type(self, name, *keys):
         self.until(lambda: self.browser.find_element(By.NAME, name)).send_keys(*keys)
+
+    def search(self, name, text):
+        self.type(name, Keys.CONTROL, "a", Keys.NULL, text, Keys.ENTER)
+
+    def tab_to(self, label):
+        for _ in range(60):
+            if self.focused == label:
+                return
+            self.press(Keys.TAB)
+        raise AssertionError(f"Tab does not reach {label!r}")
 
     def go(self, route):
         """As a link or the address bar does, also while a dialog is open."""

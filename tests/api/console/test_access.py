@@ -4,7 +4,6 @@ import signal
 from contextlib import closing
 
 import pytest
-from selenium.webdriver.common.keys import Keys
 
 from tests.api.console.gateway import Gateway
 from tests.api.console.page import FIRST_COLUMN
@@ -36,17 +35,13 @@ def replace(path, text):
     path.with_suffix(".new").replace(path)
 
 
-def sign_in(page, token):
-    page.type("token", token, Keys.ENTER)
-
-
 def shown(page):
     return page.run("return document.title + document.body.textContent")
 
 
 def test_the_page_is_cleared_when_a_token_loses_its_role_or_is_revoked(page, api, visit, tokens):
     visit("dead-letters")
-    sign_in(page, "ann")
+    page.sign_in("ann")
     page.click("Details")
     page.shows("dialog pre", ["secret letter"])
     replace(tokens, f"{OTHERS}ann metrics shop\n")
@@ -65,7 +60,7 @@ def test_the_page_is_cleared_when_a_token_loses_its_role_or_is_revoked(page, api
     assert page.texts("#status") == ["Signed out"]
     assert page.run("return (await import('./console/stats.js')).stats.points") == []
 
-    sign_in(page, "watcher")
+    page.sign_in("watcher")
     page.says("main .problem", "needs the read role")
     assert "secret" not in shown(page)
 
@@ -73,15 +68,16 @@ def test_the_page_is_cleared_when_a_token_loses_its_role_or_is_revoked(page, api
 def test_a_change_is_never_sent_with_the_next_users_token(page, api):
     with closing(Gateway(api.daemon)) as gateway:
         page.open(gateway, "timers?namespace=shop")
-        sign_in(page, "ann")
+        page.sign_in("ann")
         gateway.spoil("Pause", (401, '{"code": "UNAUTHENTICATED", "message": "revoked"}'))
         page.click("Pause")
-        sign_in(page, "root")
+        page.sign_in("root")
         page.shows(FIRST_COLUMN, ["secret-id"])
         assert len(gateway.sent("Pause")) == 1
 
         gateway.spoil("RunNow", "hold")
         page.click("Run now")
+        page.click("Run timer", "dialog")
         until(lambda: gateway.held)
         page.click("Sign out", "header")
         page.says(".toast", "Run now: the outcome is unknown")
@@ -90,7 +86,7 @@ def test_a_change_is_never_sent_with_the_next_users_token(page, api):
 
 def test_signing_out_clears_the_page_even_if_the_daemon_is_frozen(page, api, visit):
     visit("overview")
-    sign_in(page, "ann")
+    page.sign_in("ann")
     page.says("td", "secret-id")
     api.daemon.process.send_signal(signal.SIGSTOP)
     page.click("Sign out", "header")

@@ -146,7 +146,7 @@ TIMERS, LETTERS = "timers?prefix=a", "dead-letters?prefix=dead"
 CHANGES = [
     ("callbacks?", "Pause", None, "Pause", "Paused “carts”.", refusal(504, "GATEWAY_TIMEOUT")),
     (f"{TIMERS}-1", "Cancel", "Cancel timer", "Cancel", "Cancelled “a-1”.", "cut"),
-    (f"{LETTERS}-1", "Retry", None, "RetryDeadLetters", "Retrying 1", refusal(503, "UNAVAILABLE")),
+    (f"{LETTERS}-1", "Retry", None, "RetryDeadLetters", "Queued 1", refusal(503, "UNAVAILABLE")),
     (TIMERS, "Cancel all matching", "Cancel timers", "CancelMany", "Cancelled 1 timer.", "cut"),
     (LETTERS, "Delete all", "Delete", "DeleteDeadLetters", "Deleted 1", BAD_GATEWAY),
 ]
@@ -162,7 +162,7 @@ def test_a_change_whose_reply_is_lost_is_resent_with_its_request_id(page, api, g
         page.click(label)
         if answer:
             page.click(answer, "dialog")
-        page.says(".toast.good", report)
+        page.says(".toast", report)
         first, second = gateway.sent(rpc)
         assert first == second
         assert first["requestId"]

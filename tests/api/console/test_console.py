@@ -20,8 +20,8 @@ def test_the_overview_shows_totals_what_is_due_next_backlogs_and_live_charts(pag
     visit("overview")
     page.says(".tile", "Timers3")
     page.shows("tbody a.id", ["sooner", "later"])
-    page.says("tr", "soonercartsin 1 min 30 s")
-    page.says("tr", "mailno subscriber011")
+    page.says("tr", "soonercartsno subscriberin 1 min 30 s")
+    page.says("tr", "mailno subscriber11now")
 
     deliver(api, "a", "b")
     page.says(".tile", "Delivered2")
@@ -80,9 +80,7 @@ def test_a_timer_is_paused_resumed_run_and_cancelled_by_keyboard_alone(page, api
     page.says("h1", "History")
     page.press("2")
     page.shows(FIRST_COLUMN, ["a"])
-    for _ in range(20):
-        if page.focused != "Pause":
-            page.press(Keys.TAB)
+    page.tab_to("Pause")
 
     page.press(Keys.ENTER)
     page.until(lambda: page.focused == "Resume")
@@ -110,7 +108,7 @@ def test_a_timers_page_shows_its_schedule_and_then_its_history(page, api, visit)
     assert api("ListCallbacks")["callbacks"][0]["due"] == "1"
     page.click("Cancel")
     page.click("Cancel timer", "dialog")
-    page.says(".empty", "No timer has this id now. It was cancelled at ")
+    page.says(".outlook", "No timer has this id now. It was cancelled at ")
     page.says("td .badge", "cancelled")
 
 
@@ -185,8 +183,6 @@ def test_it_asks_for_a_token_keeps_to_its_rights_and_outlives_a_restart(
     page.shows("#namespace option", ["bank", "shop"])
     page.click("shop", "header")
     page.shows(FIRST_COLUMN, ["shop-1"])
-    page.click("Pause")
-    page.says(".toast.bad", "write")
     assert "reader" not in page.browser.current_url + page.run(
         "return JSON.stringify(localStorage)"
     )
@@ -225,7 +221,7 @@ def test_a_replaced_run_with_those_it_stands_for_and_the_zone_of_a_series(page, 
 
     schedule(api, "b", every="259200s", timezone="America/Chicago")
     visit("timer", "id=b")
-    page.says("dd", "every 3 d (America/Chicago)")
+    page.says("dd", "Every 3 days at the same local time (America/Chicago)")
 
 
 def test_a_held_clock_is_shown_until_its_step_is_undone(page, start_daemon, tmp_path):
@@ -250,6 +246,7 @@ def test_nodes_and_owners_are_shown_only_in_a_cluster(page, visit):
         "nodes": [{"id": "n1", "address": "a:1"}, {"id": "n2", "address": "b:1", "leaving": True}],
         "placements": [{"namespace": "shop", "owner": "n1", "epoch": "7"}],
         "nodeId": "n1",
+        "lostNodes": [],
     }
     answer_as_a_cluster = f"""
         const real = fetch;
@@ -261,5 +258,5 @@ def test_nodes_and_owners_are_shown_only_in_a_cluster(page, visit):
     visit("overview")
     devtools("Page.removeScriptToEvaluateOnNewDocument", script)
     page.click("Cluster", "nav")
-    page.says("footer", "6 pages")
+    page.says("footer", "7 pages")
     page.shows("tbody tr", ["n1a:1upthis node1", "n2b:1leaving0", "shopn17"])

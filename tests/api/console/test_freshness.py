@@ -25,6 +25,21 @@ def test_a_frozen_owner_is_shown_through_another_node(page, cluster):
     page.shows(FIRST_COLUMN, ["a", "b"])
 
 
+def test_a_frozen_daemon_is_shown_and_the_page_catches_up_when_it_thaws(page, api, visit):
+    schedule(api, "a")
+    visit("timer", "id=a")
+    page.says(".outlook", "has no subscriber")
+    api.daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        page.click("Pause")
+        page.says(".toast", "waiting for the daemon to confirm")
+        page.says("#banner", "out of date")
+    finally:
+        api.daemon.process.send_signal(signal.SIGCONT)
+    page.says(".outlook", "it is paused")
+    page.shows("#status", ["Live"])
+
+
 def test_requests_that_are_never_answered_do_not_hold_up_the_recovery(page, api, gateway):
     schedule(api, "a")
     page.open(gateway, f"timer?namespace={api.namespace}&id=a")
@@ -33,7 +48,7 @@ def test_requests_that_are_never_answered_do_not_hold_up_the_recovery(page, api,
     page.shows("#status", ["Stale"])
     api("Cancel", id="a")
     gateway.down = False
-    page.says(".empty", "No timer has this id now.")
+    page.says(".outlook", "No timer has this id now.")
     page.says("td .badge", "cancelled")
     page.shows("#status", ["Live"])
 
@@ -47,7 +62,7 @@ def test_it_is_not_live_while_one_table_cannot_be_loaded(page, api, gateway):
 
 def test_a_hidden_tab_asks_for_nothing_and_is_stale_until_it_has_loaded(page, api, gateway):
     page.open(gateway, f"timers?namespace={api.namespace}")
-    page.says(".empty", "No timer matches")
+    page.says(".empty", "No timers.")
     page.shows("#status", ["Live"])
     page.set_hidden(True)
     page.run("window.asked = 0; const real = fetch; fetch = (...all) => (asked++, real(...all))")

@@ -21,8 +21,8 @@ def test_a_blocked_timer_is_counted_found_and_links_to_what_blocks_it(page, api,
         page.shows(IDS, ["second", "first"])
         assert page.texts("td .badge.warn") == page.texts("[name=state] :checked") == ["blocked"]
         page.click("second")
-        page.says("dl", "Blocked byfirst")
-        page.click("first", "dl")
+        page.says(".outlook", "blocked behind first, which has the key “k” and is in flight.")
+        page.click("first")
         page.shows("h1", ["first"])
 
 
@@ -33,7 +33,7 @@ def test_keys_and_labels_stay_text_on_every_page(page, api, visit):
     schedule(api, "a", **fields)
     for name in "timers", "history", "dead-letters":
         visit(name)
-        page.shows("td small", [f"key {MARKUP} · {labels}"])
+        page.shows("td:first-child small", [f"key {MARKUP} · {labels}"])
     page.click("Details")
     page.says("dialog dl", f"Key{MARKUP}Labels{labels}")
     visit("timer", "id=a")

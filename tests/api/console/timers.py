@@ -12,7 +12,7 @@ def schedule(api, *ids, callback="carts", delay="3600s", payload=b"", **fields):
     assert all("schedule" in result for result in reply["results"]), reply
 
 
-def deliver(api, *ids, payload=b"", key="", labels=None, **answer):
+def deliver(api, *ids, payload=b"", key="", labels=None, every=None, **answer):
     """Fires timers, and answers their events with the Ack fields in `answer`."""
     stream = api.daemon.stub().Subscribe(
         pb.SubscribeRequest(callbacks=["jobs"], ack_timeout=seconds(3600)),
@@ -20,7 +20,8 @@ def deliver(api, *ids, payload=b"", key="", labels=None, **answer):
             (name.lower(), value) for name, value in api.headers.items() if name != "Content-Type"
         ],
     )
-    schedule(api, *ids, callback="jobs", delay="0s", payload=payload, key=key, labels=labels)
+    fields = {"payload": payload, "key": key, "labels": labels, "every": every}
+    schedule(api, *ids, callback="jobs", delay="0s", **fields)
     receipts = []
     while len(receipts) < len(ids):
         receipts += [event.receipt for event in next(stream).events]

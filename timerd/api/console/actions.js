@@ -1,22 +1,32 @@
 // The buttons that change something. Each reports its result in a toast, then calls `done`.
 
 import { change } from "./api.js";
+import { ownId, targetName } from "./components.js";
 import { confirmed, notice, resetDialogs, toast } from "./dialogs.js";
 import { button } from "./dom.js";
-import { count, plural, sentence, visible } from "./format.js";
+import { count, isSeries, plural, quoted, sentence } from "./format.js";
 import { labelsText } from "./labels.js";
+import { whyTheyWait } from "./obstacles.js";
 import { route } from "./route.js";
-import { session } from "./session.js";
+import { hasRole, session } from "./session.js";
 
 const SLOW_MS = 1000;
+const AFTER_SENDING = "That cannot be taken back, but no retry or later run follows.";
 const CANCEL_OUTCOMES = {
   CANCEL_OUTCOME_CANCELLED: (name) => `Cancelled ${name}.`,
   CANCEL_OUTCOME_TOO_LATE: (name) =>
-    `Too late: a run of ${name} has been sent. No other will follow.`,
-  CANCEL_OUTCOME_NOT_FOUND: (name) => `${name} was already gone.`,
+    warning(`Cancelled ${name}, but an event had been sent already. ${AFTER_SENDING}`),
+  CANCEL_OUTCOME_NOT_FOUND: (name) => warning(`${name} was already gone. Nothing was changed.`),
 };
 
-const quoted = (text) => `“${visible(text)}”`;
+const warning = (text) => ({ text, tone: "warn" });
+
+/** `text`, or `otherwise` with the reason if there is one to `wait`. */
+const unless = (wait, text, otherwise = text) => (wait ? warning(`${otherwise} ${wait}`) : text);
+
+/** The column of a table for `buttons(item)`, if the token may change things. */
+export const actionsColumn = (buttons) =>
+  hasRole("write") && { title: "Actions", kind: "actions", cell: buttons };
 
 // Changes are keyed by request and not by button, because a live table replaces its buttons.
 const inFlight = new Set();
@@ -32,7 +42,7 @@ async function withDelayNotice(text, work) {
   });
 }
 
-/** Sends the change, and reports its result. `report` turns the reply into a sentence. */
+/** Sends the change, and reports its result. `report` turns the reply into text or a warning. */
 async function perform({ label, rpc, request, report }, namespace) {
   const key = JSON.stringify([namespace, rpc, request]);
   if (inFlight.has(key)) return;
@@ -42,7 +52,8 @@ async function perform({ label, rpc, request, report }, namespace) {
   try {
     const waiting = `${label}: waiting for the daemon to confirm…`;
     const reply = await withDelayNotice(waiting, change(rpc, request, namespace));
-    toast(where() + report(reply));
+    const said = await report(reply, namespace);
+    if (!user.aborted) toast(where() + (said.text ?? said), said.tone);
   } catch ({ code, message }) {
     // After a sign-out, names must not be shown to the next user.
     const name = request.id ?? request.callback;
@@ -65,6 +76,7 @@ function warnOfUnknownOutcome(what) {
 
 // The second click of a double click could land on the row that moved up.
 const actionButton = (label, risky, run) =>
+  hasRole("write") &&
   button(label, ({ detail }) => detail > 1 || run(), risky ? "button.risky" : "button");
 
 /** A button for one timer, callback or dead letter. With a `question`, it asks first. */
@@ -117,11 +129,11 @@ async function confirmedCount({ label, rpc, request, total, question }, namespac
     const before = await countMatches();
     if (signal.aborted) return false;
     if (!before) return stop("Nothing matches.");
-    if (!(await confirmed(question(before), signal))) return false;
+    if (!(await confirmed(await question(before, namespace), signal))) return false;
     const after = await countMatches();
     if (after <= before) return true;
     if (signal.aborted) return stop(`${label}: more match than you confirmed.`);
-    const [title, explanation, verb] = question(after);
+    const [title, explanation, verb] = await question(after, namespace);
     const grown = `More match than when you were asked. ${explanation} Any that match by the time you confirm are included.`;
     return await confirmed([title, grown, verb], signal);
   } catch ({ message }) {
@@ -129,20 +141,31 @@ async function confirmedCount({ label, rpc, request, total, question }, namespac
   }
 }
 
-/** `request` has the `id` of a timer or the name of a `callback`. */
-export function pauseOrResume(paused, request, done) {
+/** `request` has the `id` of a timer or the name of a `callback`, and `target` is where it sends. */
+export function pauseOrResume(paused, request, name, target, done) {
   const rpc = paused ? "Resume" : "Pause";
-  const report = () => `${rpc}d ${quoted(request.id ?? request.callback)}.`;
+  const report = async (_, namespace) =>
+    unless(paused && (await whyTheyWait("Its events", target, namespace)), `${rpc}d ${quoted(name)}.`);
   return action({ label: rpc, rpc, request, report }, done);
 }
 
-export function timerActions({ id, state }, done) {
-  const name = quoted(id);
+export function timerActions(timer, done) {
+  const { id, state } = timer;
+  const [name, target] = [quoted(ownId(timer)), targetName(timer)];
   const runNow = {
     label: "Run now",
     rpc: "RunNow",
     request: { id },
-    report: () => `${name} is due now.`,
+    question: !isSeries(timer) && [
+      "Run this timer now?",
+      `${name}${scope({})} fires only once, so it will not fire again at its deadline.`,
+      "Run timer",
+    ],
+    report: async (_, namespace) =>
+      unless(
+        await whyTheyWait("It", target, namespace),
+        isSeries(timer) ? `An extra run of ${name} is due now.` : `${name} is due now.`,
+      ),
   };
   const cancel = {
     label: "Cancel",
@@ -150,14 +173,14 @@ export function timerActions({ id, state }, done) {
     request: { id },
     question: [
       "Cancel this timer?",
-      `${name}${scope({})} will not fire again. This cannot be undone.`,
+      `${timer.timerId ? "This run of " : ""}${name}${scope({})} will not fire again. This cannot be undone.`,
       "Cancel timer",
     ],
     report: ({ outcome }) => CANCEL_OUTCOMES[outcome](name),
   };
   return [
     action(runNow, done),
-    pauseOrResume(state === "TIMER_STATE_PAUSED", { id }, done),
+    pauseOrResume(state === "TIMER_STATE_PAUSED", { id }, ownId(timer), target, done),
     action(cancel, done),
   ];
 }
@@ -181,52 +204,66 @@ export function cancelMany(search, filterOf, done) {
         "Cancel timers",
       ],
       report: ({ cancelled, tooLate }) =>
-        `Cancelled ${plural(cancelled, "timer")}.${Number(tooLate) ? ` Too late for ${count(tooLate)} more.` : ""}`,
+        unless(
+          Number(tooLate) &&
+            `For ${count(tooLate)} of them an event had been sent already. ${AFTER_SENDING}`,
+          `Cancelled ${plural(Number(cancelled) + Number(tooLate), "timer")}.`,
+        ),
     };
   };
   return bulkAction("Cancel all matching", planFor, search, done);
 }
 
 const letters = (total) => plural(total, "dead letter");
-const RETRY = {
-  rpc: "RetryDeadLetters",
-  total: ({ retried }) => Number(retried),
-  report: ({ retried }) => `Retrying ${letters(retried)}.`,
-};
+const GONE = warning("Already retried or deleted. Nothing was changed.");
+const RETRY = { rpc: "RetryDeadLetters", total: ({ retried }) => Number(retried) };
 const DELETE = {
   rpc: "DeleteDeadLetters",
   total: ({ deleted }) => Number(deleted),
-  report: ({ deleted }) => `Deleted ${letters(deleted)}.`,
+  report: ({ deleted }) => (Number(deleted) ? `Deleted ${letters(deleted)}.` : GONE),
 };
 
-export function deadLetterActions({ eventId, timerId }, done) {
-  const request = { filter: { eventIds: [eventId] } };
+const retryReport = (total, wait) =>
+  Number(total) ? unless(wait, `Retrying ${letters(total)}.`, `Queued ${letters(total)}.`) : GONE;
+
+export function deadLetterActions(letter, done) {
+  const request = { filter: { eventIds: [letter.eventId] } };
   const question = [
     "Delete for good?",
-    `This dead letter of ${quoted(timerId)}${scope({})} will be deleted with its payload.`,
+    `This dead letter of ${quoted(letter.timerId)}${scope({})} will be deleted with its payload.`,
     "Delete",
   ];
+  const report = async ({ retried }, namespace) =>
+    retryReport(retried, await whyTheyWait("It", targetName(letter), namespace));
   return [
-    action({ ...RETRY, label: "Retry", request }, done),
+    action({ ...RETRY, label: "Retry", request, report }, done),
     action({ ...DELETE, label: "Delete", request, question }, done),
   ];
 }
 
 /** `filterOf` turns the values of the search into a DeadLetterFilter. */
 export function allDeadLettersActions(search, filterOf, done) {
-  const bulk = (verb, plan, fate) => {
-    const planFor = (values) => {
-      const filter = filterOf(values);
-      const question = (total) => [
-        `${verb} ${letters(total)}?`,
-        `${letters(total)}${scope(filter)} will be ${fate}.`,
-        verb,
-      ];
-      return { ...plan, request: { filter }, question };
+  const ask = (verb, total, filter, fate) => [
+    `${verb} ${letters(total)}?`,
+    `${letters(total)}${scope(filter)} will be ${fate}`,
+    verb,
+  ];
+  const retry = (values) => {
+    const filter = filterOf(values);
+    let wait;
+    const question = async (total, namespace) => {
+      wait = await whyTheyWait(total === 1 ? "It" : "They", filter.callback, namespace);
+      return ask("Retry", total, filter, wait ? `queued. ${wait}` : "sent again now.");
     };
-    return bulkAction(`${verb} all`, planFor, search, done);
+    const report = ({ retried }) => retryReport(retried, wait);
+    return { ...RETRY, request: { filter }, question, report };
   };
-  return [bulk("Retry", RETRY, "sent again now"), bulk("Delete", DELETE, "deleted for good")];
+  const remove = (values) => {
+    const filter = filterOf(values);
+    const question = (total) => ask("Delete", total, filter, "deleted for good.");
+    return { ...DELETE, request: { filter }, question };
+  };
+  return [bulkAction("Retry all", retry, search, done), bulkAction("Delete all", remove, search, done)];
 }
 
 const scope = ({ callback, idPrefix, key, labels = {} }) =>

@@ -3,6 +3,7 @@
 import { fill, h } from "./dom.js";
 import { bytes, count, enumWords, localTime, span, visible } from "./format.js";
 import { labelsText } from "./labels.js";
+import { obstacleLabel } from "./obstacles.js";
 import { Poll } from "./poll.js";
 import { href } from "./route.js";
 import { daemonNow } from "./stats.js";
@@ -45,7 +46,20 @@ export const number = (value, tone = "strong") =>
 export const clipped = (text, selector = "span", properties = {}) =>
   h(`${selector}.clip`, { title: visible(text), ...properties }, visible(text));
 
-export const timerLink = (id) => clipped(id, "a.id", { href: href("timer", { id }) });
+/** Text that must be read whole, such as an error. */
+export const prose = (text, selector = "p") => h(`${selector}.prose`, {}, visible(text));
+
+export const timerLink = (id, name = id) => clipped(name, "a.id", { href: href("timer", { id }) });
+
+/** A retried run of a series is stored under an id of its own, which its events do not carry. */
+export const ownId = ({ id, timerId }) => timerId || id;
+
+export const tile = (title, value, detail, tone = "strong") =>
+  h("div.card.tile", {}, h("h2", {}, title), h(`p.${tone}`, {}, value), faint(detail));
+
+/** A table cell's second line, if something keeps the timer from going out. */
+export const obstacleNote = (timer) =>
+  obstacleLabel(timer) && h("small.clip.warn", {}, obstacleLabel(timer));
 
 /** A table cell's second line. */
 export function keyAndLabelsNote({ key, labels }) {
@@ -83,6 +97,12 @@ export const relative = (timestamp) =>
 
 export const absolute = (timestamp) =>
   h("time", { dateTime: timestamp, title: timestamp }, localTime(timestamp));
+
+/** For a table. */
+export const timeCell = (timestamp) => [
+  relative(timestamp),
+  h("small.line.faint", {}, absolute(timestamp)),
+];
 
 export const moment = (timestamp) =>
   h("span", {}, absolute(timestamp), faint(" · "), relative(timestamp));

@@ -53,10 +53,27 @@ function inUnits(seconds) {
   return parts.slice(parts.findIndex(Boolean));
 }
 
-const calendar = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium" });
+const calendars = new Map();
 
-/** "2030-01-31 09:00:00", in the browser's zone. */
-export const localTime = (timestamp) => calendar.format(new Date(timestamp));
+/** "2030-01-31 09:00:00 UTC+1", in the browser's zone unless another is given. */
+export function localTime(timestamp, timeZone) {
+  if (!calendars.has(timeZone)) {
+    const parts = ["month", "day", "hour", "minute", "second"].map((part) => [part, "2-digit"]);
+    const options = { year: "numeric", ...Object.fromEntries(parts), timeZoneName: "shortOffset" };
+    calendars.set(timeZone, new Intl.DateTimeFormat("sv", { ...options, timeZone }));
+  }
+  const text = calendars.get(timeZone).format(new Date(timestamp));
+  return text.replace(/GMT(\+0$)?/, "UTC").replace("\u2212", "-");
+}
+
+/** In a series' zone, or in the browser's if it does not know that one. */
+export function zoneTime(timestamp, zone) {
+  try {
+    return localTime(timestamp, zone.replace(/^UTC(?=[+-])/, "") || undefined);
+  } catch {
+    return localTime(timestamp);
+  }
+}
 
 /** "TIMER_STATE_IN_FLIGHT" is "in flight". A value from a newer node arrives as a number. */
 export const enumWords = (name) =>
@@ -71,6 +88,10 @@ export const visible = (text) =>
     /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
+
+export const quoted = (text) => `“${visible(text)}”`;
+
+export const isSeries = ({ every, gap, cron, rrule }) => Boolean(every || gap || cron || rrule);
 
 /** "15 min before" or "1 h after", and "" for none. */
 export function offset(text) {

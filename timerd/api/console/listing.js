@@ -9,14 +9,21 @@ import { table } from "./table.js";
 
 const PAGE_SIZE = 50;
 
-/** Shows the `field` of the reply of `rpc` to `request()`. `restart` begins a new search. */
-export function listing({ rpc, request, field, signal, ...layout }) {
+/**
+ * Shows the `items(reply)` of `rpc` for `request(pageSize)`. `restart` begins a new search. The page
+ * that it is on is kept in the browser's history, for Back and for a reload.
+ */
+export function listing({ rpc, request, items, signal, ...layout }) {
   const rows = table(layout);
-  let tokens = [""];
+  let tokens = history.state?.[rpc] ?? [""];
   let nextToken = "";
-  const turn = (pages) => {
+  const setPages = (pages) => {
     tokens = pages;
     nextToken = "";
+    if (!signal.aborted) history.replaceState({ ...history.state, [rpc]: tokens }, "");
+  };
+  const turn = (pages) => {
+    setPages(pages);
     rows.element.ariaBusy = "true";
     return refresh();
   };
@@ -26,10 +33,14 @@ export function listing({ rpc, request, field, signal, ...layout }) {
   const pager = h("div.pager", { hidden: true }, place, previous, next);
 
   async function load(signal) {
-    const page = { pageSize: PAGE_SIZE, pageToken: tokens.at(-1) };
-    const reply = await call(rpc, { ...request(), ...page }, signal);
+    const reply = await call(rpc, { ...request(PAGE_SIZE), pageToken: tokens.at(-1) }, signal);
+    const found = items(reply);
+    if (!found.length && tokens.length > 1) {
+      setPages(tokens.slice(0, -1));
+      return load(signal);
+    }
     nextToken = reply.nextPageToken;
-    rows.show(reply[field]);
+    rows.show(found);
     rows.element.ariaBusy = "false";
     fill(place, `Page ${tokens.length}`);
     // Not `disabled`, which would drop the focus on the last page.
@@ -55,15 +66,12 @@ export function listing({ rpc, request, field, signal, ...layout }) {
  * `values()` are the ones that were applied, and `typed()` those in the fields.
  */
 export function filters(fields, onApply) {
-  // An id can start or end with a space. A callback cannot.
-  const typed = () => {
-    const values = Object.fromEntries(new FormData(form));
-    return { ...values, callback: values.callback.trim() };
-  };
+  const entries = () => [...new FormData(form)];
+  const typed = () => Object.fromEntries(entries().map(([name, text]) => [name, cleaned(text)]));
   const apply = () => {
     resetDialogs();
     applied = typed();
-    remember(applied);
+    remember(Object.fromEntries(entries()));
     return onApply();
   };
   const onsubmit = (event) => {
@@ -82,9 +90,21 @@ export function filters(fields, onApply) {
     form,
     typed,
     values: () => applied,
+    narrowed: () => Object.values(applied).some(Boolean),
     applyTyped: () => JSON.stringify(typed()) !== JSON.stringify(applied) && apply(),
   };
 }
+
+/** Drops the spaces and quotes that come with pasted text. Spaces within quotes count. */
+const cleaned = (text) => text.replace(/^[\s\u200b]+|[\s\u200b]+$/g, "").replace(/^"(.+)"$/s, "$1");
+
+export const timeFilter = (label, name) =>
+  h(
+    "label",
+    {},
+    label,
+    h("input", { name, type: "datetime-local", max: "9999-12-31T00:00", value: route()[name] ?? "" }),
+  );
 
 export function textFilter(label, name, placeholder = "") {
   const value = route()[name] ?? "";
@@ -98,6 +118,7 @@ export function textFilter(label, name, placeholder = "") {
       placeholder,
       type: "search",
       autocomplete: "off",
+      autocapitalize: "off",
       spellcheck: false,
     }),
   );

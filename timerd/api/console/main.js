@@ -1,39 +1,52 @@
 // The console's entry point: routing, navigation, the namespace menu, theme and keyboard shortcuts.
 
 import { call } from "./api.js";
-import { clearToasts, resetDialogs } from "./dialogs.js";
+import { clearToasts, resetDialogs, toast } from "./dialogs.js";
 import { byId, fill, h } from "./dom.js";
-import { compact } from "./format.js";
+import { compact, quoted } from "./format.js";
 import { badge, refreshTimes } from "./components.js";
 import { Poll } from "./poll.js";
 import { href, remember, route } from "./route.js";
-import { eachSession, session, signOut, token } from "./session.js";
+import {
+  access,
+  eachSession,
+  hasRole,
+  mayUse,
+  session,
+  setAccess,
+  signOut,
+  token,
+} from "./session.js";
 import { forgetStats, recordStats, stats } from "./stats.js";
 import { setHeartbeat } from "./status.js";
 import { callbacksPage } from "./views/callbacks.js";
 import { clusterPage } from "./views/cluster.js";
 import { deadLettersPage } from "./views/dead-letters.js";
 import { historyPage } from "./views/history.js";
+import { namespacesPage } from "./views/namespaces.js";
 import { overviewPage } from "./views/overview.js";
 import { timerPage } from "./views/timer.js";
 import { timersPage } from "./views/timers.js";
 
-// A page is a function from a signal, which aborts when it is left, to its elements.
+// A page is a function from a signal, which aborts when it is left, to its elements. It needs the
+// read role unless it names another.
 const PAGES = new Map([
-  ["overview", { title: "Overview", open: overviewPage }],
+  ["overview", { title: "Overview", open: overviewPage, role: "metrics" }],
   ["timers", { title: "Timers", open: timersPage }],
   ["callbacks", { title: "Callbacks", open: callbacksPage }],
   ["dead-letters", { title: "Dead letters", open: deadLettersPage }],
   ["history", { title: "History", open: historyPage }],
   ["cluster", { title: "Cluster", open: clusterPage }],
+  ["namespaces", { title: "Namespaces", open: namespacesPage, role: "metrics" }],
   ["timer", { title: "Timer", open: timerPage, under: "timers" }],
 ]);
 const THEME = "timerd-theme";
+const NAMES_IN_MENU = 100;
+const ALL_NAMESPACES = "*";
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
 
-let namespaces = null;
-let clustered = false;
+let cluster = null;
 let watchedNamespace = null;
 let pageAbort = new AbortController();
 let statsAbort = new AbortController();
@@ -56,8 +69,7 @@ function startSession() {
 function clearPage() {
   pageAbort.abort();
   statsAbort.abort();
-  namespaces = watchedNamespace = null;
-  clustered = false;
+  cluster = watchedNamespace = null;
   forgetStats();
   resetDialogs();
   clearToasts();
@@ -67,17 +79,36 @@ function clearPage() {
   setHeartbeat(null);
 }
 
+/** Those that are in use, and those that the token names, which may still be empty. */
+const knownNamespaces = () => [
+  ...access().namespaces,
+  ...access().allowed.filter((name) => !name.endsWith("*")),
+];
+
+/** Makes the URL name a namespace that the token may use. */
+function chooseNamespace() {
+  const asked = route().namespace;
+  if (asked && mayUse(asked)) return;
+  const known = knownNamespaces();
+  const own = known.includes("default") ? "default" : known[0];
+  const namespace = own ?? (mayUse("default") ? "default" : access().allowed[0].slice(0, -1));
+  if (!asked) return remember({ namespace });
+  // The filters and a timer's id were meant for the other namespace.
+  history.replaceState(null, "", href(currentTab(), { namespace }));
+  toast(`This token may not use the namespace in the link. Showing ${quoted(namespace)}.`, "warn");
+}
+
 function openPage() {
-  if (!namespaces) return;
-  const fallback = namespaces.includes("default") ? "default" : (namespaces[0] ?? "default");
-  remember({ namespace: route().namespace || fallback });
+  if (!access()) return;
+  chooseNamespace();
   const { namespace } = route();
   if (namespace !== watchedNamespace) watchNamespace(namespace);
-  const { title, open } = PAGES.get(currentPage());
+  const { title, open, role = "read" } = PAGES.get(currentPage());
   pageAbort.abort();
   pageAbort = new AbortController();
   resetDialogs();
-  main.replaceChildren(...open(pageAbort.signal));
+  const refusal = `This page needs the ${role} role, and the token has ${access().role}.`;
+  main.replaceChildren(...(hasRole(role) ? open(pageAbort.signal) : [h("p.problem", {}, refusal)]));
   document.title = `${title} · ${namespace} · timerd`;
   if (document.activeElement === document.body) main.focus({ preventScroll: true });
   showNavigation();
@@ -100,24 +131,21 @@ function watchNamespace(namespace) {
 }
 
 async function loadDaemon(signal) {
-  const first = !namespaces;
-  ({ namespaces } = await call("ListNamespaces", {}, signal, ""));
+  const first = !access();
+  if (!setAccess(await call("ListNamespaces", {}, signal, ""))) return;
   if (first) openPage();
   showNamespaces();
-  // A token with the metrics role may not ask, and then gets no tab.
-  const { nodes } = await call("GetCluster", {}, signal, "").catch((error) => {
-    if (error.code !== "PERMISSION_DENIED" || signal.aborted) throw error;
-    return { nodes: [] };
-  });
-  clustered = nodes.length > 0;
+  if (hasRole("read")) cluster = await call("GetCluster", {}, signal, "");
   showNavigation();
 }
 
 function showNavigation() {
   const current = currentTab();
   const dead = Number(stats.latest?.deadLetters ?? 0);
+  const lost = cluster?.lostNodes.length;
   const tabs = [...PAGES].filter(
-    ([page, { under }]) => !under && (clustered || page !== "cluster"),
+    ([page, { under, role = "read" }]) =>
+      !under && hasRole(role) && (page !== "cluster" || cluster?.nodes.length),
   );
   const link = ([page, { title }]) =>
     h(
@@ -125,16 +153,19 @@ function showNavigation() {
       { href: href(page), ariaCurrent: page === current ? "page" : null },
       title,
       page === "dead-letters" && dead > 0 && badge(compact(dead), "bad"),
+      page === "cluster" && lost > 0 && badge(`${lost} lost`, "bad"),
     );
   fill(nav, tabs.map(link));
   fill(byId("last-page"), String(tabs.length));
 }
 
 function showNamespaces() {
-  const names = [...new Set([...namespaces, watchedNamespace])].sort();
+  const known = [...new Set(knownNamespaces())];
+  const names = [...new Set([...known.slice(0, NAMES_IN_MENU), watchedNamespace])].sort();
   fill(
     byId("namespace"),
     names.map((name) => h("option", { value: name }, name)),
+    known.length > NAMES_IN_MENU && h("option", { value: ALL_NAMESPACES }, "Find another…"),
   );
   byId("namespace").value = watchedNamespace;
 }
@@ -147,7 +178,7 @@ function navigate(link) {
 function onKey(event) {
   const typing = event.target.closest("input, select, dialog");
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "/") {
+  if (event.key === "/" && hasRole("read")) {
     event.preventDefault();
     if (route().page !== "timers") navigate(href("timers"));
     main.querySelector("input")?.select();
@@ -171,6 +202,7 @@ function applyTheme() {
 }
 
 applyTheme();
+fill(byId("zone"), `Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}`);
 byId("theme").onclick = switchTheme;
 byId("sign-out").onclick = () => {
   // The namespace, the filters and a timer's id are the last user's too.
@@ -178,7 +210,11 @@ byId("sign-out").onclick = () => {
   signOut();
 };
 byId("namespace").onchange = ({ target }) =>
-  navigate(href(currentTab(), { namespace: target.value }));
+  navigate(
+    target.value === ALL_NAMESPACES
+      ? href("namespaces")
+      : href(currentTab(), { namespace: target.value }),
+  );
 addEventListener("keydown", onKey);
 addEventListener("hashchange", openPage);
 eachSession(startSession);

@@ -14,5 +14,5 @@ export function href(page, parameters = {}) {
 /** Records `parameters` in the URL without opening the page again. */
 export function remember(parameters) {
   const { page, ...current } = route();
-  history.replaceState(null, "", href(page, { ...current, ...parameters }));
+  history.replaceState(history.state, "", href(page, { ...current, ...parameters }));
 }

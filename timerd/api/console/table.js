@@ -8,8 +8,12 @@ let aimingUntil = 0;
 addEventListener("pointermove", () => (aimingUntil = performance.now() + AIM_MS));
 for (const type of ["click", "keydown"]) addEventListener(type, () => (aimingUntil = 0));
 
-/** Each column has a `title`, a `cell(item)`, and perhaps a `kind`, which is its CSS class. */
-export function table({ columns, key, empty }) {
+/**
+ * Each column has a `title`, a `cell(item)`, and perhaps a `kind`, which is its CSS class. A column
+ * that is false is left out.
+ */
+export function table({ columns: given, key, empty }) {
+  const columns = given.filter(Boolean);
   const cell = (tag, { kind }) => (kind ? `${tag}.${kind}` : tag);
   const head = h(
     "tr",
@@ -37,7 +41,11 @@ export function table({ columns, key, empty }) {
       h(
         "tr",
         {},
-        columns.map((column) => h(cell("td", column))),
+        columns.map((column) => {
+          const element = h(cell("td", column));
+          element.dataset.label = column.title; // shown in place of the head on a phone
+          return element;
+        }),
       );
     rows = new Map(keys.map((name) => [name, rows.get(name) ?? blank()]));
     items.forEach((item, index) => {

@@ -1,6 +1,6 @@
 // The page that lists callbacks and webhook origins, with their backlog and subscribers.
 
-import { pauseOrResume } from "../actions.js";
+import { actionsColumn, pauseOrResume } from "../actions.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { listing } from "../listing.js";
@@ -8,6 +8,10 @@ import { badge, clipped, faint, heading, number, relative, target } from "../com
 import { href } from "../route.js";
 
 export const callbackKey = ({ name, webhookOrigin }) => name || webhookOrigin;
+
+/** A sort order: the oldest backlog first, and those with none last. */
+export const byOldestDue = (a, b) =>
+  !a.oldestDue - !b.oldestDue || Date.parse(a.oldestDue) - Date.parse(b.oldestDue) || 0;
 
 export const callbackColumns = {
   name: {
@@ -22,7 +26,16 @@ export const callbackColumns = {
     cell: ({ subscribers, webhookOrigin }) => (webhookOrigin ? faint("–") : number(subscribers)),
   },
   waiting: { title: "Waiting", kind: "number", cell: ({ waiting }) => number(waiting) },
-  backlog: { title: "Backlog", kind: "number", cell: ({ due }) => number(due, "warn") },
+  backlog: {
+    title: "Backlog",
+    kind: "number",
+    cell: ({ due, moreDue }) => [number(due, "warn"), moreDue && h("span.warn", {}, "+")],
+  },
+  oldest: {
+    title: "Oldest due",
+    kind: "number",
+    cell: ({ oldestDue }) => (oldestDue ? relative(oldestDue) : faint("–")),
+  },
 };
 
 function status({ paused, originDown, webhookOrigin, subscribers, due }) {
@@ -52,11 +65,11 @@ const keyLimits = ({ keyConcurrency, keyRate }) =>
   faint(`${count(keyConcurrency || 1)} at once${keyRate ? `, ${keyRate}/s` : ""}`);
 
 export function callbacksPage(signal) {
-  const { name, status, subscribers, waiting, backlog } = callbackColumns;
+  const { name, status, subscribers, waiting, backlog, oldest } = callbackColumns;
   const list = listing({
     rpc: "ListCallbacks",
-    request: () => ({}),
-    field: "callbacks",
+    request: (pageSize) => ({ pageSize, quick: true }),
+    items: ({ callbacks }) => callbacks,
     columns: [
       name,
       status,
@@ -68,20 +81,15 @@ export function callbacksPage(signal) {
       subscribers,
       waiting,
       backlog,
-      {
-        title: "Oldest due",
-        kind: "number",
-        cell: ({ oldestDue }) => (oldestDue ? relative(oldestDue) : faint("–")),
-      },
+      oldest,
       { title: "Blocked", kind: "number", cell: blockedCount },
       { title: "Each key", cell: keyLimits },
       { title: "In flight", kind: "number", cell: ({ inFlight }) => number(inFlight) },
       { title: "Dead", kind: "number", cell: deadLetterCount },
-      {
-        title: "Actions",
-        kind: "actions",
-        cell: ({ name, paused }) => name && pauseOrResume(paused, { callback: name }, list.refresh),
-      },
+      actionsColumn(
+        ({ name, paused }) =>
+          name && pauseOrResume(paused, { callback: name }, name, name, list.refresh),
+      ),
     ],
     key: callbackKey,
     empty: "No callback is registered or has timers or subscribers.",

@@ -2,8 +2,18 @@
 
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count } from "../format.js";
-import { badge, card, clipped, faint, heading, live, number, relative } from "../components.js";
+import { count, plural } from "../format.js";
+import {
+  badge,
+  card,
+  clipped,
+  faint,
+  heading,
+  live,
+  moment,
+  number,
+  relative,
+} from "../components.js";
 import { href, route } from "../route.js";
 import { table } from "../table.js";
 
@@ -16,8 +26,8 @@ export function clusterPage(signal) {
       { title: "Address", kind: "medium", cell: ({ address }) => clipped(address) },
       {
         title: "Status",
-        cell: ({ leaving, answered }) => [
-          leaving ? badge("leaving", "warn") : badge("up", "good"),
+        cell: ({ lost, leaving, answered }) => [
+          lost ? badge("lost", "bad") : leaving ? badge("leaving", "warn") : badge("up", "good"),
           answered && badge("this node"),
         ],
       },
@@ -45,6 +55,7 @@ export function clusterPage(signal) {
     empty: "No namespace is placed.",
   });
   const partial = faint("");
+  const alarm = h("div.problem", { hidden: true });
 
   const load = async (signal) => {
     const cluster = await call("GetCluster", {}, signal, "");
@@ -53,7 +64,10 @@ export function clusterPage(signal) {
       answered: node.id === cluster.nodeId,
       owns: cluster.placements.filter(({ owner }) => owner === node.id).length,
     });
-    nodes.show(cluster.nodes.map(withCounts));
+    nodes.show([...cluster.nodes, ...cluster.lostNodes].map(withCounts));
+    const warnings = risks(cluster).map((words) => h("p", {}, words));
+    alarm.hidden = !warnings.length;
+    fill(alarm, warnings);
     // If the list has to be cut, the chosen namespace and those with no owner stay in it.
     const chosen = route().namespace;
     const rank = ({ namespace, owner }) => (namespace === chosen ? 0 : owner ? 2 : 1);
@@ -64,7 +78,27 @@ export function clusterPage(signal) {
   const { problem } = live(load, signal);
   return [
     heading("Cluster"),
+    alarm,
     card("Nodes", null, problem, nodes.element),
     card("Namespaces", partial, placements.element),
   ];
+}
+
+function risks({ nodes, lostNodes, placements }) {
+  const unowned = placements.filter(({ owner }) => !owner).length;
+  const left = nodes.filter(({ leaving }) => !leaving).length;
+  const loss = ({ address, lost, namespaces }) => [
+    `The node at ${address} was lost at `,
+    moment(lost),
+    `. It owned ${plural(namespaces, "namespace")}.`,
+    namespaces > 0 && " Confirmed timers are safe, but events that were out may be sent twice.",
+  ];
+  return [
+    ...lostNodes.map(loss),
+    unowned > 0 && `Nothing fires in ${plural(unowned, "namespace")} until a node takes over.`,
+    lostNodes.length > 0 &&
+      (left > 1
+        ? `${count(left)} nodes are left to carry the load.`
+        : "One node is left. If it fails too, nothing fires until another starts."),
+  ].filter(Boolean);
 }

@@ -8,16 +8,16 @@ import { count, visible } from "../format.js";
 import { parseLabels } from "../labels.js";
 import { filters, keyAndLabelFilters, listing, textFilter } from "../listing.js";
 import {
-  clipped,
   facts,
   heading,
   keyAndLabels,
   moment,
   number,
   payload,
-  relative,
+  prose,
   target,
   targetName,
+  timeCell,
   timerCell,
 } from "../components.js";
 
@@ -30,7 +30,7 @@ const filterOf = ({ prefix, callback, key, labels }) => ({
 });
 
 export function deadLettersPage(signal) {
-  const list = deadLetters(() => filterOf(search.values()), signal);
+  const list = deadLetters(() => filterOf(search.values()), signal, () => search.narrowed());
   const search = filters(
     [
       textFilter("Timer id starts with", "prefix"),
@@ -46,25 +46,25 @@ export function deadLettersPage(signal) {
 }
 
 /** The table of the dead letters that match `filter()`. */
-export function deadLetters(filter, signal) {
+export function deadLetters(filter, signal, narrowed = () => false) {
   const actions = (letter) => [
     button("Details", () => inspect(letter.eventId)),
     ...deadLetterActions(letter, list.refresh),
   ];
   const list = listing({
     rpc: "ListDeadLetters",
-    request: () => ({ filter: filter(), omitPayloads: true }),
-    field: "deadLetters",
+    request: (pageSize) => ({ filter: filter(), pageSize, omitPayloads: true }),
+    items: ({ deadLetters }) => deadLetters,
     columns: [
       { title: "Timer", kind: "medium", cell: (letter) => timerCell(letter.timerId, letter) },
       { title: "Target", kind: "medium", cell: target },
-      { title: "Last error", kind: "wide", cell: ({ lastError }) => clipped(lastError) },
+      { title: "Last error", kind: "wide.text", cell: ({ lastError }) => prose(lastError) },
       { title: "Attempts", kind: "number", cell: ({ attempts }) => number(attempts) },
-      { title: "Died", kind: "number", cell: ({ died }) => relative(died) },
+      { title: "Died", kind: "number", cell: ({ died }) => timeCell(died) },
       { title: "Actions", kind: "actions", cell: actions },
     ],
     key: ({ eventId }) => eventId,
-    empty: "No dead letters.",
+    empty: () => (narrowed() ? "No dead letter matches." : "No dead letters."),
     signal,
   });
   return list;

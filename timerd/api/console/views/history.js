@@ -1,76 +1,124 @@
-// The page that lists recent delivery outcomes, newest first.
+// The page that lists what became of events, newest first.
 
-import { call } from "../api.js";
 import { fill, h } from "../dom.js";
-import { span } from "../format.js";
+import { enumWords, span } from "../format.js";
 import { parseLabels } from "../labels.js";
-import { filters, keyAndLabelFilters, textFilter } from "../listing.js";
+import {
+  choiceFilter,
+  filters,
+  keyAndLabelFilters,
+  listing,
+  textFilter,
+  timeFilter,
+} from "../listing.js";
 import {
   absolute,
   clipped,
   enumBadge,
   faint,
   heading,
-  live,
+  keyAndLabelsNote,
   moment,
   number,
+  prose,
   target,
-  keyAndLabelsNote,
   timerCell,
 } from "../components.js";
-import { table } from "../table.js";
 
-const LIMIT = 100;
-const CAUSES = { OUTCOME_REPLACED: "Its timer was replaced or moved while this run was owed." };
+const OUTCOMES = [
+  "DELIVERED",
+  "FAILED",
+  "TIMED_OUT",
+  "DISCONNECTED",
+  "HANDED_BACK",
+  "DEAD",
+  "DROPPED",
+  "FOLDED",
+  "CANCELLED",
+  "REPLACED",
+].map((name) => `OUTCOME_${name}`);
+const CAUSES = {
+  OUTCOME_DROPPED: "It could not start within its max lateness.",
+  OUTCOME_FOLDED: "It was still failing when the next run took its place.",
+  OUTCOME_REPLACED: "Its timer was replaced or moved while this run was owed.",
+};
 
-export function historyPage(signal) {
-  const filter = () => ({ ...search.values(), labels: parseLabels(search.values().labels) });
-  const past = history(filter, signal);
-  const search = filters(
-    [textFilter("Timer id", "id"), textFilter("Callback", "callback"), ...keyAndLabelFilters()],
-    past.restart,
-  );
-  return [heading("History"), h("section.card", {}, search.form, past.element)];
-}
+export const historyPage = (signal) => [
+  heading("History"),
+  h("section.card", {}, history(signal).element),
+];
 
-/** The table of the outcomes that match `filter()`. */
-export function history(filter, signal, { withTimer = true } = {}) {
-  const columns = [
-    { title: "Time", cell: ({ time }) => absolute(time) },
-    { title: "Outcome", cell: ({ outcome }) => enumBadge(outcome) },
-    withTimer
-      ? { title: "Timer", kind: "medium", cell: (entry) => timerCell(entry.timerId, entry) }
-      : { title: "Event", kind: "medium", cell: eventCell },
-    { title: "Target", kind: "medium", cell: target },
-    {
-      title: "Attempt",
-      kind: "number",
-      cell: ({ attempt }) => (attempt ? number(attempt) : faint("–")),
-    },
-    {
-      title: "Took",
-      kind: "number",
-      cell: ({ sent, time }) => (sent ? span(between(sent, time)) : faint("–")),
-    },
-    { title: "Detail", kind: "wide", cell: (entry) => clipped(detail(entry)) },
-  ];
-  const rows = table({ columns, key: ({ row }) => row, empty: "Nothing has happened lately." });
+/** The outcomes of one timer, or with no `timerId` of all, and the form that filters them. */
+export function history(signal, timerId) {
   const reach = h("p.pager.faint");
-  const load = async (signal) => {
-    const request = { ...filter(), limit: LIMIT };
-    const { entries, reachesBackTo, nextPageToken } = await call("History", request, signal);
-    rows.show(withRowIds(entries));
-    const known = reachesBackTo && h("span", {}, "History reaches back to ", moment(reachesBackTo));
-    fill(reach, nextPageToken ? `The latest ${entries.length} outcomes.` : known);
+  const request = (limit) => {
+    const { id = timerId, prefix, labels = "", outcome, from, before, ...rest } = search.values();
+    const instant = (local) => (local ? new Date(local).toISOString() : undefined);
+    return {
+      ...rest,
+      id,
+      idPrefix: prefix,
+      labels: parseLabels(labels),
+      outcome: outcome || undefined,
+      timeFrom: instant(from),
+      timeBefore: instant(before),
+      limit,
+    };
   };
-  const { problem, refresh } = live(load, signal);
-  const restart = () => {
-    rows.clear();
-    fill(reach);
-    return refresh();
+  const items = ({ entries, reachesBackTo }) => {
+    fill(reach, reachesBackTo && h("span", {}, "History reaches back to ", moment(reachesBackTo)));
+    return withRowIds(entries);
   };
-  return { element: h("div", {}, problem, rows.element, reach), refresh, restart };
+  const list = listing({
+    rpc: "History",
+    request,
+    items,
+    columns: [
+      timerId
+        ? { title: "Event", kind: "medium", cell: eventCell }
+        : { title: "Timer", kind: "medium", cell: (entry) => timerCell(entry.timerId, entry) },
+      { title: "Outcome", cell: ({ outcome }) => enumBadge(outcome) },
+      { title: "Time", cell: timesCell },
+      { title: "Target", kind: "medium", cell: target },
+      {
+        title: "Attempt",
+        kind: "number",
+        cell: ({ attempt }) => (attempt ? number(attempt) : faint("–")),
+      },
+      {
+        title: "Took",
+        kind: "number",
+        cell: ({ sent, time }) => (sent ? span(between(sent, time)) : faint("–")),
+      },
+      { title: "Detail", kind: "wide.text", cell: detail },
+    ],
+    key: ({ row }) => row,
+    empty: () => (search.narrowed() ? "No outcome matches." : "Nothing has happened lately."),
+    signal,
+  });
+  const aboutTimers = () => [
+    textFilter("Timer id", "id"),
+    textFilter("Id starts with", "prefix"),
+    textFilter("Callback", "callback"),
+    ...keyAndLabelFilters(),
+  ];
+  const outcomes = Object.fromEntries(OUTCOMES.map((name) => [name, enumWords(name)]));
+  const search = filters(
+    [
+      ...(timerId ? [] : aboutTimers()),
+      timeFilter("From", "from"),
+      timeFilter("Before", "before"),
+      choiceFilter("Outcome", "outcome", { "": "any", ...outcomes }),
+    ],
+    list.restart,
+  );
+  return { element: h("div", {}, search.form, list.element, reach), refresh: list.refresh };
 }
+
+const timesCell = ({ time, deadline }) => [
+  absolute(time),
+  h("small.line.faint", {}, "due ", absolute(deadline)),
+];
 
 const eventCell = (entry) => [clipped(entry.eventId, "span.id"), keyAndLabelsNote(entry)];
 
@@ -87,7 +135,8 @@ function withRowIds(entries) {
 function detail({ outcome, httpStatus, error, reply, missed }) {
   const status = httpStatus && !error.includes(httpStatus) && `HTTP ${httpStatus}`;
   const earlier = Number(missed) && `Earlier runs included: ${missed}`;
-  return [CAUSES[outcome], status, error, reply, earlier].filter(Boolean).join(" · ");
+  const words = [CAUSES[outcome], status, error, earlier].filter(Boolean).join(" · ");
+  return [words ? prose(words) : null, reply ? prose(reply, "p.reply") : null];
 }
 
 /** Seconds from one timestamp to another. A Date alone would lose the microseconds. */

@@ -4,14 +4,30 @@ import { call } from "../api.js";
 import { chart } from "../chart.js";
 import { fill, h } from "../dom.js";
 import { bytes, compact, count, plural, span } from "../format.js";
-import { card, faint, live, relative, target, timerLink } from "../components.js";
+import {
+  card,
+  faint,
+  live,
+  obstacleNote,
+  ownId,
+  target,
+  tile,
+  timeCell,
+  timerLink,
+} from "../components.js";
 import { href } from "../route.js";
+import { hasRole } from "../session.js";
 import { daemonNow, quantile, stats } from "../stats.js";
 import { table } from "../table.js";
-import { callbackColumns, callbackKey } from "./callbacks.js";
+import { byOldestDue, callbackColumns, callbackKey } from "./callbacks.js";
 
 const ROWS = 7;
 const RECENT_POINTS = 60;
+// The table is drawn each second, so a timer that is due sooner would fire while it is shown.
+const SOON_MS = 1500;
+// A page of a busy namespace is over in a moment, so one is loaded for each of these times ahead.
+const AHEAD_MS = [2000, 3000, 4000, 5000];
+const NEARLY_FULL = 0.85;
 
 export function overviewPage(signal) {
   const lateness = chart({
@@ -40,22 +56,15 @@ export function overviewPage(signal) {
     h("h1.unseen", {}, "Overview"),
     totals(signal),
     h("div.pair", {}, lateness, rates),
-    h("div.pair", {}, dueNext(signal), busiestCallbacks(signal)),
+    ...(hasRole("read") ? [h("div.pair", {}, dueNext(signal), busiestCallbacks(signal))] : []),
   ];
 }
 
 function totals(signal) {
   const element = h("div.tiles");
-  const tile = (title, value, detail, tone = "strong") =>
-    h(
-      "div.card.tile",
-      {},
-      h("h2", {}, title),
-      h(`p.${tone}`, {}, stats.latest ? value : "–"),
-      faint(stats.latest ? detail : "\u00a0"),
-    );
   const show = () => {
-    const now = stats.latest ?? { outcomes: {}, latenessCounts: [] };
+    const now = stats.latest;
+    if (!now) return fill(element, tile("Timers", "–", "Loading…"));
     const recent = stats.points.slice(-RECENT_POINTS);
     const counts = now.latenessCounts.map((_, i) =>
       recent.reduce((sum, point) => sum + (point.counts?.[i] ?? 0), 0),
@@ -88,8 +97,9 @@ function totals(signal) {
         "Memory",
         bytes(now.memoryUsedBytes),
         `of ${bytes(now.memoryLimitBytes)} for the daemon`,
-        full > 0.85 ? "bad" : "strong",
+        full > NEARLY_FULL ? "bad" : "strong",
       ),
+      diskTile(now),
     );
   };
   stats.addEventListener("change", show, { signal });
@@ -97,26 +107,46 @@ function totals(signal) {
   return element;
 }
 
+/** Null for a daemon that stores nothing. */
+function diskTile({ storeBytes, diskRoomBytes }) {
+  if (diskRoomBytes === undefined)
+    return Number(storeBytes) ? tile("Disk", bytes(storeBytes), "for the whole store") : null;
+  const [used, room] = [Number(storeBytes), Number(diskRoomBytes)];
+  const detail = room ? `room for ${bytes(room)} more` : "full: new timers are refused";
+  return tile("Disk", bytes(used), detail, used >= NEARLY_FULL * (used + room) ? "bad" : "strong");
+}
+
 function dueNext(signal) {
   const rows = table({
     columns: [
-      { title: "Timer", kind: "wide", cell: ({ id }) => timerLink(id) },
-      { title: "Target", kind: "medium", cell: target },
-      { title: "Due", kind: "number", cell: ({ deadline }) => relative(deadline) },
+      { title: "Timer", kind: "wide", cell: (timer) => timerLink(timer.id, ownId(timer)) },
+      { title: "Target", kind: "medium", cell: (timer) => [target(timer), obstacleNote(timer)] },
+      { title: "Due", kind: "number", cell: ({ deadline }) => timeCell(deadline) },
     ],
     key: ({ id }) => id,
-    empty: "No timer is waiting.",
+    empty: () => (more ? "Loading…" : "No timer is still to come."),
   });
-  // More are fetched than shown, to take the place of those that fire before the next poll.
-  const request = { state: "TIMER_STATE_WAITING", omitPayloads: true, pageSize: 200 };
+  // More are fetched than shown, to take the place of those that fire before the next load.
+  const request = { state: "TIMER_STATE_WAITING", omitPayloads: true, explain: true, pageSize: 50 };
+  const dueAt = ({ deadline }) => Date.parse(deadline);
   let timers = null;
+  let more = false;
   const show = () => {
-    if (!timers) return;
-    const ahead = timers.filter(({ deadline }) => Date.parse(deadline) > daemonNow());
-    rows.show(ahead.length >= ROWS ? ahead.slice(0, ROWS) : timers.slice(-ROWS));
+    if (timers && stats.latest)
+      rows.show(timers.filter((timer) => dueAt(timer) > daemonNow() + SOON_MS).slice(0, ROWS));
   };
   const load = async (signal) => {
-    ({ timers } = await call("List", request, signal));
+    let page = await call("List", request, signal);
+    const found = [...page.timers];
+    for (const aheadMs of AHEAD_MS) {
+      if (!page.nextPageToken) break;
+      const from = dueAt(found[0]) + aheadMs;
+      if (dueAt(page.timers.at(-ROWS) ?? page.timers[0]) >= from) continue;
+      page = await call("List", { ...request, deadlineFrom: new Date(from) }, signal);
+      found.push(...page.timers);
+    }
+    timers = [...new Map(found.map((timer) => [timer.id, timer])).values()];
+    more = Boolean(page.nextPageToken);
     show();
   };
   stats.addEventListener("change", show, { signal });
@@ -125,16 +155,17 @@ function dueNext(signal) {
 }
 
 function busiestCallbacks(signal) {
-  const { name, status, subscribers, waiting, backlog } = callbackColumns;
+  const { name, status, waiting, backlog, oldest } = callbackColumns;
   const rows = table({
-    columns: [name, status, subscribers, waiting, backlog],
+    columns: [name, status, waiting, backlog, oldest],
     key: callbackKey,
     empty: "No callback has timers or subscribers.",
   });
   const partial = faint("");
   const load = async (signal) => {
-    const { callbacks, nextPageToken } = await call("ListCallbacks", { pageSize: 1000 }, signal);
-    rows.show(callbacks.sort((a, b) => b.due - a.due || b.waiting - a.waiting).slice(0, ROWS));
+    const request = { pageSize: 1000, quick: true };
+    const { callbacks, nextPageToken } = await call("ListCallbacks", request, signal);
+    rows.show(callbacks.sort((a, b) => byOldestDue(a, b) || b.waiting - a.waiting).slice(0, ROWS));
     fill(partial, nextPageToken ? "The busiest of the first 1,000" : "");
   };
   const { problem } = live(load, signal);

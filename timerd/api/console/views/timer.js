@@ -3,10 +3,19 @@
 import { timerActions } from "../actions.js";
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count, duration, offset, recurrence, visible } from "../format.js";
+import {
+  count,
+  duration,
+  enumWords,
+  isSeries,
+  offset,
+  quoted,
+  recurrence,
+  visible,
+  zoneTime,
+} from "../format.js";
 import {
   absolute,
-  blocker,
   card,
   enumBadge,
   facts,
@@ -14,42 +23,97 @@ import {
   keyAndLabels,
   live,
   moment,
+  ownId,
   payload,
+  relative,
   target,
+  timerLink,
 } from "../components.js";
-import { route } from "../route.js";
+import { obstacleOf } from "../obstacles.js";
+import { href, route } from "../route.js";
 import { deadLetters } from "./dead-letters.js";
 import { history } from "./history.js";
+
+const RUNS_SHOWN = 10;
 
 export function timerPage(signal) {
   const { id } = route();
   // The id is shown only once the daemon has authorized this token.
   const title = h("span", {}, "Timer");
   const tools = h("div.aside");
-  const details = h("div", {}, h("p.empty", {}, "Loading…"));
-  const content = h("div");
-  const past = history(() => ({ id }), signal, { withTimer: false });
-  const dead = deadLetters(() => ({ timerId: id }), signal);
-  const changed = () => [refresh, past.refresh, dead.refresh].forEach((reload) => reload());
+  const outlook = h("div.outlook", {}, h("p.plain", {}, "Loading…"));
+  const [details, content, past] = [h("div"), h("div"), h("div.stack")];
+  const pair = h("div.pair", {}, card("Timer", null, details), card("Payload", null, content));
+  pair.hidden = true;
+  let tables = null;
+  const changed = () => [refresh, ...tables.map((it) => it.refresh)].forEach((reload) => reload());
 
+  const showPast = (timerId) => {
+    tables = [history(signal, timerId), deadLetters(() => ({ timerId }), signal)];
+    fill(past, card("History", null, tables[0].element), card("Dead letters", null, tables[1].element));
+  };
   const load = async (signal) => {
-    const { timer, message } = await call("Get", { id }, signal).catch((error) => {
-      if (error.code === "NOT_FOUND") return error;
-      throw error;
-    });
-    fill(title, h("span.id", {}, visible(id)));
+    const { timer, nextRuns, message } = await find(id, signal);
+    const name = timer ? ownId(timer) : id;
+    const blocker = timer?.blockedBy && (await find(timer.blockedBy, signal)).timer;
+    const request = { idPrefix: name, pageSize: RUNS_SHOWN, omitPayloads: true };
+    const { timers } = await call("List", request, signal);
+    const runs = timers.filter((other) => other.timerId === name && other.id !== id);
+    fill(title, h("span.id", {}, visible(name)));
     fill(tools, timer && timerActions(timer, changed));
-    fill(details, timer ? describe(timer) : h("p.empty", {}, ...gone(message)));
-    fill(content, payload(timer?.payload ?? ""));
+    fill(
+      outlook,
+      timer ? prospects(timer, blocker) : h("p.plain", {}, ...gone(message)),
+      runs.map(otherRun),
+    );
+    pair.hidden = !timer;
+    fill(details, timer && describe(timer, nextRuns));
+    fill(content, timer && payload(timer.payload));
+    if (!tables) showPast(name);
   };
   const { problem, refresh } = live(load, signal);
+  return [heading(title, tools), problem, outlook, pair, past];
+}
+
+const find = (id, signal) =>
+  call("Get", { id, explain: true }, signal).catch((error) => {
+    if (error.code === "NOT_FOUND") return error;
+    throw error;
+  });
+
+/** Whether it will go out, and all that stands in its way. */
+function prospects(timer, blocker) {
+  const paused = timer.state === "TIMER_STATE_PAUSED" && "it is paused";
+  const causes = [paused, obstacleOf(timer)].filter(Boolean).join(", and ");
+  const lines = [
+    timer.state === "TIMER_STATE_IN_FLIGHT" && h("p.info", {}, "An attempt is out now."),
+    causes && h("p.bad", {}, `As things stand, it will not go out: ${causes}.`),
+    timer.state === "TIMER_STATE_BLOCKED" && h("p.warn", {}, ...blockage(timer, blocker)),
+    timer.state === "TIMER_STATE_RETRYING" &&
+      h("p.warn", {}, "Its last attempt failed. The next is due ", relative(timer.nextAttempt), "."),
+  ].filter(Boolean);
+  return lines.length ? lines : h("p.good", {}, "Nothing stands in its way.");
+}
+
+function blockage({ key }, blocker) {
+  if (!blocker) return [`It waits for its turn under the limits of the key ${quoted(key)}.`];
+  const error = blocker.lastError && ` Its last error: ${visible(blocker.lastError)}`;
   return [
-    heading(title, tools),
-    h("div.pair", {}, card("Timer", null, problem, details), card("Payload", null, content)),
-    card("History", null, past.element),
-    card("Dead letters", null, dead.element),
+    "It is blocked behind ",
+    timerLink(blocker.id, ownId(blocker)),
+    `, which has the key ${quoted(key)} and is ${enumWords(blocker.state)}.${error}`,
   ];
 }
+
+const otherRun = ({ id, deadline, state }) =>
+  h(
+    "p.info",
+    {},
+    h("a", { href: href("timer", { id }) }, "An earlier run"),
+    ", due at ",
+    absolute(deadline),
+    `, is unfinished and ${enumWords(state)}.`,
+  );
 
 /** The daemon's message ends in what became of the timer, if the history has that. */
 function gone(message) {
@@ -59,16 +123,18 @@ function gone(message) {
     : ["No timer has this id now. It has finished, was cancelled, or never existed."];
 }
 
-function describe(timer) {
+function describe(timer, nextRuns) {
   const optional = (value, show) => value && show(value);
-  const series = timer.every || timer.gap || timer.cron || timer.rrule;
+  const series = isSeries(timer);
+  const run = (time) => h("span.line", {}, `${zoneTime(time, timer.timezone)} · `, relative(time));
   return facts({
     State: enumBadge(timer.state),
-    "Blocked by": blocker(timer),
     Target: target(timer),
     ...keyAndLabels(timer),
     Deadline: optional(timer.deadline, moment),
-    Runs: recurrence(timer),
+    Runs: timer.timerId ? "once, as one run of this timer" : timer.description || recurrence(timer),
+    Rule: (timer.cron || timer.rrule) && recurrence(timer),
+    "Next runs": nextRuns.length > 0 && nextRuns.map(run),
     Offset: offset(timer.offset),
     Owner: visible(timer.owner),
     "Runs so far":

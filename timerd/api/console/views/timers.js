@@ -1,8 +1,8 @@
 // The page that searches the namespace's timers.
 
-import { canCancelMany, cancelMany, timerActions } from "../actions.js";
+import { actionsColumn, canCancelMany, cancelMany, timerActions } from "../actions.js";
 import { h } from "../dom.js";
-import { enumWords, offset, recurrence } from "../format.js";
+import { enumWords, recurrence } from "../format.js";
 import { parseLabels } from "../labels.js";
 import { choiceFilter, filters, keyAndLabelFilters, listing, textFilter } from "../listing.js";
 import {
@@ -10,10 +10,14 @@ import {
   clipped,
   enumBadge,
   heading,
+  keyAndLabelsNote,
   number,
-  relative,
+  obstacleNote,
+  ownId,
+  prose,
   target,
-  timerCell,
+  timeCell,
+  timerLink,
 } from "../components.js";
 import { href } from "../route.js";
 
@@ -30,33 +34,40 @@ const filterOf = ({ prefix, callback, key, labels }) => ({
 
 function stateCell(timer) {
   const cause = blocker(timer);
-  return [enumBadge(timer.state), cause && h("small.blocker", {}, "by", cause)];
+  return [
+    enumBadge(timer.state),
+    cause && h("small.blocker", {}, "by", cause),
+    obstacleNote(timer),
+  ];
 }
 
+const timerCell = (timer) => [timerLink(timer.id, ownId(timer)), keyAndLabelsNote(timer)];
+
 export function timersPage(signal) {
-  const request = () => {
+  const request = (pageSize) => {
     const values = search.values();
-    return { ...filterOf(values), state: values.state || undefined, omitPayloads: true };
+    const state = values.state || undefined;
+    return { ...filterOf(values), state, pageSize, omitPayloads: true, explain: true };
   };
   const list = listing({
     rpc: "List",
     request,
-    field: "timers",
+    items: ({ timers }) => timers,
     columns: [
-      { title: "Timer", kind: "wide", cell: (timer) => timerCell(timer.id, timer) },
+      { title: "Timer", kind: "wide", cell: timerCell },
       { title: "Target", kind: "medium", cell: target },
       { title: "State", cell: stateCell },
-      { title: "Runs", kind: "medium", cell: runsCell },
+      { title: "Runs", kind: "medium.text", cell: runsCell },
       { title: "Attempts", kind: "number", cell: ({ attempts }) => number(attempts) },
-      { title: "Deadline", kind: "number", cell: ({ deadline }) => relative(deadline) },
-      { title: "Actions", kind: "actions", cell: (timer) => timerActions(timer, list.refresh) },
+      { title: "Deadline", kind: "number", cell: ({ deadline }) => timeCell(deadline) },
+      actionsColumn((timer) => timerActions(timer, list.refresh)),
     ],
     key: ({ id }) => id,
     empty: () => {
       const { prefix } = search.values();
       const past =
         prefix && h("a", { href: href("timer", { id: prefix }) }, "See what became of this id.");
-      return ["No timer matches. ", past];
+      return search.narrowed() ? ["No timer matches. ", past] : "No timers.";
     },
     signal,
   });
@@ -71,16 +82,13 @@ export function timersPage(signal) {
   ];
   const search = filters(fields, list.restart);
   const cancelAll = cancelMany(search, filterOf, list.restart);
-  const showTools = () => (cancelAll.hidden = !canCancelMany(search.typed()));
+  const showTools = () => cancelAll && (cancelAll.hidden = !canCancelMany(search.typed()));
   for (const type of ["input", "change"]) search.form.addEventListener(type, showTools);
   showTools();
   return [heading("Timers", cancelAll), h("section.card", {}, search.form, list.element)];
 }
 
-function runsCell(timer) {
-  const about = [offset(timer.offset), timer.owner && `owner ${timer.owner}`].filter(Boolean);
-  return [
-    clipped(recurrence(timer), "span.faint"),
-    about.length ? clipped(about.join(" · "), "small.faint") : null,
-  ];
-}
+const runsCell = (timer) => [
+  prose(timer.timerId ? "one of its runs" : timer.description || recurrence(timer), "p.faint"),
+  timer.owner ? clipped(`owner ${timer.owner}`, "small.faint") : null,
+];
