@@ -30,7 +30,7 @@ its parts runs the load and that part. Ids and deadlines are random, and payload
 
 \b
 load      N timers that are days away, with default settings
-          Parts: pages, restart, changes, lateness, failover (on PostgreSQL), crash
+          Parts: pages, console, restart, changes, lateness, failover (on PostgreSQL), crash
 limited   N timers within 1 GiB: half are overdue, and a tenth fell due in one second
           Parts: burst, backlog, history (with dead letters)
 labels    N timers with a label, of which each value has 100: finding, cancelling and purging them
@@ -57,6 +57,11 @@ def _large(timers: Callable[[int], Population]) -> Load:
     return Load(LIMITED, timers, (parts.load, parts.restart), {})
 
 
+def _console(timerd: OnSqlite, timers: Population) -> Figures:
+    # Imported on use, so that the other parts need no selenium.
+    return resolve_name("benchmarks.capacity.console:views")(timerd, timers)
+
+
 LOADS = {
     "load": Load(
         (),
@@ -64,6 +69,7 @@ LOADS = {
         (parts.load,),
         {
             "pages": parts.pages,
+            "console": _console,
             "restart": parts.restart,
             "changes": parts.changes,
             "lateness": parts.lateness,
