@@ -188,6 +188,17 @@ def test_a_retried_run_of_a_series_goes_by_the_series_id(page, api, visit):
     until(lambda: api.timer_ids() == {"report"})
 
 
+def test_a_timer_behind_a_retried_run_names_the_series(page, api, visit):
+    deliver(api, "report", every="3600s", key="k", fail={"reason": "no", "permanent": True})
+    api("RetryDeadLetters", filter={"all": True})
+    schedule(api, "next", callback="jobs", delay="0s", key="k")
+    with holding(Shell(api.daemon.address, api.namespace), "jobs", room=1):
+        visit("timers", "prefix=next")
+        page.shows(".blocker a", ["report"])
+        page.click("next")
+        page.says(".outlook", "blocked behind report, which has the key “k” and is in flight")
+
+
 def test_disk_use_is_shown(page, api, visit):
     visit("overview")
     page.says(".tile", "room for")

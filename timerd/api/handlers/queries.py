@@ -1,5 +1,6 @@
 """The calls that read timers and counts, and change nothing."""
 
+from contextlib import suppress
 from functools import partial
 
 from timerd.api import paging
@@ -73,7 +74,20 @@ async def list_timers(call: Call, request: pb.ListRequest) -> pb.ListResponse:
     )
     scan = call.engine.scan_timers(wanted, order, after, size + 1)
     page, token = await call.namespace.run_sliced(paging.page(scan, size, show))
+    if request.explain:
+        await _name_blockers(call, [view for view in page if view.blocked_by])
     return pb.ListResponse(timers=page, next_page_token=token)
+
+
+async def _name_blockers(call: Call, blocked: list[pb.Timer]) -> None:
+    """A retried run is stored under an id of its own, which would mean nothing to a reader."""
+    for blocker in {view.blocked_by for view in blocked}:
+        await call.namespace.run_sliced(call.engine.load([blocker]))
+        with suppress(ApiError):
+            name = call.engine.get(blocker).public_id
+            for view in blocked:
+                if view.blocked_by == blocker:
+                    view.blocked_by = name
 
 
 async def stats(call: Call, request: pb.StatsRequest) -> pb.StatsResponse:
