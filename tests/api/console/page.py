@@ -62,6 +62,15 @@ class Page:
         finally:
             self.browser.execute_cdp_cmd(command, off)
 
+    @contextmanager
+    def narrowed(self, width):
+        screen = {"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": True}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        try:
+            yield
+        finally:
+            self.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
     def until(self, condition):
         passing = [NoSuchElementException, StaleElementReferenceException]
         return WebDriverWait(self.browser, PATIENCE, 0.05, passing).until(lambda _: condition())

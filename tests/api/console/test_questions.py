@@ -2,8 +2,6 @@
 
 from datetime import datetime, timedelta
 
-import pytest
-
 from tests.api.console.page import FIRST_COLUMN
 from tests.api.console.timers import dead_ids, deliver, make_dead, schedule
 from tests.cli.shell import Shell, holding
@@ -87,13 +85,15 @@ def test_history_has_pages_and_filters_also_for_a_finished_timer(page, api, visi
             page.says("td time", " UTC+5:30")
 
 
-@pytest.mark.parametrize("text", ["cart-4", " cart-4\u00a0", '"cart-4"'])
-def test_an_exact_match_comes_first_however_it_was_pasted(page, api, visit, text):
+def test_an_exact_match_comes_first_however_it_was_pasted(page, api, visit):
     schedule(api, *(f"cart-4{n}" for n in range(60)))
-    schedule(api, "cart-4", delay="9999s")
+    schedule(api, "cart-4", " spaced", delay="9999s")
     visit("timers")
-    page.search("prefix", text)
-    page.until(lambda: page.texts(IDS)[:2] == ["cart-4", "cart-40"])
+    for text in " cart-4\u00a0", '"cart-4"':
+        page.search("prefix", text)
+        page.until(lambda: page.texts(IDS)[:2] == ["cart-4", "cart-40"])
+    page.search("prefix", '" spaced"')
+    page.shows(IDS, [" spaced"])
 
 
 def test_back_returns_to_the_same_page_and_an_emptied_one_gives_way(page, api, visit):

@@ -82,8 +82,7 @@ def test_a_token_lands_in_its_own_namespace_while_that_is_empty(
     page.shows("#status", ["Live"])
 
 
-@pytest.mark.parametrize("width", [360, 800])
-def test_nothing_to_press_is_off_a_narrow_screen(page, api, visit, width):
+def test_nothing_to_press_is_off_a_narrow_screen(page, api, visit):
     make_dead(api, "a", LONG, labels={"user": LONG})
     schedule(api, "a", f"a-{LONG}", cron="0 9 * * MON", timezone="Europe/Berlin", key=LONG)
     outside = """const width = arguments[0];
@@ -91,16 +90,21 @@ def test_nothing_to_press_is_off_a_narrow_screen(page, api, visit, width):
         const out = all.filter((e) => e.getBoundingClientRect().right > width)
                        .map((e) => e.outerHTML);
         return document.documentElement.scrollWidth > width ? ["the page", ...out] : out"""
-    screen = {"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": True}
-    off = {"width": 0, "height": 0, "deviceScaleFactor": 0, "mobile": False}
-    with page.emulating("Emulation.setDeviceMetricsOverride", screen, off):
-        for route in [*PAGES, "namespaces?", "dead-letters?"]:
-            visit(*route.split("?"))
-            page.loaded()
-            assert page.run(outside, width) == [], route
-        page.click("Details")
-        page.says("dialog", "no stock")
-        assert page.run(outside, width) == []
+
+    def check():
+        for width in 360, 800:
+            with page.narrowed(width):
+                page.until(lambda width=width: page.run(outside, width) == [])
+
+    visit("cluster")
+    for route in [*PAGES, "namespaces?", "dead-letters?"]:
+        page.go(f"{route}&namespace={api.namespace}")
+        page.loaded()
+        check()
+    page.click("Details")
+    page.says("dialog", "no stock")
+    check()
+    page.until(lambda: page.run("return innerWidth") > 800)
 
 
 def test_a_failure_is_found_read_and_retried_by_keyboard_alone(page, api, visit):
