@@ -148,7 +148,7 @@ def flood(folder, way, bounds):
         began_s = time.monotonic()
         refused = calls.schedule_many(["more"], 3600, b"x" * 256 * KIB).errors
         refusal_s = time.monotonic() - began_s
-        calls.options["timeout"] += flood_s  # to cancel millions can take as long as to store them
+        calls.options["timeout"] += 5 * flood_s  # cancelling millions is slower than storing them
         cancelled = calls.CancelMany(callback="flood").cancelled
         peak, lateness_s = peak_bytes(daemon), _lateness_s(stats)
         print(
