@@ -29,6 +29,7 @@ T = TypeVar("T")
 _TIMEOUT_SECONDS = 30.0
 _FIRST_TIMEOUT_SECONDS = 3.0  # until a daemon has answered, a wrong address is the likely cause
 _COOLDOWN_SECONDS = 10.0
+_CONNECT_SECONDS = 0.05
 _NAMESPACE = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _OPTIONS = [
     # It takes all four to notice a frozen peer.
@@ -265,6 +266,12 @@ class Connection:
             lambda to, left: self.call_once(to, rpc, request, left, namespace), changes
         )
 
+    def _let_connect(self, address: str) -> None:
+        """Older grpcio connects only while a call waits, which one that fails fast never does."""
+        with contextlib.suppress(grpc.RpcError, ValueError):
+            check: Any = self._open(address)[0].unary_unary("/grpc.health.v1.Health/Check")
+            check(b"", timeout=_CONNECT_SECONDS, wait_for_ready=True)
+
     def retrying(self, attempt: Callable[[str, float], T], changes: bool = False) -> T:
         """Tries until a daemon replies, time runs out, or a resend of `changes` could apply twice.
 
@@ -276,6 +283,8 @@ class Connection:
             address = self.address
             left = started + self._later_timeout - time.monotonic()
             try:
+                if self._last_error:
+                    self._let_connect(address)
                 response = attempt(address, left)
             except Unavailable as error:
                 self.record_failure(address, str(error))
