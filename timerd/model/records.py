@@ -174,7 +174,7 @@ def _check_timers(record: PutTimers) -> None:
 def _check_progress(record: UpdateTimers) -> None:
     columns = record.dues_us, record.seqs, record.scheduled_us, record.progress or record.ids
     _require(all(len(column) == len(record.ids) > 0 for column in columns))
-    _require(max(record.seqs) < _LARGEST)
+    _require(max(record.seqs) < _LARGEST and max(record.dues_us) < 2**63)
     for progress in record.progress:
         if isinstance(progress, Series):
             _check_series(progress)
