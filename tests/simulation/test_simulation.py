@@ -7,7 +7,10 @@ from tests.simulation.plants import PLANTS
 
 # Where to begin for faults that few seeds show, which only saves time.
 FIRST_SEEDS = {
-    "evict_under_another_key": 57,
+    "cancel_lies_after_a_step_back": 28,
+    "evict_under_another_key": 100,
+    "finish_a_kept_timer": 16,
+    "fire_past_the_boundary": 19,
     "forget_keys_at_a_restart": 9,
     "forget_a_lasting_id_too_soon": 8,
     "forget_lasting_ids_at_a_restart": 3,
