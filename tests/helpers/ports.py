@@ -1,18 +1,29 @@
 """Free loopback ports for the servers that tests and benchmarks start."""
 
 import contextlib
+import functools
 import itertools
-import os
 import socket
 
-# Below the ports that the system hands out, and apart for each xdist worker, so that nothing
-# takes a server's port while it restarts.
-_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw") or os.getpid()) % 20
-_PORTS = itertools.cycle(range(12_000 + 1_000 * _WORKER, 13_000 + 1_000 * _WORKER))
+# Below the ports that the system hands out, and in a block for each process, so that nothing takes
+# a server's port before it has started or while it restarts.
+_BLOCK = 250
+_BLOCKS = range(10_000, 32_000, _BLOCK)
+
+
+@functools.cache
+def _claim_block():
+    """The socket that holds a block's first port while this process lives, and the other ports."""
+    for first in _BLOCKS:
+        with contextlib.suppress(OSError):
+            claim = socket.create_server(("127.0.0.1", first))
+            return claim, itertools.cycle(range(first + 1, first + _BLOCK))
+    raise AssertionError("no free block of ports")
 
 
 def free_port():
-    for port in itertools.islice(_PORTS, 1_000):
+    _, ports = _claim_block()
+    for port in itertools.islice(ports, _BLOCK):
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise AssertionError("no free port")
