@@ -13,8 +13,8 @@ from structlog.typing import EventDict, WrappedLogger
 
 from timerd.model.history import Ended, Outcome, Report
 
-_WINDOW_S = 10
-_LINES_IN_A_WINDOW = 10
+_PERIOD_S = 10
+_LINES_IN_A_PERIOD = 10
 
 log = structlog.get_logger()
 
@@ -69,16 +69,16 @@ class _RateLimit:
     """Lets a few lines of each kind through, and says in the next how many were left out."""
 
     def __init__(self) -> None:
-        self._window = 0
+        self._period = 0
         self._passed: Counter[str] = Counter()
         self._left_out: Counter[str] = Counter()
 
     def __call__(self, logger: WrappedLogger, method: str, line: EventDict) -> EventDict:
-        window, event = int(time.monotonic() // _WINDOW_S), line["event"]
-        if window != self._window:
-            self._window = window
+        period, event = int(time.monotonic() // _PERIOD_S), line["event"]
+        if period != self._period:
+            self._period = period
             self._passed.clear()
-        if self._passed[event] >= _LINES_IN_A_WINDOW:
+        if self._passed[event] >= _LINES_IN_A_PERIOD:
             self._left_out[event] += 1
             raise structlog.DropEvent
         self._passed[event] += 1

@@ -10,7 +10,7 @@ from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.core.engine import reply_to
 from timerd.model.lasting_reply import LASTING_ERRORS, LONGEST_US, LastingReply
 from timerd.model.options import TRACE_HEADERS
-from timerd.model.records import REPLY_WINDOW_US
+from timerd.model.records import REPLY_TTL_US
 from timerd_client.v1 import timers_pb2 as pb
 
 # The requests that take `dedupe_for`, and the field of each in an `Operation` and a `Result`.
@@ -134,7 +134,7 @@ def _take_dedupe_us(request: Any) -> int:
     if not 0 <= (keep_us := to_us(request.dedupe_for)) <= LONGEST_US:
         raise InvalidArgument("dedupe_for must be from 0 to 30 days")
     request.ClearField("dedupe_for")
-    return max(keep_us, REPLY_WINDOW_US)
+    return max(keep_us, REPLY_TTL_US)
 
 
 def _without_trace(request: Any) -> bytes:

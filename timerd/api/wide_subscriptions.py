@@ -96,7 +96,7 @@ class WideSubscriptions:
             raise ApiError(Code.NOT_FOUND, "subscription_id names no open subscription")
         stream.drain(None)
         stream.stop_extending()
-        return pb.DrainResponse(in_flight=stream.window.used)
+        return pb.DrainResponse(in_flight=stream.quota.used)
 
     def resize(self, grant: Grant, window: pb.Window) -> None:
         if stream := self._find(grant, window.subscription_id):

@@ -1,7 +1,7 @@
-"""Brings a wide subscription the events of the other nodes, and lends those room in its window.
+"""Brings a wide subscription the events of the other nodes, and lends those room in its quota.
 
 A node says how many of its namespaces wait, and gets that many turns. It returns the room as its
-events end, so the window holds whichever node the acks go to.
+events end, so the quota holds whichever node the acks go to.
 """
 
 import asyncio
@@ -60,7 +60,7 @@ async def _keep_open(peer: Peer, caller: Caller, request: bytes, stream: WideStr
 
 
 class _Borrower:
-    """Another node's stream of events, which takes its turn for room in the shared window."""
+    """Another node's stream of events, which takes its turn for room in the quota."""
 
     def __init__(self, peer: Peer, caller: Caller, stream: WideStream) -> None:
         self.id = ""
@@ -73,17 +73,17 @@ class _Borrower:
         self._draining: asyncio.Task[None] | None = None
 
     async def receive(self, message: bytes) -> None:
-        response, window = pb.SubscribeResponse.FromString(message), self._stream.window
+        response, quota = pb.SubscribeResponse.FromString(message), self._stream.quota
         if response.subscription_id:
             self.id = response.subscription_id
             self._draining = self._draining or asyncio.create_task(self._pass_on_drain())
         elif response.HasField("loan"):
-            window.release(response.loan.returned - self._returned)
+            quota.release(response.loan.returned - self._returned)
             self._returned = response.loan.returned
             if response.loan.waiting:
-                window.wait(self, response.loan.waiting)
+                quota.wait(self, response.loan.waiting)
             else:
-                window.waiting.pop(self, None)
+                quota.waiting.pop(self, None)
         else:
             await self._stream.relay(message, self._scope)
 
@@ -96,8 +96,8 @@ class _Borrower:
     def close(self) -> None:
         for task in filter(None, (self._telling, self._draining)):
             task.cancel()
-        self._stream.window.waiting.pop(self, None)
-        self._stream.window.release(self._lent - self._returned)
+        self._stream.quota.waiting.pop(self, None)
+        self._stream.quota.release(self._lent - self._returned)
 
     async def _tell(self) -> None:
         told = 0

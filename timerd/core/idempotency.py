@@ -11,7 +11,7 @@ from timerd.common.table import Table
 from timerd.common.units import SECOND
 from timerd.core.context import Context
 from timerd.model.lasting_reply import LastingReply
-from timerd.model.records import REPLY_WINDOW_US, CachedReply
+from timerd.model.records import REPLY_TTL_US, CachedReply
 from timerd.timing.deadline_queue import SLICE
 
 CACHED_REPLY_BYTES = 330
@@ -26,7 +26,7 @@ def reply_to(fingerprint: int, first: CachedReply | LastingReply) -> bytes:
 
 
 class IdempotencyCache:
-    """Keeps each reply for `REPLY_WINDOW_US`, in memory and in the journal."""
+    """Keeps each reply for `REPLY_TTL_US`, in memory and in the journal."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -71,21 +71,21 @@ class IdempotencyCache:
             self._expiries_us += expiries_us
             for cached in replies:
                 self._table.put(cached.request_id, cached)
-            while old:  # all at once, they would unmap the whole window in one step
+            while old:  # all at once, they would unmap all their memory in one step
                 del old[-8:]
                 yield
 
     def _keep(self, replies: list[CachedReply]) -> None:
         context, table = self._context, self._table
         if replies and not self._replies:
-            context.call_later(REPLY_WINDOW_US, self._expire)
+            context.call_later(REPLY_TTL_US, self._expire)
         table.reserve(len(replies))
         shards, mask, size_bytes = table.shards, table.mask, 0
         for cached in replies:
             shards[hash(cached.request_id) & mask][cached.request_id] = cached
             size_bytes += CACHED_REPLY_BYTES + len(cached.reply)
         self._replies += replies
-        self._expiries_us += [context.now.monotonic_us + REPLY_WINDOW_US] * len(replies)
+        self._expiries_us += [context.now.monotonic_us + REPLY_TTL_US] * len(replies)
         context.charge(size_bytes)
 
     def _expire(self) -> int:

@@ -1,4 +1,4 @@
-"""The daemon's end of a wide subscription: one that is over many namespaces, with one window."""
+"""The daemon's end of a wide subscription: one that is over many namespaces, with one quota."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sized
@@ -8,7 +8,7 @@ from itertools import islice
 from timerd.common import patterns
 from timerd.common.errors import ApiError
 from timerd.common.event_loop import yield_to_loop
-from timerd.common.shared_window import SharedWindow
+from timerd.common.quota import Quota
 from timerd.common.units import SECOND
 from timerd.delivery.streams import HEARTBEAT_S
 from timerd.model.attempt import Attempt
@@ -41,7 +41,7 @@ class Writer:
     events: Callable[[Parts], Awaitable[None]]
     heartbeat: Callable[[], Awaitable[None]]
     relayed: Callable[[bytes], Awaitable[None]]
-    # For a borrowed window: all that it has returned so far, and how many namespaces wait.
+    # For a borrowed quota: all that it has returned so far, and how many namespaces wait.
     loan: Callable[[int, int], Awaitable[None]]
 
 
@@ -57,7 +57,7 @@ class WideStream:
         self.closed = asyncio.Event()
         self.stopped_extending = asyncio.Event()
         self._work = asyncio.Event()
-        self.window = SharedWindow(
+        self.quota = Quota(
             options.max_in_flight, namespaces.shared.budget, self._work.set, borrowed=borrowed
         )
         self._namespaces = namespaces
@@ -89,7 +89,7 @@ class WideStream:
                 options.max_in_flight,
                 options.ack_timeout_us,
                 max_hold_us=options.max_hold_us,
-                wide=(self.id, self.window),
+                wide=(self.id, self.quota),
             )
 
     def leave(self, namespace: Namespace, *, by_daemon: bool) -> None:
@@ -101,7 +101,7 @@ class WideStream:
 
     def put(self, namespace: Namespace, attempts: list[Attempt]) -> None:
         self._unsent.append((namespace, attempts))
-        self.window.unsent += len(attempts)
+        self.quota.unsent += len(attempts)
         self._work.set()
 
     async def relay(self, message: bytes, scope: patterns.Patterns) -> None:
@@ -112,14 +112,14 @@ class WideStream:
         await written
 
     def resize(self, max_in_flight: int) -> None:
-        if not (self._draining or self.window.borrowed):
-            self.window.limit = max_in_flight
+        if not (self._draining or self.quota.borrowed):
+            self.quota.limit = max_in_flight
             self._work.set()
 
     def lend(self, total: int) -> None:
         """Takes the total of all loans so far, so that one which is sent twice counts once."""
-        if self.window.borrowed and total > self._lent:
-            self.window.limit += 0 if self._draining else total - self._lent
+        if self.quota.borrowed and total > self._lent:
+            self.quota.limit += 0 if self._draining else total - self._lent
             self._lent = total
             self._work.set()
 
@@ -127,7 +127,7 @@ class WideStream:
         """Sends no more, and ends once it holds no event."""
         if not self._draining:
             self._draining, self._error = True, error
-            self.window.limit = 0
+            self.quota.limit = 0
             self._work.set()
 
     def stop_extending(self) -> None:
@@ -157,7 +157,7 @@ class WideStream:
                     self._heartbeat_due = False
                     await write.heartbeat()
                 self._note_answers()
-                self.window.hand_out()
+                self.quota.hand_out()
                 if self._unsent and not self._held:
                     await self._send(write)
                 while self._relayed:
@@ -165,9 +165,9 @@ class WideStream:
                     if not written.done() and scope is self.scope:
                         written.set_result(None)
                         await write.relayed(message)
-                if self.window.borrowed:
+                if self.quota.borrowed:
                     await self._report(write)
-                if self._draining and not (self.window.used or self._unsent or self._relayed):
+                if self._draining and not (self.quota.used or self._unsent or self._relayed):
                     self.end(self._error)
         finally:
             self._close()
@@ -193,8 +193,8 @@ class WideStream:
     async def _send(self, write: Writer) -> None:
         if self._rescoped:
             return
-        window, unsent, self._unsent = self.window, self._unsent, []
-        count, deliveries, window.deliveries = window.unsent, window.deliveries, []
+        quota, unsent, self._unsent = self.quota, self._unsent, []
+        count, deliveries, quota.deliveries = quota.unsent, quota.deliveries, []
         unsent = [part for part in unsent if part[0] in self.members and not part[0].closed]
         if self._options.auto_ack:
             for namespace, attempts in unsent:
@@ -203,13 +203,13 @@ class WideStream:
         if unsent:
             self._note_sent(deliveries)
             await write.events([(namespace.name, attempts) for namespace, attempts in unsent])
-        window.unsent -= count
+        quota.unsent -= count
         self._work.set()
 
     async def _report(self, write: Writer) -> None:
-        window = self.window
-        returned = self._lent - max(window.limit, window.used)
-        report = returned, 0 if self._draining else len(window.waiting)
+        quota = self.quota
+        returned = self._lent - max(quota.limit, quota.used)
+        report = returned, 0 if self._draining else len(quota.waiting)
         if (report, self._lent) != (self._reported, self._lent_reported):
             self._reported, self._lent_reported = report, self._lent
             await write.loan(*report)

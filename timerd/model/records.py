@@ -26,7 +26,7 @@ from timerd.model.timer import Timer
 
 FORMAT = 2
 # The promise is 60 s. The rest covers a resend that is slow to arrive.
-REPLY_WINDOW_US = 75 * SECOND
+REPLY_TTL_US = 75 * SECOND
 _LARGEST = 2**63 - 2**60  # of a count, with room to go on counting
 
 
@@ -97,7 +97,7 @@ class CachedReply(Struct, array_like=True, gc=False, tag=8):
 
     @property
     def expires_us(self) -> int:
-        return self.at_us + REPLY_WINDOW_US
+        return self.at_us + REPLY_TTL_US
 
 
 class Erasure(Struct, array_like=True, gc=False, tag=10):

@@ -56,7 +56,7 @@ class GrpcServer:
         self._gatherer = gatherer
         self._intake = intake
         self._loop = asyncio.get_running_loop()
-        options = _OPTIONS | {"grpc.http2.lookahead_bytes": intake.window_bytes}
+        options = _OPTIONS | {"grpc.http2.lookahead_bytes": intake.lookahead_bytes}
         self._server = Server(options, self._accept)
         self._standard = StandardServices()
         self._tasks: set[asyncio.Task[None]] = set()

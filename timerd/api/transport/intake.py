@@ -154,7 +154,7 @@ class Intake:
         # A request takes several times its size while it is received, parsed and applied.
         unit = max(max_memory, _LEAST_MEMORY) // 64
         # What a client may send unasked. No pool can count it, so hundreds of these must fit.
-        self.window_bytes = min(unit // 256, 256 * KIB)
+        self.lookahead_bytes = min(unit // 256, 256 * KIB)
         # With shared pools, two nodes that forward to each other could deadlock.
         self._by_hops = [_allowances(unit) for _ in range(3)]
 

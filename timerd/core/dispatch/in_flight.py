@@ -58,7 +58,7 @@ class InFlight:
         if isinstance(receiver, Subscriber):
             self._time_out_after(delivery, receiver.max_hold_us or receiver.ack_timeout_us)
             if isinstance(receiver, WideSubscriber):
-                receiver.window.deliveries.append(delivery.attempts)
+                receiver.quota.deliveries.append(delivery.attempts)
         if receiver.flow_control and len(attempts) < MAX_DELIVERY:
             wait_us = receiver.flow_control.sent(now.monotonic_us, len(receiver.deliveries))
             if wait_us:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code
-from timerd.common.shared_window import SharedWindow
+from timerd.common.quota import Quota
 from timerd.core.context import Context
 from timerd.core.dispatch.in_flight import InFlight
 from timerd.core.queues.receivers import Subscriber, WideSubscriber
@@ -34,19 +34,19 @@ class Subscriptions:
         max_hold_us: int = 0,
         flow_control: bool = False,
         reads_ahead: bool = False,
-        wide: tuple[str, SharedWindow] | None = None,
+        wide: tuple[str, Quota] | None = None,
     ) -> str:
         """Returns the subscription's id. `reads_ahead` is an option of `FlowControl`.
 
         With `max_hold_us`, events time out after that long, and `ack_timeout_us` counts from a
-        drain. One over many namespaces gives its id and its window as `wide`, and is never
+        drain. One over many namespaces gives its id and its quota as `wide`, and is never
         refused.
         """
         budget = self._context.shared.budget
         if wide:
-            own_id, window = wide
+            own_id, quota = wide
             self._by_id[own_id] = subscriber = WideSubscriber(
-                own_id, callbacks, window, ack_timeout_us, budget, self._queues.on_grant
+                own_id, callbacks, quota, ack_timeout_us, budget, self._queues.on_grant
             )
             subscriber.max_hold_us = max_hold_us
             self._queues.add_wide(subscriber)
@@ -73,11 +73,11 @@ class Subscriptions:
     ) -> None:
         """Removes a subscriber. If the daemon ended its stream, its events are not to blame.
 
-        If the engine is `closed`, only the room that it has in a shared window is given up.
+        If the engine is `closed`, only the room that it has in a quota is given up.
         """
         subscriber = self._by_id.pop(subscription_id)
         if isinstance(subscriber, WideSubscriber):
-            subscriber.window.waiting.pop(subscriber, None)
+            subscriber.quota.waiting.pop(subscriber, None)
             subscriber.end_turn()
         if closed:
             subscriber.in_flight, subscriber.suspect = 0, None

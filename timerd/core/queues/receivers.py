@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from timerd.common.budget import Budget
-from timerd.common.shared_window import SharedWindow
+from timerd.common.quota import Quota
 from timerd.common.units import NO_LIMIT
 from timerd.core.queues.circuit_breaker import UNREACHABLE_IN_A_ROW, CircuitBreaker
 from timerd.core.webhook_capacity import NamespaceShare, Responsiveness
@@ -92,19 +92,19 @@ class Subscriber(Receiver):
 
 
 class WideSubscriber(Subscriber):
-    """One namespace's part of a subscription over many. Its room comes from their window."""
+    """One namespace's part of a subscription over many. Its room comes from their quota."""
 
     def __init__(
         self,
         name: str,
         callbacks: Collection[str],
-        window: SharedWindow,
+        quota: Quota,
         ack_timeout_us: int,
         budget: Budget,
         on_grant: Callable[["WideSubscriber"], int],
     ) -> None:
         self.callbacks = callbacks
-        self.window = window
+        self.quota = quota
         self._on_grant = on_grant
         self._in_flight = self._granted = 0
         super().__init__(name, NO_LIMIT, ack_timeout_us, None, budget)
@@ -115,41 +115,41 @@ class WideSubscriber(Subscriber):
 
     @in_flight.setter
     def in_flight(self, count: int) -> None:
-        window, more, self._in_flight = self.window, count - self._in_flight, count
+        quota, more, self._in_flight = self.quota, count - self._in_flight, count
         if more > 0:
             granted = min(more, self._granted)
             self._granted -= granted
-            window.used += more - granted
-            window.holders[self] = None
+            quota.used += more - granted
+            quota.holders[self] = None
         elif more:
-            window.release(-more)
+            quota.release(-more)
             if not count:
-                del window.holders[self]
+                del quota.holders[self]
 
     @property
     def suspect(self) -> Attempt | None:
-        return self.window.suspect[1] if self.window.suspect else None
+        return self.quota.suspect[1] if self.quota.suspect else None
 
     @suspect.setter
     def suspect(self, attempt: Attempt | None) -> None:
         if attempt:
-            self.window.suspect = self, attempt
-        elif self.window.suspect and self.window.suspect[0] is self:
-            self.window.suspect = None
+            self.quota.suspect = self, attempt
+        elif self.quota.suspect and self.quota.suspect[0] is self:
+            self.quota.suspect = None
 
     def outstanding(self) -> int:
-        return self.window.used - self._granted
+        return self.quota.used - self._granted
 
     def room(self) -> int:
         """It is asked when events are due, so with no room it waits for its turn."""
-        window, budget = self.window, self._budget
+        quota, budget = self.quota, self._budget
         if not (own := Receiver.room(self)):
             return 0
         if budget.in_flight > 2 * budget.subscriber_bytes:
             own = 0 if self.outstanding() else 1
-        room = min(own, self._granted or (0 if window.waiting else window.room()))
+        room = min(own, self._granted or (0 if quota.waiting else quota.room()))
         if not room:
-            window.wait(self)
+            quota.wait(self)
         return room
 
     def grant(self, most: int) -> int:
@@ -160,15 +160,15 @@ class WideSubscriber(Subscriber):
     def end_turn(self) -> None:
         if count := self._granted:
             self._granted = 0
-            self.window.give_back(count)
+            self.quota.give_back(count)
 
     def culprit(self) -> Attempt | None:
-        window = self.window
-        if window.limit:  # it leaves this namespace, and the stream goes on
+        quota = self.quota
+        if quota.limit:  # it leaves this namespace, and the stream goes on
             return None
-        if window.blamed is None:  # once, before the first namespace takes its events back
-            window.blamed = [_culprit([each for it in window.holders for each in it.held()])]
-        blamed: Attempt | None = window.blamed[0]
+        if quota.blamed is None:  # once, before the first namespace takes its events back
+            quota.blamed = [_culprit([each for it in quota.holders for each in it.held()])]
+        blamed: Attempt | None = quota.blamed[0]
         return blamed
 
 

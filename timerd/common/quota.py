@@ -8,7 +8,7 @@ from timerd.common.budget import Budget
 
 _MOST_UNSENT = 2048  # further events wait in their queues, where they can still be cancelled
 _MOST_AT_ONCE = 4096  # of the room that is handed out, which keeps each turn of the loop short
-# A turn costs as much as fifty events, so it has this much room if the window is large enough.
+# A turn costs as much as fifty events, so it has this much room if the quota is large enough.
 _LEAST_TURN, _LARGEST_TURN = 128, 1024
 _TURN_WHEN_SHORT = 32  # of memory
 
@@ -20,10 +20,10 @@ class Taker(Protocol):
         """Returns how much room it takes, which it has until `release` or `give_back`."""
 
 
-class SharedWindow:
+class Quota:
     """Room goes to whoever asks while nobody waits, and otherwise to those `waiting`, in turn.
 
-    One that is `borrowed` is a node's part of a window that another node keeps. Its limit is what
+    One that is `borrowed` is a node's part of a quota that another node keeps. Its limit is what
     it has been lent, and falls as its events end.
     """
 
