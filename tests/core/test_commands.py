@@ -141,7 +141,7 @@ def test_a_webhook_timer_that_is_not_stored_makes_no_secret(rig):
     with pytest.raises(ApiError):
         rig.schedule("a", 9, to="https://example.com", every_us=us(1), until_us=START_US + us(5))
     rig.fire()
-    assert rig.engine.empty
+    assert rig.engine.disposable
     rig.schedule("a", 9)
     written = rig.engine.journal.records_written
     assert rig.schedule("a", 9, to="https://example.com", if_exists="KEEP") == "KEPT"

@@ -308,14 +308,14 @@ class Engine:
         return not (self._queues.by_name or self._store.count or self.on_disk or self.erasures)
 
     @property
-    def blank(self) -> bool:
+    def purged(self) -> bool:
         """Whether it is as `purge_all` and a checkpoint leave it. It may have subscribers."""
         held = self._store.count or self.on_disk or self._letters.count or self.erasures
         settings = self._callbacks.secret or self._owners.versions or any(self._callbacks.walk())
         return not (held or settings or self.lasting_replies.in_memory)
 
     @property
-    def empty(self) -> bool:
+    def disposable(self) -> bool:
         """Whether nothing would be lost with it, but its history."""
         return self.all_committed() and not (self._context.size_bytes or self._callbacks.secret)
 

@@ -108,7 +108,7 @@ class Namespace:
     @property
     def in_use(self) -> bool:
         """Whether more has happened to it than being looked at."""
-        return bool(self.engine.journal.records_written) or not self.engine.empty
+        return bool(self.engine.journal.records_written) or not self.engine.disposable
 
     def check_open(self) -> None:
         if self.closed:

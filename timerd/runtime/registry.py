@@ -249,7 +249,7 @@ class NamespaceRegistry:
 
     def _is_idle(self, namespace: Namespace) -> bool:
         engine = namespace.engine
-        return not namespace.closed and (engine.idle if self.checkpointer else engine.empty)
+        return not namespace.closed and (engine.idle if self.checkpointer else engine.disposable)
 
     async def _checkpoint(self, namespaces: list[Namespace]) -> None:
         behind = [it for it in namespaces if it.journal.tail or not it.engine.all_committed()]

@@ -45,7 +45,7 @@ async def drop(call: Call) -> None:
     with suppress(ApiError):
         for _ in range(_DROP_TRIES):
             await _checkpoint(call)
-            if namespace.closed or not engine.blank:
+            if namespace.closed or not engine.purged:
                 return
             if engine.all_committed() and not namespace.journal.tail:
                 await namespace.owner.erase(namespace)
