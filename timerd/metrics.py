@@ -104,7 +104,7 @@ def _of_daemon(service: Service, namespaces: list[Namespace]) -> Iterator[Metric
     yield _gauge("memory_full_ratio", "At 1, new timers are refused.", budget.fullness)
     yield _gauge("memory_limit_bytes", "--max-memory.", budget.limit)
     yield _gauge("namespaces", "Namespaces served.", len(namespaces))
-    yield _gauge("ready", "1 once timers are loaded, until the daemon stops.", service.ready)
+    yield _gauge("ready", "1 while /readyz answers 200.", service.ready)
     yield _gauge("paused", "1 if started with --paused.", server.paused)
     yield _gauge("build_info", "The version.", {server.version: 1}, "version")
 
@@ -135,45 +135,47 @@ def _of_cluster(service: Service) -> Iterator[Metric]:
         yield kind(f"timerd_cluster_{name}", text, value)
 
 
-async def _most_troubled(namespaces: list[Namespace]) -> list[tuple[str, QueueStats]]:
+async def _most_troubled(namespaces: list[Namespace]) -> list[tuple[Namespace, QueueStats]]:
     """Overdue queues first, and among them paused ones last, as they are overdue on purpose."""
 
-    def trouble(pair: tuple[str, QueueStats]) -> tuple[int, int, str, str]:
+    def trouble(pair: tuple[Namespace, QueueStats]) -> tuple[int, int, str, str]:
         namespace, queue = pair
         oldest_us, name = queue.oldest_due_us, queue.callback.name
         if oldest_us is not None and not queue.callback.paused:
-            return oldest_us, 0, namespace, name
-        return NEVER, -queue.dead_letters - (oldest_us is not None), namespace, name
+            return oldest_us, 0, namespace.name, name
+        return NEVER, -queue.dead_letters - (oldest_us is not None), namespace.name, name
 
-    found: list[tuple[str, QueueStats]] = []
+    found: list[tuple[Namespace, QueueStats]] = []
     for namespace in namespaces:
         for queue in filter(
             None, map(namespace.engine.queue_stats, namespace.engine.queue_names())
         ):
-            found.append((namespace.name, queue))
+            found.append((namespace, queue))
             if len(found) >= _SLICE:
                 found = nsmallest(SHOWN_CALLBACKS, found, key=trouble)
                 await yield_to_loop()
     return nsmallest(SHOWN_CALLBACKS, found, key=trouble)
 
 
-def _of_callbacks(queues: list[tuple[str, QueueStats]]) -> list[Metric]:
-    oldest, subscribers, dead_letters, paused = families = [
+def _of_callbacks(queues: list[tuple[Namespace, QueueStats]]) -> list[Metric]:
+    oldest, subscribers, dead_letters, paused, stalled = families = [
         GaugeMetricFamily(f"timerd_callback_{name}", text, labels=["namespace", "callback"])
         for name, text in {
             "oldest_due_timestamp_seconds": "When the oldest event that waits fell due.",
             "subscribers": "Open subscriptions of the callback.",
             "dead_letters": "Dead letters of the callback.",
             "paused": "1 if the callback is paused.",
+            "stalled": "1 while its due timers wait to be read from the store.",
         }.items()
     ]
     for namespace, queue in queues:
-        labels = [namespace, queue.callback.name]
+        labels = [namespace.name, queue.callback.name]
         if queue.oldest_due_us is not None:
             oldest.add_metric(labels, queue.oldest_due_us / SECOND)
         subscribers.add_metric(labels, queue.subscribers)
         dead_letters.add_metric(labels, queue.dead_letters)
         paused.add_metric(labels, queue.callback.paused)
+        stalled.add_metric(labels, namespace.engine.is_stalled(queue.callback.name))
     return list(families)
 
 

@@ -159,6 +159,7 @@ class Engine:
         self.signing_secrets = callbacks.signing_secrets
         self.queue_names = queries.queue_names
         self.queue_stats = queries.queue_stats
+        self.is_stalled = queries.is_stalled
         self.count_due = queries.count_due
         self.count_due_quickly = queries.count_due_quickly
 

@@ -43,6 +43,11 @@ class Queries:
             due_us if waiting and due_us <= self._context.now.wall_us else None,
         )
 
+    def is_stalled(self, name: str) -> bool:
+        """Whether a queue could send, but waits for its next timers to be read from the tables."""
+        queue = self._queues.get(name)
+        return queue is not None and queue.stalled
+
     def count_due(self, name: str) -> Sliced[int]:
         """The backlog of a queue. Of the part on disk, it is that of the last checkpoint."""
         return (yield from self._count_due(name, NO_LIMIT))[0]
