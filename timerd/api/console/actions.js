@@ -1,16 +1,14 @@
-// The buttons that change something. Each reports its result in a toast, then calls `done`.
+// The buttons that change timers, callbacks and dead letters: their requests and their words.
+// Each calls `done` once it has reported.
 
-import { change } from "./api.js";
-import { ownId, targetName } from "./components.js";
-import { confirmed, notice, resetDialogs, toast } from "./dialogs.js";
-import { button } from "./dom.js";
-import { count, isSeries, plural, quoted, sentence } from "./format.js";
+import { action, bulkAction } from "./changes.js";
+import { filterOf } from "./filters.js";
+import { count, isSeries, ownId, plural, quoted, targetName } from "./format.js";
 import { labelsText } from "./labels.js";
 import { whyTheyWait } from "./obstacles.js";
 import { route } from "./route.js";
-import { hasRole, session } from "./session.js";
+import { hasRole } from "./session.js";
 
-const SLOW_MS = 1000;
 const AFTER_SENDING = "That cannot be taken back, but no retry or later run follows.";
 const CANCEL_OUTCOMES = {
   CANCEL_OUTCOME_CANCELLED: (name) => `Cancelled ${name}.`,
@@ -27,119 +25,6 @@ const unless = (wait, text, otherwise = text) => (wait ? warning(`${otherwise} $
 /** The column of a table for `buttons(item)`, if the token may change things. */
 export const actionsColumn = (buttons) =>
   hasRole("write") && { title: "Actions", kind: "actions", cell: buttons };
-
-// Changes are keyed by request and not by button, because a live table replaces its buttons.
-const inFlight = new Set();
-
-/** Shows `text` if `work` takes long. */
-async function withDelayNotice(text, work) {
-  const user = session();
-  let element = null;
-  const timer = setTimeout(() => user.aborted || (element = notice("warn", text)), SLOW_MS);
-  return work.finally(() => {
-    clearTimeout(timer);
-    element?.remove();
-  });
-}
-
-/** Sends the change, and reports its result. `report` turns the reply into text or a warning. */
-async function perform({ label, rpc, request, report }, namespace) {
-  const key = JSON.stringify([namespace, rpc, request]);
-  if (inFlight.has(key)) return;
-  inFlight.add(key);
-  const user = session();
-  const where = () => (namespace === route().namespace ? "" : `In ${quoted(namespace)}: `);
-  try {
-    const waiting = `${label}: waiting for the daemon to confirm…`;
-    const reply = await withDelayNotice(waiting, change(rpc, request, namespace));
-    const said = await report(reply, namespace);
-    if (!user.aborted) toast(where() + (said.text ?? said), said.tone);
-  } catch ({ code, message }) {
-    // After a sign-out, names must not be shown to the next user.
-    const name = request.id ?? request.callback;
-    const what = user.aborted ? label : `${where()}${label}${name ? ` ${quoted(name)}` : ""}`;
-    if (code === "UNKNOWN") warnOfUnknownOutcome(what);
-    else if (user.aborted) toast(`${label} was refused, and nothing was changed.`, "bad");
-    else toast(`${where()}${label} failed: ${message}`, "bad");
-  }
-  inFlight.delete(key);
-}
-
-function warnOfUnknownOutcome(what) {
-  const text = `${what}: the outcome is unknown. It may have taken effect, or still may. Check before you repeat it.`;
-  const element = notice(
-    "warn",
-    text,
-    button("Dismiss", () => element.remove()),
-  );
-}
-
-// The second click of a double click could land on the row that moved up.
-const actionButton = (label, risky, run) =>
-  hasRole("write") &&
-  button(label, ({ detail }) => detail > 1 || run(), risky ? "button.risky" : "button");
-
-/** A button for one timer, callback or dead letter. With a `question`, it asks first. */
-function action(plan, done) {
-  const { namespace } = route();
-  return actionButton(plan.label, plan.question, async () => {
-    if (plan.question && !(await confirmed(plan.question, resetDialogs()))) return;
-    await perform(plan, namespace);
-    done();
-  });
-}
-
-/**
- * A button for all of a search's matches. It applies what is typed in the form, so the table, the
- * question and the change have one filter. `planFor` gives null for one that it cannot express.
- */
-function bulkAction(label, planFor, search, done) {
-  const { namespace } = route();
-  return actionButton(label, true, async () => {
-    const applied = search.applyTyped();
-    let plan;
-    try {
-      plan = planFor(search.values());
-    } catch ({ message }) {
-      return toast(`${message} Nothing was changed.`, "bad");
-    }
-    if (!plan || !(await confirmedCount({ label, ...plan }, namespace, applied))) return;
-    await perform({ label, ...plan }, namespace);
-    done();
-  });
-}
-
-/** Asks with the number of matches, and once more if that grew while the question was open. */
-async function confirmedCount({ label, rpc, request, total, question }, namespace, applied) {
-  const [signal, user] = [resetDialogs(), session()];
-  const countMatches = async () => {
-    const reply = change(rpc, { ...request, dryRun: true }, namespace);
-    return total(
-      await withDelayNotice(
-        "Counting…",
-        Promise.all([reply, applied]).then(() => reply),
-      ),
-    );
-  };
-  const stop = (why, tone = "warn") => {
-    if (!user.aborted) toast(`${why} Nothing was changed.`, tone);
-    return false;
-  };
-  try {
-    const before = await countMatches();
-    if (signal.aborted) return false;
-    if (!before) return stop("Nothing matches.");
-    if (!(await confirmed(await question(before, namespace), signal))) return false;
-    const after = await countMatches();
-    if (after <= before) return true;
-    if (signal.aborted) return stop(`${label}: more match than you confirmed.`);
-    const [title, explanation, verb] = await question(after, namespace);
-    const grown = `More match than when you were asked. ${explanation} Any that match by the time you confirm are included.`;
-    return await confirmed([title, grown, verb], signal);
-  } catch ({ message }) {
-    return stop(`${label} could not count the matches. ${sentence(message)}`, "bad");
-  }
-}
 
 /** `request` has the `id` of a timer or the name of a `callback`, and `target` is where it sends. */
 export function pauseOrResume(paused, request, name, target, done) {
@@ -189,8 +74,7 @@ export function timerActions(timer, done) {
 export const canCancelMany = ({ prefix, callback, key, labels, state }) =>
   Boolean(prefix || callback || key || labels.trim()) && !state;
 
-/** `filterOf` turns the values of the search into the filters that List and CancelMany share. */
-export function cancelMany(search, filterOf, done) {
+export function cancelMany(search, done) {
   const planFor = (values) => {
     const request = filterOf(values);
     if (!canCancelMany(values)) return null;
@@ -241,15 +125,20 @@ export function deadLetterActions(letter, done) {
   ];
 }
 
-/** `filterOf` turns the values of the search into a DeadLetterFilter. */
-export function allDeadLettersActions(search, filterOf, done) {
+/** A change to all dead letters must say so. */
+const letterFilterOf = (values) => ({
+  ...filterOf(values),
+  all: !Object.values(values).some(Boolean),
+});
+
+export function allDeadLettersActions(search, done) {
   const ask = (verb, total, filter, fate) => [
     `${verb} ${letters(total)}?`,
     `${letters(total)}${scope(filter)} will be ${fate}`,
     verb,
   ];
   const retry = (values) => {
-    const filter = filterOf(values);
+    const filter = letterFilterOf(values);
     let wait;
     const question = async (total, namespace) => {
       wait = await whyTheyWait(total === 1 ? "It" : "They", filter.callback, namespace);
@@ -259,7 +148,7 @@ export function allDeadLettersActions(search, filterOf, done) {
     return { ...RETRY, request: { filter }, question, report };
   };
   const remove = (values) => {
-    const filter = filterOf(values);
+    const filter = letterFilterOf(values);
     const question = (total) => ask("Delete", total, filter, "deleted for good.");
     return { ...DELETE, request: { filter }, question };
   };

@@ -1,7 +1,7 @@
 // UI components that the pages share: cards, badges, links, times and payloads.
 
 import { fill, h } from "./dom.js";
-import { bytes, count, enumWords, localTime, span, visible } from "./format.js";
+import { bytes, count, enumWords, localTime, ownId, span, targetName, visible } from "./format.js";
 import { labelsText } from "./labels.js";
 import { obstacleLabel } from "./obstacles.js";
 import { Poll } from "./poll.js";
@@ -51,8 +51,8 @@ export const prose = (text, selector = "p") => h(`${selector}.prose`, {}, visibl
 
 export const timerLink = (id, name = id) => clipped(name, "a.id", { href: href("timer", { id }) });
 
-/** A retried run of a series is stored under an id of its own, which its events do not carry. */
-export const ownId = ({ id, timerId }) => timerId || id;
+export const namespaceLink = (namespace) =>
+  clipped(namespace, "a", { href: href("overview", { namespace }) });
 
 export const tile = (title, value, detail, tone = "strong") =>
   h("div.card.tile", {}, h("h2", {}, title), h(`p.${tone}`, {}, value), faint(detail));
@@ -67,22 +67,17 @@ export function keyAndLabelsNote({ key, labels }) {
   return about ? clipped(about, "small.faint") : null;
 }
 
-export const timerCell = (id, item) => [timerLink(id), keyAndLabelsNote(item)];
+/** For a timer, or for a dead letter or an outcome, which have only a `timerId`. */
+export const timerCell = (item) => [
+  timerLink(item.id ?? item.timerId, ownId(item)),
+  keyAndLabelsNote(item),
+];
 
 /** For `facts`. */
 export const keyAndLabels = ({ key, labels }) => ({
   Key: visible(key),
   Labels: visible(labelsText(labels)),
 });
-
-/** What a blocked timer waits for, or null for any other. */
-export function blocker({ state, blockedBy }) {
-  if (state !== "TIMER_STATE_BLOCKED") return null;
-  return blockedBy ? timerLink(blockedBy) : faint("its key’s rate");
-}
-
-/** The `callback` filter takes a callback's name, or the origin of timers with their own URL. */
-export const targetName = ({ callback, webhookOrigin }) => callback || webhookOrigin;
 
 export const target = (item) =>
   clipped(targetName(item), "a", { href: href("timers", { callback: targetName(item) }) });

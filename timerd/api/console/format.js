@@ -91,6 +91,12 @@ export const visible = (text) =>
 
 export const quoted = (text) => `“${visible(text)}”`;
 
+/** A retried run of a series is stored under an id of its own, which its events do not carry. */
+export const ownId = ({ id, timerId }) => timerId || id;
+
+/** Of a callback, or of where an event goes. A timer with its own URL goes by that URL's origin. */
+export const targetName = ({ name, callback, webhookOrigin }) => name || callback || webhookOrigin;
+
 export const isSeries = ({ every, gap, cron, rrule }) => Boolean(every || gap || cron || rrule);
 
 /** "15 min before" or "1 h after", and "" for none. */

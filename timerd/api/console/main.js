@@ -1,4 +1,4 @@
-// The console's entry point: routing, navigation, the namespace menu, theme and keyboard shortcuts.
+// The console's entry point: routing, navigation, the namespace menu and keyboard shortcuts.
 
 import { call } from "./api.js";
 import { clearToasts, resetDialogs, toast } from "./dialogs.js";
@@ -19,6 +19,7 @@ import {
 } from "./session.js";
 import { forgetStats, recordStats, stats } from "./stats.js";
 import { setHeartbeat } from "./status.js";
+import { applyTheme, switchTheme } from "./theme.js";
 import { callbacksPage } from "./views/callbacks.js";
 import { clusterPage } from "./views/cluster.js";
 import { deadLettersPage } from "./views/dead-letters.js";
@@ -40,7 +41,6 @@ const PAGES = new Map([
   ["namespaces", { title: "Namespaces", open: namespacesPage, role: "metrics" }],
   ["timer", { title: "Timer", open: timerPage, under: "timers" }],
 ]);
-const THEME = "timerd-theme";
 const NAMES_IN_MENU = 100;
 const ALL_NAMESPACES = "*";
 const main = document.querySelector("main");
@@ -186,19 +186,6 @@ function onKey(event) {
   } else if (/^[1-9]$/.test(event.key)) {
     nav.children[event.key - 1]?.click();
   }
-}
-
-function switchTheme() {
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const theme = (localStorage.getItem(THEME) || system) === "dark" ? "light" : "dark";
-  // Switching back to the system's theme follows the system again.
-  localStorage.setItem(THEME, theme === system ? "" : theme);
-  applyTheme();
-}
-
-function applyTheme() {
-  document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
-  stats.dispatchEvent(new Event("change"));
 }
 
 applyTheme();

@@ -1,7 +1,7 @@
 // Says why events cannot go out: a paused daemon or callback, a dead webhook, or no subscriber.
 
 import { callWithin } from "./api.js";
-import { quoted } from "./format.js";
+import { quoted, targetName } from "./format.js";
 import { stats } from "./stats.js";
 
 const LOOKUP_MS = 2000;
@@ -11,15 +11,13 @@ const OBSTACLES = {
   OBSTACLE_NO_SUBSCRIBER: ["no subscriber", (name) => `${name} has no subscriber`],
 };
 
-const nameOf = ({ name, callback, webhookOrigin }) => name || callback || webhookOrigin;
-
 /** Of a timer or a callback, in two words. */
 export const obstacleLabel = ({ obstacle }) => OBSTACLES[obstacle]?.[0];
 
 /** The same as a clause, or undefined if nothing is in the way. */
 export function obstacleOf(item) {
   if (stats.latest?.daemonPaused) return "the daemon was started with --paused";
-  return OBSTACLES[item.obstacle]?.[1](quoted(nameOf(item)));
+  return OBSTACLES[item.obstacle]?.[1](quoted(targetName(item)));
 }
 
 /**
@@ -30,7 +28,7 @@ export async function whyTheyWait(subject, name, namespace) {
   const request = { namePrefix: name, pageSize: name ? 1 : 1000, quick: true };
   const reply = await callWithin(LOOKUP_MS, "ListCallbacks", request, namespace).catch(() => null);
   const concerned = (reply?.callbacks ?? []).filter((callback) =>
-    name ? nameOf(callback) === name : Number(callback.deadLetters),
+    name ? targetName(callback) === name : Number(callback.deadLetters),
   );
   const causes = [...new Set(concerned.map(obstacleOf).filter(Boolean))];
   if (!causes.length) return "";

@@ -2,23 +2,17 @@
 
 import { actionsColumn, pauseOrResume } from "../actions.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { count, targetName } from "../format.js";
 import { listing } from "../listing.js";
 import { badge, clipped, faint, heading, number, relative, target } from "../components.js";
 import { href } from "../route.js";
-
-export const callbackKey = ({ name, webhookOrigin }) => name || webhookOrigin;
 
 /** A sort order: the oldest backlog first, and those with none last. */
 export const byOldestDue = (a, b) =>
   !a.oldestDue - !b.oldestDue || Date.parse(a.oldestDue) - Date.parse(b.oldestDue) || 0;
 
 export const callbackColumns = {
-  name: {
-    title: "Callback",
-    kind: "wide",
-    cell: ({ name, webhookOrigin }) => target({ callback: name, webhookOrigin }),
-  },
+  name: { title: "Callback", kind: "wide", cell: target },
   status: { title: "Status", cell: status },
   subscribers: {
     title: "Subscribers",
@@ -53,11 +47,11 @@ function linkedCount(value, tone, page, filter) {
 }
 
 const deadLetterCount = (row) =>
-  linkedCount(row.deadLetters, "bad", "dead-letters", { callback: callbackKey(row) });
+  linkedCount(row.deadLetters, "bad", "dead-letters", { callback: targetName(row) });
 
 const blockedCount = (row) =>
   linkedCount(row.blocked, "warn", "timers", {
-    callback: callbackKey(row),
+    callback: targetName(row),
     state: "TIMER_STATE_BLOCKED",
   });
 
@@ -91,7 +85,7 @@ export function callbacksPage(signal) {
           name && pauseOrResume(paused, { callback: name }, name, name, list.refresh),
       ),
     ],
-    key: callbackKey,
+    key: targetName,
     empty: "No callback is registered or has timers or subscribers.",
     signal,
   });

@@ -11,10 +11,11 @@ import {
   heading,
   live,
   moment,
+  namespaceLink,
   number,
   relative,
 } from "../components.js";
-import { href, route } from "../route.js";
+import { route } from "../route.js";
 import { table } from "../table.js";
 
 const MOST_PLACEMENTS = 200;
@@ -39,11 +40,7 @@ export function clusterPage(signal) {
   });
   const placements = table({
     columns: [
-      {
-        title: "Namespace",
-        kind: "wide",
-        cell: ({ namespace }) => clipped(namespace, "a", { href: href("overview", { namespace }) }),
-      },
+      { title: "Namespace", kind: "wide", cell: ({ namespace }) => namespaceLink(namespace) },
       {
         title: "Owner",
         kind: "medium",

@@ -4,9 +4,9 @@ import { allDeadLettersActions, deadLetterActions } from "../actions.js";
 import { call } from "../api.js";
 import { resetDialogs, showDetails, toast } from "../dialogs.js";
 import { button, h } from "../dom.js";
-import { count, visible } from "../format.js";
-import { parseLabels } from "../labels.js";
-import { filters, keyAndLabelFilters, listing, textFilter } from "../listing.js";
+import { count, targetName, visible } from "../format.js";
+import { filterOf, filters, keyAndLabelFilters, textFilter } from "../filters.js";
+import { listing } from "../listing.js";
 import {
   facts,
   heading,
@@ -16,18 +16,9 @@ import {
   payload,
   prose,
   target,
-  targetName,
   timeCell,
   timerCell,
 } from "../components.js";
-
-const filterOf = ({ prefix, callback, key, labels }) => ({
-  idPrefix: prefix,
-  callback,
-  key,
-  labels: parseLabels(labels),
-  all: !prefix && !callback && !key && !labels.trim(),
-});
 
 export function deadLettersPage(signal) {
   const list = deadLetters(() => filterOf(search.values()), signal, () => search.narrowed());
@@ -40,7 +31,7 @@ export function deadLettersPage(signal) {
     list.restart,
   );
   return [
-    heading("Dead letters", ...allDeadLettersActions(search, filterOf, list.restart)),
+    heading("Dead letters", ...allDeadLettersActions(search, list.restart)),
     h("section.card", {}, search.form, list.element),
   ];
 }
@@ -56,7 +47,7 @@ export function deadLetters(filter, signal, narrowed = () => false) {
     request: (pageSize) => ({ filter: filter(), pageSize, omitPayloads: true }),
     items: ({ deadLetters }) => deadLetters,
     columns: [
-      { title: "Timer", kind: "medium", cell: (letter) => timerCell(letter.timerId, letter) },
+      { title: "Timer", kind: "medium", cell: timerCell },
       { title: "Target", kind: "medium", cell: target },
       { title: "Last error", kind: "wide.text", cell: ({ lastError }) => prose(lastError) },
       { title: "Attempts", kind: "number", cell: ({ attempts }) => number(attempts) },

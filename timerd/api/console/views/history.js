@@ -1,16 +1,16 @@
 // The page that lists what became of events, newest first.
 
 import { fill, h } from "../dom.js";
-import { enumWords, span } from "../format.js";
-import { parseLabels } from "../labels.js";
+import { span } from "../format.js";
 import {
-  choiceFilter,
+  enumFilter,
+  filterOf,
   filters,
   keyAndLabelFilters,
-  listing,
   textFilter,
   timeFilter,
-} from "../listing.js";
+} from "../filters.js";
+import { listing } from "../listing.js";
 import {
   absolute,
   clipped,
@@ -45,20 +45,18 @@ const CAUSES = {
 
 export const historyPage = (signal) => [
   heading("History"),
-  h("section.card", {}, history(signal).element),
+  h("section.card", {}, outcomes(signal).element),
 ];
 
 /** The outcomes of one timer, or with no `timerId` of all, and the form that filters them. */
-export function history(signal, timerId) {
+export function outcomes(signal, timerId) {
   const reach = h("p.pager.faint");
   const request = (limit) => {
-    const { id = timerId, prefix, labels = "", outcome, from, before, ...rest } = search.values();
+    const { id = timerId, outcome, from, before, ...rest } = search.values();
     const instant = (local) => (local ? new Date(local).toISOString() : undefined);
     return {
-      ...rest,
+      ...filterOf(rest),
       id,
-      idPrefix: prefix,
-      labels: parseLabels(labels),
       outcome: outcome || undefined,
       timeFrom: instant(from),
       timeBefore: instant(before),
@@ -76,7 +74,7 @@ export function history(signal, timerId) {
     columns: [
       timerId
         ? { title: "Event", kind: "medium", cell: eventCell }
-        : { title: "Timer", kind: "medium", cell: (entry) => timerCell(entry.timerId, entry) },
+        : { title: "Timer", kind: "medium", cell: timerCell },
       { title: "Outcome", cell: ({ outcome }) => enumBadge(outcome) },
       { title: "Time", cell: timesCell },
       { title: "Target", kind: "medium", cell: target },
@@ -102,13 +100,12 @@ export function history(signal, timerId) {
     textFilter("Callback", "callback"),
     ...keyAndLabelFilters(),
   ];
-  const outcomes = Object.fromEntries(OUTCOMES.map((name) => [name, enumWords(name)]));
   const search = filters(
     [
       ...(timerId ? [] : aboutTimers()),
       timeFilter("From", "from"),
       timeFilter("Before", "before"),
-      choiceFilter("Outcome", "outcome", { "": "any", ...outcomes }),
+      enumFilter("Outcome", "outcome", OUTCOMES),
     ],
     list.restart,
   );

@@ -3,8 +3,8 @@
 import { call, callWithin } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, plural, quoted } from "../format.js";
-import { filters, textFilter } from "../listing.js";
-import { clipped, faint, heading, live, number, relative, tile } from "../components.js";
+import { filters, textFilter } from "../filters.js";
+import { faint, heading, live, namespaceLink, number, relative, tile } from "../components.js";
 import { href } from "../route.js";
 import { access, mayUse } from "../session.js";
 import { table } from "../table.js";
@@ -24,7 +24,7 @@ export function namespacesPage(signal) {
   });
   const rows = table({
     columns: [
-      { title: "Namespace", kind: "wide", cell: ({ name }) => link(name) },
+      { title: "Namespace", kind: "wide", cell: ({ name }) => namespaceLink(name) },
       countColumn("Timers", "timers"),
       countColumn("In flight", "inFlight"),
       countColumn("Dead letters", "deadLetters", "bad"),
@@ -72,8 +72,6 @@ export function namespacesPage(signal) {
     h("section.card", {}, search.form, problem, rows.element, partial),
   ];
 }
-
-const link = (namespace) => clipped(namespace, "a", { href: href("overview", { namespace }) });
 
 /** A node sums up only its own namespaces. One that is silent must not hide the others. */
 async function askEachNode(request, signal) {

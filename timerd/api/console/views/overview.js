@@ -3,23 +3,13 @@
 import { call } from "../api.js";
 import { chart } from "../chart.js";
 import { fill, h } from "../dom.js";
-import { bytes, compact, count, plural, span } from "../format.js";
-import {
-  card,
-  faint,
-  live,
-  obstacleNote,
-  ownId,
-  target,
-  tile,
-  timeCell,
-  timerLink,
-} from "../components.js";
+import { bytes, compact, count, ownId, plural, span, targetName } from "../format.js";
+import { card, faint, live, obstacleNote, target, tile, timeCell, timerLink } from "../components.js";
 import { href } from "../route.js";
 import { hasRole } from "../session.js";
 import { daemonNow, quantile, stats } from "../stats.js";
 import { table } from "../table.js";
-import { byOldestDue, callbackColumns, callbackKey } from "./callbacks.js";
+import { byOldestDue, callbackColumns } from "./callbacks.js";
 
 const ROWS = 7;
 const RECENT_POINTS = 60;
@@ -158,7 +148,7 @@ function busiestCallbacks(signal) {
   const { name, status, waiting, backlog, oldest } = callbackColumns;
   const rows = table({
     columns: [name, status, waiting, backlog, oldest],
-    key: callbackKey,
+    key: targetName,
     empty: "No callback has timers or subscribers.",
   });
   const partial = faint("");

@@ -9,6 +9,7 @@ import {
   enumWords,
   isSeries,
   offset,
+  ownId,
   quoted,
   recurrence,
   visible,
@@ -23,7 +24,6 @@ import {
   keyAndLabels,
   live,
   moment,
-  ownId,
   payload,
   relative,
   target,
@@ -32,7 +32,7 @@ import {
 import { obstacleOf } from "../obstacles.js";
 import { href, route } from "../route.js";
 import { deadLetters } from "./dead-letters.js";
-import { history } from "./history.js";
+import { outcomes } from "./history.js";
 
 const RUNS_SHOWN = 10;
 
@@ -49,7 +49,7 @@ export function timerPage(signal) {
   const changed = () => [refresh, ...tables.map((it) => it.refresh)].forEach((reload) => reload());
 
   const showPast = (timerId) => {
-    tables = [history(signal, timerId), deadLetters(() => ({ timerId }), signal)];
+    tables = [outcomes(signal, timerId), deadLetters(() => ({ timerId }), signal)];
     fill(past, card("History", null, tables[0].element), card("Dead letters", null, tables[1].element));
   };
   const load = async (signal) => {

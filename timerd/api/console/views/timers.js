@@ -2,21 +2,20 @@
 
 import { actionsColumn, canCancelMany, cancelMany, timerActions } from "../actions.js";
 import { h } from "../dom.js";
-import { enumWords, recurrence } from "../format.js";
-import { parseLabels } from "../labels.js";
-import { choiceFilter, filters, keyAndLabelFilters, listing, textFilter } from "../listing.js";
+import { recurrence } from "../format.js";
+import { enumFilter, filterOf, filters, keyAndLabelFilters, textFilter } from "../filters.js";
+import { listing } from "../listing.js";
 import {
-  blocker,
   clipped,
   enumBadge,
+  faint,
   heading,
-  keyAndLabelsNote,
   number,
   obstacleNote,
-  ownId,
   prose,
   target,
   timeCell,
+  timerCell,
   timerLink,
 } from "../components.js";
 import { href } from "../route.js";
@@ -25,23 +24,14 @@ const STATES = ["WAITING", "DUE", "BLOCKED", "IN_FLIGHT", "RETRYING", "PAUSED"].
   (name) => `TIMER_STATE_${name}`,
 );
 
-const filterOf = ({ prefix, callback, key, labels }) => ({
-  idPrefix: prefix,
-  callback,
-  key,
-  labels: parseLabels(labels),
-});
-
 function stateCell(timer) {
-  const cause = blocker(timer);
+  const blocker = timer.blockedBy ? timerLink(timer.blockedBy) : faint("its key’s rate");
   return [
     enumBadge(timer.state),
-    cause && h("small.blocker", {}, "by", cause),
+    timer.state === "TIMER_STATE_BLOCKED" && h("small.blocker", {}, "by", blocker),
     obstacleNote(timer),
   ];
 }
-
-const timerCell = (timer) => [timerLink(timer.id, ownId(timer)), keyAndLabelsNote(timer)];
 
 export function timersPage(signal) {
   const request = (pageSize) => {
@@ -75,13 +65,10 @@ export function timersPage(signal) {
     textFilter("Id starts with", "prefix"),
     textFilter("Callback", "callback"),
     ...keyAndLabelFilters(),
-    choiceFilter("State", "state", {
-      "": "any",
-      ...Object.fromEntries(STATES.map((name) => [name, enumWords(name)])),
-    }),
+    enumFilter("State", "state", STATES),
   ];
   const search = filters(fields, list.restart);
-  const cancelAll = cancelMany(search, filterOf, list.restart);
+  const cancelAll = cancelMany(search, list.restart);
   const showTools = () => cancelAll && (cancelAll.hidden = !canCancelMany(search.typed()));
   for (const type of ["input", "change"]) search.form.addEventListener(type, showTools);
   showTools();
