@@ -200,6 +200,14 @@ def test_each_batch_of_a_pipeline_runs_in_its_own_namespace(root, worker, job):
     assert_refused("NOT_FOUND", root("bank").Get, id=job)
 
 
+def test_a_pipeline_that_opened_says_in_its_reply_that_its_own_namespace_is_denied(worker):
+    """A client takes the end of a stream that opened for a lost connection, and sends again."""
+    cancel = [{"cancel": {"id": "k"}}]
+    batches = [pb.PipelineRequest(namespace=name, operations=cancel) for name in ("", "shop")]
+    replies = worker.stub.Pipeline(iter([pb.PipelineRequest(), *batches]), **worker.options)
+    assert [reply.error.code for reply in replies] == [0, 7, 0]
+
+
 def test_it_makes_no_namespace_and_keeps_none_in_use(own_daemon):
     worker = Calls(own_daemon, "default", "worker")
     events = worker.subscribe(namespaces=["tenant-*", "shop"])

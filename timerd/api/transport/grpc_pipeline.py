@@ -93,7 +93,8 @@ async def _apply(
             else:
                 reply = await service.begin(rpc, caller, request)
         except ApiError as error:
-            alone = named and error.code is Code.PERMISSION_DENIED
+            # Ending a stream that can be opened again would pass for a lost connection.
+            alone = (named or not at_home) and error.code is Code.PERMISSION_DENIED
             reply = _refusal(error) if alone else error.with_traceback(None), None
         request = data = None  # or an idle stream would keep them
         if large:
