@@ -37,7 +37,8 @@ def by_way_of(daemon, host):
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "localhost"])
 def test_both_families_are_served_and_guarded(start_daemon, host):
     flags = ["--listen", f"{host}:0", "--http", f"{host}:0", "--webhook-allow", "localhost"]
-    daemon = start_daemon("--memory", "--allow-anonymous", *flags)
+    env = {"GRPC_DNS_RESOLVER": "native"}  # for which localhost is only what /etc/hosts says
+    daemon = start_daemon("--memory", "--allow-anonymous", *flags, env=env)
     for family in V4, V6:
         way = by_way_of(daemon, family)
         assert request(way, "GET", "/").status == 200

@@ -12,7 +12,7 @@ from timerd.api.gathering import Gatherer
 from timerd.api.routing import Caller
 from timerd.api.rpcs import RPCS, SERVICE, Kind, Rpc
 from timerd.api.service import Service
-from timerd.api.transport import grpc_pipeline, timeouts
+from timerd.api.transport import grpc_pipeline, ports, timeouts
 from timerd.api.transport.completion_queue import Server, ServerCall
 from timerd.api.transport.grpc_calls import caller_of, name_owner, parse, refuse
 from timerd.api.transport.grpc_standard import StandardServices
@@ -20,6 +20,7 @@ from timerd.api.transport.intake import SMALL_BYTES, Allowance, Intake, Reservat
 from timerd.api.transport.tls import Tls
 from timerd.common import limits
 from timerd.common.errors import ApiError, Code, InvalidArgument
+from timerd.settings import Address
 
 _OPTIONS = {
     "grpc.so_reuseport": 0,  # or a second daemon would silently share the port
@@ -66,7 +67,12 @@ class GrpcServer:
 
     def bind(self, address: str, tls: Tls | None) -> int:
         """Returns the port, or 0 if it cannot be bound."""
-        return self._server.bind(address, tls.grpc_credentials() if tls else None)
+        name, port = Address.parse(address)
+        for host in ports.hosts_for_grpc(name):
+            credentials = tls.grpc_credentials() if tls else None  # each is told of a renewal once
+            if not (port := self._server.bind(str(Address(host, port)), credentials)):
+                break
+        return port
 
     def show_readiness(self) -> None:
         """Copies the service's readiness to the gRPC health service."""

@@ -1,4 +1,4 @@
-"""Opens the HTTP port's sockets, resolving a host to the same addresses as gRPC does."""
+"""Opens the HTTP port's sockets, and has a host stand for the same addresses on both ports."""
 
 import errno
 import ipaddress
@@ -13,7 +13,7 @@ _NOT_ON_THIS_MACHINE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 
 def resolve(host: str) -> dict[tuple[Any, ...], socket.AddressFamily]:
     """The socket addresses of a host to listen on, each with its family."""
-    # As in gRPC and in browsers, localhost is both loopback addresses, whatever /etc/hosts says.
+    # As in browsers, localhost is both loopback addresses, whatever /etc/hosts says.
     names = ("127.0.0.1", "::1") if host.lower() == "localhost" else (host,)
     return {
         sockaddr: family
@@ -44,6 +44,14 @@ def listen(address: Address) -> list[socket.socket]:
             raise OSError(errno.EADDRNOTAVAIL, "this machine has no such address")
         on_failure.pop_all()
     return sockets
+
+
+def hosts_for_grpc(host: str) -> list[str]:
+    """Spells out localhost, which some of gRPC's resolvers look up in /etc/hosts."""
+    if host.lower() != "localhost":
+        return [host]
+    with ExitStack() as stack:
+        return [stack.enter_context(sock).getsockname()[0] for sock in listen(Address(host, 0))]
 
 
 def _listen_on_all(port: int) -> socket.socket:
