@@ -187,3 +187,13 @@ def test_an_unknown_outcome_is_not_called_a_failure(page, api, gateway):
     page.click("Dismiss", "body")
     page.click("Dismiss", "body")
     page.shows(".toast", [])
+
+
+def test_run_now_asks_once_a_series_has_been_replaced_by_a_one_shot_timer(page, api, visit):
+    schedule(api, "a", every="3600s")
+    visit("timers")
+    page.says("td", "Every hour")
+    schedule(api, "a", ifExists="IF_EXISTS_REPLACE")
+    page.says("td", "once")
+    page.click("Run now")
+    page.says("dialog", "fires only once")

@@ -21,7 +21,12 @@ export function fill(element, ...children) {
   const fresh = h("div", {}, ...children);
   const old = element.childNodes;
   const same = (node, index) => node.isEqualNode(old[index]);
-  if (old.length === fresh.childNodes.length && [...fresh.childNodes].every(same)) return;
+  if (old.length === fresh.childNodes.length && [...fresh.childNodes].every(same)) {
+    // A button that looks the same may act on newer facts.
+    const buttons = fresh.querySelectorAll("button");
+    element.querySelectorAll("button").forEach((kept, i) => (kept.onclick = buttons[i].onclick));
+    return;
+  }
   const focused = [...element.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
   element.replaceChildren(...fresh.childNodes);
   element.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
