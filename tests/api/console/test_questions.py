@@ -204,3 +204,14 @@ def test_disk_use_is_shown(page, api, visit):
     page.says(".tile", "room for")
     tiles = "return [...document.querySelectorAll('.tile p')].map((e) => e.textContent)"
     assert page.run(tiles)[-1].endswith("iB")
+
+
+def test_a_finished_timer_is_found_among_others_that_start_with_its_id(page, api, visit):
+    deliver(api, "cart-42")
+    schedule(api, "cart-420")
+    visit("timers", "prefix=cart-420")
+    page.shows(IDS, ["cart-420"])
+    assert "See what became of this id." not in page.texts("a")
+    page.search("prefix", "cart-42")
+    page.click("See what became of this id.")
+    page.says(".outlook", "It was delivered at")

@@ -1,8 +1,8 @@
 // The page that searches the namespace's timers.
 
 import { actionsColumn, canCancelMany, cancelMany, timerActions } from "../actions.js";
-import { h } from "../dom.js";
-import { recurrence } from "../format.js";
+import { fill, h } from "../dom.js";
+import { ownId, quoted, recurrence } from "../format.js";
 import { enumFilter, filterOf, filters, keyAndLabelFilters, textFilter } from "../filters.js";
 import { listing } from "../listing.js";
 import {
@@ -39,10 +39,24 @@ export function timersPage(signal) {
     const state = values.state || undefined;
     return { ...filterOf(values), state, pageSize, omitPayloads: true, explain: true };
   };
+  // A timer that has finished is not listed, though others whose ids start with its id may be.
+  const finished = h("p.pager");
+  const items = ({ timers }) => {
+    const { prefix } = search.values();
+    const missing = prefix && !timers.some((timer) => ownId(timer) === prefix);
+    const link = h("a", { href: href("timer", { id: prefix }) }, "See what became of this id.");
+    const note = h("span.prose", {}, faint(`${quoted(prefix)} is not listed here. `), link);
+    fill(finished, missing ? note : null);
+    return timers;
+  };
+  const restart = () => {
+    fill(finished);
+    return list.restart();
+  };
   const list = listing({
     rpc: "List",
     request,
-    items: ({ timers }) => timers,
+    items,
     columns: [
       { title: "Timer", kind: "wide", cell: timerCell },
       { title: "Target", kind: "medium", cell: target },
@@ -53,12 +67,7 @@ export function timersPage(signal) {
       actionsColumn((timer) => timerActions(timer, list.refresh)),
     ],
     key: ({ id }) => id,
-    empty: () => {
-      const { prefix } = search.values();
-      const past =
-        prefix && h("a", { href: href("timer", { id: prefix }) }, "See what became of this id.");
-      return search.narrowed() ? ["No timer matches. ", past] : "No timers.";
-    },
+    empty: () => (search.narrowed() ? "No timer matches." : "No timers."),
     signal,
   });
   const fields = [
@@ -67,12 +76,12 @@ export function timersPage(signal) {
     ...keyAndLabelFilters(),
     enumFilter("State", "state", STATES),
   ];
-  const search = filters(fields, list.restart);
-  const cancelAll = cancelMany(search, list.restart);
+  const search = filters(fields, restart);
+  const cancelAll = cancelMany(search, restart);
   const showTools = () => cancelAll && (cancelAll.hidden = !canCancelMany(search.typed()));
   for (const type of ["input", "change"]) search.form.addEventListener(type, showTools);
   showTools();
-  return [heading("Timers", cancelAll), h("section.card", {}, search.form, list.element)];
+  return [heading("Timers", cancelAll), h("section.card", {}, search.form, finished, list.element)];
 }
 
 const runsCell = (timer) => [
