@@ -226,13 +226,15 @@ def test_a_replaced_run_with_those_it_stands_for_and_the_zone_of_a_series(page, 
 
 def test_a_held_clock_is_shown_until_its_step_is_undone(page, start_daemon, tmp_path):
     wall = WallClock(tmp_path / "clock")
-    page.open(
-        start_daemon(command=instrumented({"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}, wall.file))
-    )
+    quick = {"timerd.runtime.alarm:_STEP_CHECK_S": 0.02}
+    daemon = start_daemon(command=instrumented(quick, wall.file))
+    schedule(Api(daemon, "default"), "a")
+    page.open(daemon, "timer?id=a")
     page.shows("#status", ["Live"])
     wall.shift(3 * 86_400)
     page.shows("#status", ["Held"])
     page.says("#banner", "The clock has jumped over a day ahead")
+    page.says(".outlook", "clock is held")
     wall.shift(0)
     page.shows("#status", ["Live"])
 

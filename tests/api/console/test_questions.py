@@ -215,3 +215,12 @@ def test_a_finished_timer_is_found_among_others_that_start_with_its_id(page, api
     page.search("prefix", "cart-42")
     page.click("See what became of this id.")
     page.says(".outlook", "It was delivered at")
+
+
+def test_a_timer_in_the_backlog_of_a_busy_receiver_says_that_it_waits(page, api, visit):
+    schedule(api, "first", delay="0s")
+    with holding(Shell(api.daemon.address, api.namespace), "carts"):
+        schedule(api, "second", delay="0s")
+        api("AdvanceClock", by="20s")
+        visit("timer", "id=second")
+        page.says(".outlook", "It fell due 20 s ago, and waits its turn")

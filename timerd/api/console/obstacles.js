@@ -1,4 +1,4 @@
-// Says why events cannot go out: a paused daemon or callback, a dead webhook, or no subscriber.
+// Says why events cannot go out: a pause, a held clock, a webhook that is down, or no subscriber.
 
 import { callWithin } from "./api.js";
 import { quoted, targetName } from "./format.js";
@@ -17,6 +17,7 @@ export const obstacleLabel = ({ obstacle }) => OBSTACLES[obstacle]?.[0];
 /** The same as a clause, or undefined if nothing is in the way. */
 export function obstacleOf(item) {
   if (stats.latest?.daemonPaused) return "the daemon was started with --paused";
+  if (stats.latest?.clockHeld) return "the daemon’s clock is held after a jump";
   return OBSTACLES[item.obstacle]?.[1](quoted(targetName(item)));
 }
 

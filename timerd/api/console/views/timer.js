@@ -35,6 +35,7 @@ import { deadLetters } from "./dead-letters.js";
 import { outcomes } from "./history.js";
 
 const RUNS_SHOWN = 10;
+const IN_BACKLOG = ", and waits its turn: the receiver is busy, or at a limit on its rate.";
 
 export function timerPage(signal) {
   const { id } = route();
@@ -85,11 +86,13 @@ const find = (id, signal) =>
 function prospects(timer, blocker) {
   const paused = timer.state === "TIMER_STATE_PAUSED" && "it is paused";
   const causes = [paused, obstacleOf(timer)].filter(Boolean).join(", and ");
+  const is = (state) => timer.state === `TIMER_STATE_${state}`;
   const lines = [
-    timer.state === "TIMER_STATE_IN_FLIGHT" && h("p.info", {}, "An attempt is out now."),
+    is("IN_FLIGHT") && h("p.info", {}, "An attempt is out now."),
     causes && h("p.bad", {}, `As things stand, it will not go out: ${causes}.`),
-    timer.state === "TIMER_STATE_BLOCKED" && h("p.warn", {}, ...blockage(timer, blocker)),
-    timer.state === "TIMER_STATE_RETRYING" &&
+    is("DUE") && !causes && h("p.warn", {}, "It fell due ", relative(timer.deadline), IN_BACKLOG),
+    is("BLOCKED") && h("p.warn", {}, ...blockage(timer, blocker)),
+    is("RETRYING") &&
       h("p.warn", {}, "Its last attempt failed. The next is due ", relative(timer.nextAttempt), "."),
   ].filter(Boolean);
   return lines.length ? lines : h("p.good", {}, "Nothing stands in its way.");
