@@ -185,7 +185,8 @@ def test_a_retried_run_of_a_series_goes_by_the_series_id(page, api, visit):
     page.click("Cancel")
     page.says("dialog", "This run of “report”")
     page.click("Cancel timer", "dialog")
-    until(lambda: api.timer_ids() == {"report"})
+    page.says(".outlook", "This run has ended.")
+    assert (page.texts("h1"), api.timer_ids()) == (["report"], {"report"})
 
 
 def test_a_timer_behind_a_retried_run_names_the_series(page, api, visit):

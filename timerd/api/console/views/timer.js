@@ -35,6 +35,7 @@ import { deadLetters } from "./dead-letters.js";
 import { outcomes } from "./history.js";
 
 const RUNS_SHOWN = 10;
+const ENDED = "This run has ended. The history says how.";
 const IN_BACKLOG = ", and waits its turn: the receiver is busy, or at a limit on its rate.";
 
 export function timerPage(signal) {
@@ -46,6 +47,7 @@ export function timerPage(signal) {
   const [details, content, past] = [h("div"), h("div"), h("div.stack")];
   const pair = h("div.pair", {}, card("Timer", null, details), card("Payload", null, content));
   pair.hidden = true;
+  let name = id; // A retried run keeps the id of its series, also once it has finished.
   let tables = null;
   const changed = () => [refresh, ...tables.map((it) => it.refresh)].forEach((reload) => reload());
 
@@ -55,7 +57,7 @@ export function timerPage(signal) {
   };
   const load = async (signal) => {
     const { timer, nextRuns, message } = await find(id, signal);
-    const name = timer ? ownId(timer) : id;
+    if (timer) name = ownId(timer);
     const blocker = timer?.blockedBy && (await find(timer.blockedBy, signal)).timer;
     const request = { idPrefix: name, pageSize: RUNS_SHOWN, omitPayloads: true };
     const { timers } = await call("List", request, signal);
@@ -64,7 +66,7 @@ export function timerPage(signal) {
     fill(tools, timer && timerActions(timer, changed));
     fill(
       outlook,
-      timer ? prospects(timer, blocker) : h("p.plain", {}, ...gone(message)),
+      timer ? prospects(timer, blocker) : h("p.plain", {}, ...(name === id ? gone(message) : [ENDED])),
       runs.map(otherRun),
     );
     pair.hidden = !timer;
