@@ -4,6 +4,7 @@ import signal
 
 from tests.api.console.page import FIRST_COLUMN
 from tests.api.console.timers import schedule
+from tests.cli.shell import Shell, holding
 from tests.helpers.http_calls import Api
 
 
@@ -101,3 +102,14 @@ def test_only_a_load_that_is_always_slow_is_repeated_less_often(page, visit):
     )
     assert pauses[:3] == [2000] * 3
     assert pauses[3] > 100_000
+
+
+def test_lateness_is_of_the_last_minute_only_for_a_minute(page, api, visit):
+    schedule(api, "a", delay="0s")
+    api("AdvanceClock", by="7200s")
+    visit("overview")
+    page.says(".tile", "Timers1")
+    with holding(Shell(api.daemon.address, api.namespace), "carts"):
+        page.says(".tile", "p99over 1 hin the last minute")
+        page.run("const now = Date.now; Date.now = () => now() + 3_600_000")  # as after a sleep
+        page.says(".tile", "p99over 1 hsince start-up")

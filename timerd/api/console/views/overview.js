@@ -12,7 +12,7 @@ import { table } from "../table.js";
 import { byOldestDue, callbackColumns } from "./callbacks.js";
 
 const ROWS = 7;
-const RECENT_POINTS = 60;
+const RECENT_S = 60;
 // The table is drawn each second, so a timer that is due sooner would fire while it is shown.
 const SOON_MS = 1500;
 // A page of a busy namespace is over in a moment, so one is loaded for each of these times ahead.
@@ -55,12 +55,6 @@ function totals(signal) {
   const show = () => {
     const now = stats.latest;
     if (!now) return fill(element, tile("Timers", "–", "Loading…"));
-    const recent = stats.points.slice(-RECENT_POINTS);
-    const counts = now.latenessCounts.map((_, i) =>
-      recent.reduce((sum, point) => sum + (point.counts?.[i] ?? 0), 0),
-    );
-    const lately = counts.some(Boolean);
-    const p99 = quantile(0.99, now.latenessBoundsSeconds, lately ? counts : now.latenessCounts);
     const full = now.memoryUsedBytes / now.memoryLimitBytes;
     const dead = Number(now.deadLetters) > 0;
     fill(
@@ -72,11 +66,7 @@ function totals(signal) {
       ),
       tile("In flight", count(now.inFlight), plural(now.subscribers, "subscriber")),
       tile("Delivered", count(now.outcomes.delivered ?? 0), "since start-up"),
-      tile(
-        "Lateness, p99",
-        p99 === null ? "–" : span(p99),
-        lately ? "in the last minute" : "since start-up",
-      ),
+      latenessTile(now),
       tile(
         "Dead letters",
         count(now.deadLetters),
@@ -95,6 +85,18 @@ function totals(signal) {
   stats.addEventListener("change", show, { signal });
   show();
   return element;
+}
+
+function latenessTile({ latenessBoundsSeconds: bounds, latenessCounts: sinceStart }) {
+  const recent = stats.points.filter(({ time }) => time > Date.now() / 1000 - RECENT_S);
+  const counts = sinceStart.map((_, i) =>
+    recent.reduce((sum, point) => sum + (point.counts?.[i] ?? 0), 0),
+  );
+  const lately = counts.some(Boolean);
+  const p99 = quantile(0.99, bounds, lately ? counts : sinceStart);
+  // The last bucket has no upper bound.
+  const text = p99 === null ? "–" : `${p99 < bounds.at(-1) ? "" : "over "}${span(p99)}`;
+  return tile("Lateness, p99", text, lately ? "in the last minute" : "since start-up");
 }
 
 /** Null for a daemon that stores nothing. */
