@@ -10,7 +10,7 @@ const UNITS = [
   ["s", 1],
 ];
 
-export const count = (number) => Number(number).toLocaleString("en");
+export const count = (integer) => BigInt(integer).toLocaleString("en");
 
 export const compact = (number) => (number < 10 ? twoFigures : shortened).format(number);
 

@@ -1,7 +1,7 @@
 // The page that lists what became of events, newest first.
 
 import { fill, h } from "../dom.js";
-import { span } from "../format.js";
+import { count, span } from "../format.js";
 import {
   enumFilter,
   filterOf,
@@ -131,7 +131,7 @@ function withRowIds(entries) {
 
 function detail({ outcome, httpStatus, error, reply, missed }) {
   const status = httpStatus && !error.includes(httpStatus) && `HTTP ${httpStatus}`;
-  const earlier = Number(missed) && `Earlier runs included: ${missed}`;
+  const earlier = Number(missed) && `Earlier runs included: ${count(missed)}`;
   const words = [CAUSES[outcome], status, error, earlier].filter(Boolean).join(" · ");
   return [words ? prose(words) : null, reply ? prose(reply, "p.reply") : null];
 }
