@@ -120,6 +120,8 @@ def test_a_callback_is_paused_and_a_webhook_shows_only_its_origin(page, api, vis
     page.shows("td .badge", ["paused", "webhook"])
     assert api("ListCallbacks")["callbacks"][0]["paused"]
     assert "http://127.0.0.1:1" in page.texts("td")
+    page.search("prefix", "ho")
+    page.shows(FIRST_COLUMN, ["hook"])
 
 
 def test_dead_letters_are_retried_and_deleted(page, api, visit):

@@ -48,9 +48,13 @@ def test_no_page_reads_more_for_ten_times_the_timers(page, start_daemon, tmp_pat
         for route in ROUTES:
             page.go(f"{route}&namespace=many")
             page.loaded()
-            if route == "callbacks?":
-                assert page.texts("td .warn")[-1] == "+"
         page.browser.get("about:blank")
+
+    page.open(daemon, "callbacks?namespace=many")
+    page.says("td .warn", "+")
+    page.click("Count all")
+    page.says("dialog", "has a backlog of about 10,000 events.")
+    page.browser.get("about:blank")
 
     def cost(namespace, rpc, body):
         before = steps.stat().st_size

@@ -1,8 +1,11 @@
 // The page that lists callbacks and webhook origins, with their backlog and subscribers.
 
 import { actionsColumn, pauseOrResume } from "../actions.js";
-import { h } from "../dom.js";
-import { count, targetName } from "../format.js";
+import { call } from "../api.js";
+import { resetDialogs, showDetails } from "../dialogs.js";
+import { button, fill, h } from "../dom.js";
+import { filters, textFilter } from "../filters.js";
+import { count, plural, quoted, sentence, targetName } from "../format.js";
 import { listing } from "../listing.js";
 import { badge, clipped, faint, heading, number, relative, target } from "../components.js";
 import { href } from "../route.js";
@@ -20,11 +23,7 @@ export const callbackColumns = {
     cell: ({ subscribers, webhookOrigin }) => (webhookOrigin ? faint("–") : number(subscribers)),
   },
   waiting: { title: "Waiting", kind: "number", cell: ({ waiting }) => number(waiting) },
-  backlog: {
-    title: "Backlog",
-    kind: "number",
-    cell: ({ due, moreDue }) => [number(due, "warn"), moreDue && h("span.warn", {}, "+")],
-  },
+  backlog: { title: "Backlog", kind: "number", cell: backlogCell },
   oldest: {
     title: "Oldest due",
     kind: "number",
@@ -38,6 +37,26 @@ function status({ paused, originDown, webhookOrigin, subscribers, due }) {
   if (webhookOrigin) return badge("webhook", "info");
   if (subscribers) return badge("listening", "good");
   return badge("no subscriber", Number(due) ? "warn" : "plain");
+}
+
+/** The tables are loaded often, so they count only the start of a large backlog. */
+function backlogCell(row) {
+  if (!row.moreDue) return number(row.due, "warn");
+  const countAll = button("Count all", () => countBacklog(targetName(row)), "button.link");
+  return [h("span.warn", {}, `${count(row.due)}+`), h("small.line", {}, countAll)];
+}
+
+async function countBacklog(name) {
+  const signal = resetDialogs();
+  const answer = h("p", { role: "status" }, "Counting…");
+  showDetails("Backlog", [answer], signal);
+  try {
+    const { callbacks } = await call("ListCallbacks", { namePrefix: name, pageSize: 1 }, signal);
+    const due = callbacks.find((row) => targetName(row) === name)?.due ?? 0;
+    fill(answer, `${quoted(name)} has a backlog of about ${plural(due, "event")}.`);
+  } catch ({ message }) {
+    fill(answer, sentence(message));
+  }
 }
 
 /** A count that, unless it is 0, links to the page that lists what it counts. */
@@ -62,7 +81,7 @@ export function callbacksPage(signal) {
   const { name, status, subscribers, waiting, backlog, oldest } = callbackColumns;
   const list = listing({
     rpc: "ListCallbacks",
-    request: (pageSize) => ({ pageSize, quick: true }),
+    request: (pageSize) => ({ namePrefix: search.values().prefix, pageSize, quick: true }),
     items: ({ callbacks }) => callbacks,
     columns: [
       name,
@@ -86,8 +105,12 @@ export function callbacksPage(signal) {
       ),
     ],
     key: targetName,
-    empty: "No callback is registered or has timers or subscribers.",
+    empty: () =>
+      search.narrowed()
+        ? "No callback matches."
+        : "No callback is registered or has timers or subscribers.",
     signal,
   });
-  return [heading("Callbacks"), h("section.card", {}, list.element)];
+  const search = filters([textFilter("Name starts with", "prefix")], list.restart);
+  return [heading("Callbacks"), h("section.card", {}, search.form, list.element)];
 }
