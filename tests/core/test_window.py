@@ -246,3 +246,13 @@ def test_memory_that_others_free_lets_no_later_timer_overtake():
     assert rig.at(1) == []
     budget.in_flight -= 3 * budget.subscriber_bytes
     assert ids(rig.at(2)) == ["t1", "t2"]
+
+
+def test_cancelling_many_on_disk_reads_each_once(rig, monkeypatch):
+    for n in range(2_000):
+        rig.schedule(f"t{n}", 10_000 + n)
+    rig.checkpoint()
+    counts, decode = [], rows.decode_timers
+    monkeypatch.setattr(rows, "decode_timers", lambda b: counts.append(b.rows) or decode(b))
+    outcomes = rig.run(rig.engine.cancel_matching(TimerFilter("jobs"), False))
+    assert (outcomes.total(), sum(counts), rig.engine.gauges().timers) == (2_000, 2_000, 0)

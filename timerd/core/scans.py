@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from heapq import merge, nsmallest
 from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from timerd.common.slicing import SCAN_LOCK, Sliced
+from timerd.common.slicing import LOCK, SCAN_LOCK, Sliced
 from timerd.common.table import Table
 from timerd.common.units import MIB
 from timerd.core.residency import Residency
@@ -56,6 +56,7 @@ class Scan(ABC, Generic[T]):
         self._terms = terms
         self.done = False
         self.key = order.key
+        self.admit: Callable[[list[T]], None] | None = None  # brings what is read into memory
         self._residency = residency
         self._order = order
         self._cursor = after
@@ -79,6 +80,9 @@ class Scan(ABC, Generic[T]):
             rows = yield from read(lambda tables: self._read(tables, self._cursor, limit))
             if len(rows) == limit:
                 end = min(self.key(rows[-1]), end or self.key(rows[-1]))
+            if self.admit:
+                yield LOCK
+                self.admit(rows)
         met, end = self._take_from_memory(end, most)
         rows = [row for row in rows if end is None or self.key(row) <= end]
         on_disk = set(residency.unknown([row.id for row in rows]))

@@ -134,6 +134,8 @@ class Window:
         """
         order, last_seq = BY_ID if wanted.id_prefix else BY_DEADLINE, self._context.journal.seq
         scan = FullTimerScan(last_seq, self._residency, wanted, order)
+        if load:
+            scan.admit = self._admit  # or each timer would be read a second time, by its id
         with self._lifecycle.watch_replaced(scan.note_replaced):
             while not scan.done:
                 timers = yield from scan.next()
