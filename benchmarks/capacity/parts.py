@@ -173,7 +173,7 @@ def lateness(timerd: OnSqlite, timers: Population) -> Figures:
             timerd.load(replace(timers, seed="lateness", count=timers.count // 5).blocks())
             finished = partial(timerd.metric, "timerd_compactions_total")
             before = finished()
-            wait_for(lambda: finished() > before, "a checkpoint", 0.25)
+            wait_for(lambda: finished() > before, "a checkpoint", 0.25, LONG_S)
         finally:
             done.set()
         listing.result()
