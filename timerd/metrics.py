@@ -114,6 +114,7 @@ def _of_store(registry: NamespaceRegistry) -> Iterator[Metric]:
     yield _histogram("commit", "Time to write and sync one commit.", committer.durations)
     yield _gauge("journal_bytes", "Size of the records not yet checkpointed.", committer.tail_bytes)
     yield _gauge("store_failing", "1 while commits or checkpoints fail.", registry.failing)
+    yield _gauge("store_damaged", "1 once damage has been found.", committer.store.damaged)
     yield _counter("store_errors", "Commits that failed.", committer.errors)
     yield _gauge("store_bytes", "Size of the whole store on disk.", registry.store_bytes)
     if (room := registry.disk_room_bytes) is not None:

@@ -77,6 +77,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} fails to write to its store."
 
+      - alert: TimerdStoreDamaged
+        expr: timerd_store_damaged == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has found damage in its store."
+
       - alert: TimerdStoreSlow
         expr: histogram_quantile(0.99, rate(timerd_commit_seconds_bucket[5m])) > 0.25
         for: 10m

@@ -214,6 +214,20 @@ tests:
               summary: a fails to write to its store.
       - {alertname: TimerdStoreFailing, eval_time: 10m, exp_alerts: []}
 
+  - name: damage alerts at once
+    interval: 1m
+    input_series:
+      - series: timerd_store_damaged{job="timerd", instance="a"}
+        values: 0 1
+    alert_rule_test:
+      - {alertname: TimerdStoreDamaged, eval_time: 0m, exp_alerts: []}
+      - alertname: TimerdStoreDamaged
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: timerd, instance: a}
+            exp_annotations:
+              summary: a has found damage in its store.
+
   - name: 5% of commits are slow
     interval: 1m
     input_series:

@@ -26,6 +26,7 @@ from tests.faults.store_files import (
 from tests.harness import PATIENCE, Daemon
 from tests.helpers.grpc_calls import Calls, refusal
 from tests.helpers.instrumented import instrumented
+from tests.helpers.measurements import metric
 from timerd.common.errors import StartupError
 from timerd.model.options import TimerOptions
 from timerd.model.records import PutTimers
@@ -276,6 +277,7 @@ def test_in_large_tables_damage_fails_only_what_needs_it_and_the_scrub_finds_the
     calls = Calls(daemon)
     calls.schedule_many(["first", "broken", "crossed"], 3600, callback="hurt")
     calls.schedule_many(["fine", "other"], 3600)
+    assert metric(daemon, "timerd_store_damaged") == 0
     daemon.stop()
     asyncio.run(checkpoint(daemon.data))
     change(
@@ -287,6 +289,7 @@ def test_in_large_tables_damage_fails_only_what_needs_it_and_the_scrub_finds_the
     scrub_at_once = {"timerd.store.sqlite.store:_FIRST_SCRUB_S": 0}
     daemon.command = instrumented(AS_IF_LARGE | on_disk | scrub_at_once)
     assert "--salvage" in daemon.start().wait_for_log("store_damaged")["remedy"]
+    assert metric(daemon, "timerd_store_damaged") == 1
     for key in ("broken", "crossed"):
         code, message = refusal(calls.Get, id=key)
         assert (code, "damaged" in message) == ("UNAVAILABLE", True)

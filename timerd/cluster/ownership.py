@@ -18,7 +18,7 @@ from timerd.common.errors import ApiError, Code
 from timerd.common.units import MIB, SECOND
 from timerd.runtime.namespace import Namespace
 from timerd.runtime.registry import NamespaceRegistry
-from timerd.store.base import Damaged, StoreError, log_fields
+from timerd.store.base import Damaged, StoreError, note_error
 from timerd.store.committer import unconfirmed
 from timerd.store.postgres.fences import Fence
 from timerd.store.postgres.store import PostgresStore
@@ -237,7 +237,7 @@ class Ownership:
             except Damaged as error:
                 if self._is_to_adopt(name, lease):  # or its next owner may have trimmed it
                     self.damaged.add(name)
-                    log.error("journal_damaged", namespace=name, **log_fields(self._store, error))
+                    log.error("journal_damaged", namespace=name, **note_error(self._store, error))
                     self.announce()
                     await asyncio.sleep(_DAMAGED_PAUSE_S)
             except StoreError:

@@ -14,7 +14,7 @@ from timerd.core.engine import SharedResources
 from timerd.model.counters import Histogram
 from timerd.model.records import Erasure
 from timerd.runtime.namespace import Namespace
-from timerd.store.base import Damaged, JournalEntry, StoreError, Tables, log_fields
+from timerd.store.base import Damaged, JournalEntry, StoreError, Tables, note_error
 from timerd.store.changes import Rows
 from timerd.store.committer import Committer
 from timerd.store.tables import erasure, retention
@@ -115,7 +115,7 @@ class Checkpointer:
             except ApiError:
                 pass  # commits are failing, which is logged
             except (StoreError, Damaged) as error:
-                log.error("checkpoint_failing", **log_fields(self._committer.store, error))
+                log.error("checkpoint_failing", **note_error(self._committer.store, error))
                 self._set_failing(True)
                 await asyncio.sleep(_TICK_S)
             await asyncio.sleep(_LEAST_PAUSE_S)

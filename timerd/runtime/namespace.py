@@ -15,7 +15,7 @@ from timerd.common.units import DAY, MIB, MILLISECOND
 from timerd.core.engine import Engine, Job, SharedResources
 from timerd.model.attempt import Attempt
 from timerd.runtime.alarm import Alarm
-from timerd.store.base import Damaged, Store, StoreError, log_fields
+from timerd.store.base import Damaged, Store, StoreError, note_error
 from timerd.store.committer import Committer, Journal, Waiter
 from timerd.store.tables.reader import TableReader
 from timerd.timing.deferred import Handle
@@ -327,7 +327,7 @@ class Namespace:
 
 def unreadable(store: Store, name: str, error: StoreError | Damaged) -> ApiError:
     """Logs a read of a namespace that has failed, and returns what to tell its caller."""
-    log.error("store_unreadable", namespace=name, **log_fields(store, error))
+    log.error("store_unreadable", namespace=name, **note_error(store, error))
     passing = ApiError(Code.UNAVAILABLE, "the store cannot be read just now")
     refusal = StoreDamaged() if isinstance(error, Damaged) else passing
     refusal.__cause__ = error

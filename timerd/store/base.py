@@ -70,6 +70,8 @@ class Tables(Protocol):
 class Store(Protocol):
     """Keeps an append-only journal for each namespace, and tables to checkpoint them into."""
 
+    damaged: bool  # whether any damage has been found since the start
+
     @property
     def tables(self) -> Tables | None: ...
 
@@ -112,6 +114,7 @@ class Store(Protocol):
 class MemoryStore:
     """The store of --memory, which accepts everything and keeps nothing."""
 
+    damaged = False
     tables = None
     tail_limit = NO_LIMIT
 
@@ -146,10 +149,12 @@ class MemoryStore:
         pass
 
 
-def log_fields(store: Store, error: StoreError | Damaged) -> dict[str, str]:
-    """What to log of a store's error. Damage comes with its remedy."""
-    remedy = {"remedy": store.remedy()} if isinstance(error, Damaged) else {}
-    return {"error": str(error), **remedy}
+def note_error(store: Store, error: StoreError | Damaged) -> dict[str, str]:
+    """Marks a store that is damaged. Returns what to log, which for damage has the remedy."""
+    if isinstance(error, Damaged):
+        store.damaged = True
+        return {"error": str(error), "remedy": store.remedy()}
+    return {"error": str(error)}
 
 
 def check_format(store_name: str, found: int) -> None:

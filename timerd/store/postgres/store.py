@@ -81,6 +81,7 @@ _SIZE = """
 class PostgresStore:
     """The `Store` of --store. Writes are fenced: they need the current epoch of the lease."""
 
+    damaged = False
     # A failover replays the tail. Checkpoints go in small steps, so a longer one saves no work.
     tail_limit = 128 * MIB
 

@@ -23,7 +23,7 @@ from timerd.store.base import (
     JournalEntry,
     Statement,
     StoreError,
-    log_fields,
+    note_error,
 )
 from timerd.store.sqlite import files, last_commit, schema, wal
 from timerd.store.sqlite.tables import SqliteTables
@@ -89,6 +89,7 @@ class SqliteStore:
     it has passed, a store that exists is left as it was found.
     """
 
+    damaged = False
     tail_limit = NO_LIMIT  # the larger a checkpoint, the less it writes for each timer
 
     def __init__(self, folder: Path) -> None:
@@ -211,7 +212,7 @@ class SqliteStore:
                 with _naming(files.TABLES_FILE):
                     await self.tables.scrub()
             except Damaged as error:
-                log.error("store_damaged", error=str(error), remedy=self.remedy())
+                log.error("store_damaged", **note_error(self, error))
             except StoreError as error:
                 log.error("store_unreadable", error=str(error))
             wait_s = _SCRUB_S
@@ -238,7 +239,7 @@ class SqliteStore:
                 await self.tables.execute([done])
                 log.info("store_wiped")
             except (StoreError, Damaged) as error:
-                log.error("wipe_failing", **log_fields(self, error))
+                log.error("wipe_failing", **note_error(self, error))
                 self._wipe_owed.set()
             await asyncio.sleep(_BETWEEN_WIPES_S)
 
