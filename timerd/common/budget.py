@@ -26,7 +26,7 @@ class Budget:
         self.in_flight = 0  # of `evictable`, what it cannot free just now
         self.disk_low = False
         self._no_disk = _exhausted("the disk is nearly full; free some space")
-        holders = " by callbacks and recent request ids" if with_store else ""
+        holders = " by callbacks, keys and recent request ids" if with_store else ""
         self._no_memory = _exhausted(
             f"the memory limit of {limit / MIB:,.0f} MiB (--max-memory) is reached{holders}"
         )
