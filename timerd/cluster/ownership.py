@@ -50,6 +50,7 @@ class Ownership:
         self._namespaces = namespaces
         self._store = store
         self._fences = store.fences
+        self._fences.on_lost = self._on_fenced
         self._registry = registry
         self._membership = membership
         self._tasks = tasks
@@ -249,9 +250,7 @@ class Ownership:
     async def _load_and_serve(self, name: str, lease: Lease) -> None:
         """Nobody else can append under this epoch, so the lease's position is the last."""
         namespace = self._namespaces.new(name, self)
-        self._fences[name] = Fence(
-            lease.epoch, lease.position, on_lost=lambda: self._on_fenced(name)
-        )
+        self._fences[name] = Fence(lease.epoch, lease.position)
         try:
             await self._namespaces.load(namespace)
             if self._is_to_adopt(name, lease):

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import closing
-from functools import partial
 
 import pytest
 
@@ -24,8 +23,7 @@ async def store(cluster):
     """It has committed two entries of `a`, and checkpointed the first."""
     store = await open_store(cluster.url, "a", "b")
     store.lost = []
-    for name, fence in store.fences.items():
-        store.fences[name] = fence._replace(on_lost=partial(store.lost.append, name))
+    store.fences.on_lost = store.lost.append
     for each in (ONE, TWO):
         await store.append([each])
     await checkpoint(store.tables, [ONE])

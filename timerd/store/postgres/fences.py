@@ -1,7 +1,7 @@
 """What a node knows of the leases that it holds, for its statements to check in the database."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from timerd.store.base import StoreError
 from timerd.store.postgres.database import NUMBERS, numbers
@@ -16,17 +16,19 @@ class Fence(NamedTuple):
     epoch: int = 0
     position: int = 0  # of the last commit
     checkpoint: int = 0  # the position that the tables have reached
-    on_lost: Callable[[], object] = lambda: None  # called when the database refuses it
 
 
 class Fences(dict[str, Fence]):
     """By namespace, from when it starts to load until the node lets go of it."""
 
+    def __init__(self) -> None:
+        self.on_lost: Callable[[str], object] = lambda name: None  # the database has refused it
+
     def of(self, name: str) -> Fence:
         """One that no lease matches, if the namespace is not held."""
         return self.get(name, Fence())
 
-    def advance(self, name: str, epoch: int, **positions: Any) -> None:
+    def advance(self, name: str, epoch: int, **positions: int) -> None:
         """Notes what the database has confirmed under an epoch."""
         if name in self and self[name].epoch == epoch:
             self[name] = self[name]._replace(**positions)
@@ -35,10 +37,10 @@ class Fences(dict[str, Fence]):
         """Raises if the database has refused any of the fences of a statement."""
         for name in refused:
             if name in self and self[name].epoch == used[name].epoch:
-                self[name].on_lost()
+                self.on_lost(name)
         if refused:
             raise StoreError(f"this node does not hold the namespace {min(refused)!r}")
 
 
 def parameters(fences: Mapping[str, Fence]) -> tuple[list[str], list[str]]:
-    return list(fences), numbers(number for fence in fences.values() for number in fence[:3])
+    return list(fences), numbers(number for fence in fences.values() for number in fence)
