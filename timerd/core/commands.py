@@ -141,7 +141,7 @@ class Commands:
                 if old.series:
                     self._clock_steps.check_change(old)
                 else:
-                    self._report_replaced(old, self._runs.owed(old))
+                    self.report_replaced(old, self._runs.owed(old))
                 timer = moved[old.id] = self.make_successor(old, deadlines_us[row], by_delay)
             except ApiError as error:
                 results.fail(row, error)
@@ -212,7 +212,7 @@ class Commands:
         timer = Timer.new(old.id, old.payload, old.options, deadline_us, seq, now_us)
         if old.series and old.options.recurrence:
             ended = old.series.move(deadline_us, seq, old.options.recurrence, now_us)
-            self._report_replaced(old, ended)
+            self.report_replaced(old, ended)
             timer.series = old.series
         else:
             if old.options.max_wait_us:
@@ -223,6 +223,49 @@ class Commands:
         if by_delay and self._context.now.provisional:
             self._clock_steps.note_delayed([timer])
         return timer
+
+    def declare(
+        self, timer: Timer, old: Timer | None, start_us: int | None, by_delay: bool
+    ) -> tuple[Series, list[Run]]:
+        """Builds a new timer's `Series`. If `old` has the same schedule, its progress is kept.
+
+        Also returns the runs of `old` that this ends, for `report_replaced`.
+        """
+        rule, now_us = timer.options.recurrence, self._context.now.wall_us
+        assert rule
+        absolute_us = None if by_delay else start_us
+        was, old_rule = (old.series, old.options.recurrence) if old else (None, None)
+        same_rule = bool(was and old_rule and not was.fault and old_rule.same_rule(rule))
+        if not same_rule:
+            cron_syntax.refuse_ambiguous(rule.cron)
+        elif rule.rrule:
+            rule.anchor(now_us, start_us)  # which refuses a start that DTSTART contradicts
+        prefix = self._context.journal.event_id(timer.seq)
+        if not (old and was and old_rule):
+            series = Series.new(prefix, timer.seq, rule, now_us, start_us)
+            replaced = []
+        elif same_rule and (absolute_us is None or not was.is_moved_by(absolute_us, rule, now_us)):
+            series, timer.scheduled_us = was, old.scheduled_us
+            replaced = was.redeclare(old_rule, rule, now_us)
+        else:
+            self._clock_steps.check_change(old)
+            covered_us = was.covered_us(old_rule, now_us)
+            if by_delay and covered_us is not None:
+                covered_us = min(covered_us, now_us - 1)  # a delay of 0 always means now
+            series = Series.new(prefix, timer.seq, rule, now_us, start_us, covered_us)
+            replaced = series.take_over(was, old_rule, now_us, same_rule=same_rule)
+        if old and old.options.queue != timer.options.queue:  # where its key is another
+            series.key, series.blocked = "", False
+            for run in series.unfinished.values():
+                run.key = ""
+        if absolute_us is not None:
+            series.start_us = absolute_us
+        return series, replaced
+
+    def report_replaced(self, timer: Timer, runs: list[Run]) -> None:
+        if runs:
+            events = [ended(timer.id, timer.options, run, run.attempts) for run in runs]
+            self._context.add_all_history(self._context.report(Outcome.REPLACED), events)
 
     def _new_timers(
         self,
@@ -306,7 +349,9 @@ class Commands:
         growth = timer.size_bytes - (old.size_bytes if old and not keep else 0)
         self.reserve(timer.options, reserved + growth if growth > 0 else 0)
         if timer.options.recurrence:
-            timer.series = self._declare(timer, old, start_us, by_delay)
+            timer.series, replaced = self.declare(timer, old, start_us, by_delay)
+            if old:
+                self.report_replaced(old, replaced)
             deadline_us = self._context.now.wall_us if timer.series.ended else timer.deadline_us
         else:
             if timer.options.max_wait_us:
@@ -317,7 +362,7 @@ class Commands:
         if keep:
             self._lifecycle.detach(old, self._runs.copy_of(old))
         elif not (old.series and timer.series):
-            self._report_replaced(old, self._runs.owed(old))
+            self.report_replaced(old, self._runs.owed(old))
         return ScheduleOutcome.REPLACED, deadline_us, growth
 
     def _end_finished_series(self, timers: list[Timer]) -> list[Timer]:
@@ -326,40 +371,6 @@ class Commands:
             self._lifecycle.end(list(filter(None, self._store.get_many(ended))))
             return [timer for timer in timers if not (timer.series and timer.series.ended)]
         return timers
-
-    def _declare(
-        self, timer: Timer, old: Timer | None, start_us: int | None, by_delay: bool
-    ) -> Series:
-        """Builds a new timer's `Series`. If `old` has the same schedule, its progress is kept."""
-        rule, now_us = timer.options.recurrence, self._context.now.wall_us
-        assert rule
-        absolute_us = None if by_delay else start_us
-        was, old_rule = (old.series, old.options.recurrence) if old else (None, None)
-        same_rule = bool(was and old_rule and not was.fault and old_rule.same_rule(rule))
-        if not same_rule:
-            cron_syntax.refuse_ambiguous(rule.cron)
-        elif rule.rrule:
-            rule.anchor(now_us, start_us)  # which refuses a start that DTSTART contradicts
-        prefix = self._context.journal.event_id(timer.seq)
-        if not (old and was and old_rule):
-            series = Series.new(prefix, timer.seq, rule, now_us, start_us)
-        elif same_rule and (absolute_us is None or not was.is_moved_by(absolute_us, rule, now_us)):
-            series, timer.scheduled_us = was, old.scheduled_us
-            self._report_replaced(old, was.redeclare(old_rule, rule, now_us))
-        else:
-            self._clock_steps.check_change(old)
-            covered_us = was.covered_us(old_rule, now_us)
-            if by_delay and covered_us is not None:
-                covered_us = min(covered_us, now_us - 1)  # a delay of 0 always means now
-            series = Series.new(prefix, timer.seq, rule, now_us, start_us, covered_us)
-            self._report_replaced(old, series.take_over(was, old_rule, now_us, same_rule=same_rule))
-        if old and old.options.queue != timer.options.queue:  # where its key is another
-            series.key, series.blocked = "", False
-            for run in series.unfinished.values():
-                run.key = ""
-        if absolute_us is not None:
-            series.start_us = absolute_us
-        return series
 
     def _apply_max_wait(self, timer: Timer, old: Timer | None) -> None:
         """Caps a debounced deadline. A burst of calls lasts until its timer is sent."""
@@ -385,8 +396,3 @@ class Commands:
         ]
         self._context.add_all_history(self._context.report(Outcome.CANCELLED), events)
         self._lifecycle.cancel(timers)
-
-    def _report_replaced(self, timer: Timer, runs: list[Run]) -> None:
-        if runs:
-            events = [ended(timer.id, timer.options, run, run.attempts) for run in runs]
-            self._context.add_all_history(self._context.report(Outcome.REPLACED), events)

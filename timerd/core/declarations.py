@@ -23,6 +23,7 @@ from timerd.core.context import Context
 from timerd.core.lifecycle import Lifecycle
 from timerd.core.owners import Owners
 from timerd.core.queues.registry import Queues
+from timerd.core.runs import Runs
 from timerd.core.timer_store import TimerStore
 from timerd.core.window import Window
 from timerd.model.filters import TimerFilter
@@ -64,41 +65,6 @@ class _Plan(Struct, gc=False):
     replaced: list[Run]
 
 
-class Rehearsal(Commands):
-    """Declares a series as `Schedule` does, but leaves the history to its caller."""
-
-    _replaced: list[Run]
-
-    def declare(self, timer: Timer, old: Timer | None, row: Declared) -> list[Run]:
-        """Gives `timer` its series, and changes that of `old`. Returns the runs that this ends."""
-        rule, now_us = row.options.recurrence, self._context.now.wall_us
-        assert rule
-        self._replaced = []
-        try:
-            timer.series = self._declare(timer, old, row.start_us, row.by_delay)
-        except InvalidArgument:
-            # A list that was right when it was written stays right once its time has passed.
-            start_us = None if row.by_delay else row.start_us
-            if (start_us or -NEVER) > rule.until_us:
-                raise
-            if rule.first(now_us, row.start_us, now_us) is not None:
-                raise
-            owed = self._runs.owed(old) if old else []
-            if owed and old and old.options.recurrence and old.options.recurrence.catch_up:
-                raise  # or they would be lost
-            prefix = self._context.journal.event_id(timer.seq)
-            anchor_us = rule.anchor(now_us, row.start_us)
-            timer.series = Series(prefix, timer.seq, None, anchor_us=anchor_us, start_us=start_us)
-            return owed
-        return self._replaced
-
-    def report(self, timer: Timer, runs: list[Run]) -> None:
-        super()._report_replaced(timer, runs)
-
-    def _report_replaced(self, timer: Timer, runs: list[Run]) -> None:
-        self._replaced += runs
-
-
 @dataclass(eq=False)
 class Declarations:
     """The command behind `Apply`. Its caller runs one at a time."""
@@ -106,9 +72,9 @@ class Declarations:
     _context: Context
     _store: TimerStore
     _queues: Queues
+    _runs: Runs
     _lifecycle: Lifecycle
     _commands: Commands
-    _rehearsal: Rehearsal
     _callbacks: Callbacks
     _clock_steps: ClockSteps
     _window: Window
@@ -171,9 +137,9 @@ class Declarations:
             if isinstance(old, FinishedSeries):
                 return _Plan(old, None, self._revive(timer, old, row), [])
             if old is None:
-                return _Plan(None, None, timer, self._rehearsal.declare(timer, None, row))
+                return _Plan(None, None, timer, self._declare(timer, None, row))
             copy = _copy(old, old.scheduled_us)
-            replaced = self._rehearsal.declare(timer, copy, row)
+            replaced = self._declare(timer, copy, row)
         except ApiError as error:
             raise in_row(number, row.id, error) from None
         if timer.series is copy.series and (timer.options, row.payload) == (
@@ -182,6 +148,28 @@ class Declarations:
         ):
             return _Plan(old, None, None, [])
         return _Plan(old, _copy(old, 0).series, timer, replaced)
+
+    def _declare(self, timer: Timer, old: Timer | None, row: Declared) -> list[Run]:
+        """Gives `timer` its series, and changes that of `old`. Returns the runs that this ends."""
+        rule, now_us = row.options.recurrence, self._context.now.wall_us
+        assert rule
+        try:
+            timer.series, replaced = self._commands.declare(timer, old, row.start_us, row.by_delay)
+        except InvalidArgument:
+            # A list that was right when it was written stays right once its time has passed.
+            start_us = None if row.by_delay else row.start_us
+            if (start_us or -NEVER) > rule.until_us:
+                raise
+            if rule.first(now_us, row.start_us, now_us) is not None:
+                raise
+            owed = self._runs.owed(old) if old else []
+            if owed and old and old.options.recurrence and old.options.recurrence.catch_up:
+                raise  # or they would be lost
+            prefix = self._context.journal.event_id(timer.seq)
+            anchor_us = rule.anchor(now_us, row.start_us)
+            timer.series = Series(prefix, timer.seq, None, anchor_us=anchor_us, start_us=start_us)
+            return owed
+        return replaced
 
     def _revive(self, timer: Timer, old: FinishedSeries, row: Declared) -> Timer | None:
         """The timer, if the row has another schedule or limits that allow more runs."""
@@ -194,7 +182,7 @@ class Declarations:
             return None
         if not (rule.catch_up and series.last_us):  # it owes nothing for the time since
             series.last_us = max(series.last_us, now_us)
-        self._rehearsal.declare(timer, copy, row)
+        self._declare(timer, copy, row)
         if timer.series is series and rule.gap_us:
             series.next_us = rule.after(now_us)
             series.redeclare(rule, rule, now_us)
@@ -227,7 +215,7 @@ class Declarations:
             if not ((timer := plan.timer) and (series := timer.series)):
                 continue
             if plan.replaced and isinstance(plan.old, Timer):
-                self._rehearsal.report(plan.old, plan.replaced)
+                self._commands.report_replaced(plan.old, plan.replaced)
             if series.ended:
                 if isinstance(plan.old, Timer):
                     self._lifecycle.cancel([plan.old])

@@ -15,7 +15,7 @@ from timerd.core.clock_steps import ClockSteps
 from timerd.core.commands import Commands
 from timerd.core.context import Context, Job, SharedResources
 from timerd.core.dead_letters import DeadLetters
-from timerd.core.declarations import SLICE_ROWS, Applied, Declarations, Declared, Rehearsal, in_row
+from timerd.core.declarations import SLICE_ROWS, Applied, Declarations, Declared, in_row
 from timerd.core.dispatch.dispatcher import Dispatcher
 from timerd.core.dispatch.in_flight import InFlight
 from timerd.core.dispatch.subscriptions import Subscriptions
@@ -86,8 +86,7 @@ class Engine:
         self._window = window = Window(context, store, queues, lifecycle)
         self._clock_steps = steps = ClockSteps(context, store, runs, lifecycle, window)
         self._letters = letters = DeadLetters(context, store, queues, lifecycle, window)
-        of_commands = context, store, queues, runs, lifecycle, callbacks, steps, window
-        commands, rehearsal = Commands(*of_commands), Rehearsal(*of_commands)
+        commands = Commands(context, store, queues, runs, lifecycle, callbacks, steps, window)
         outcomes = Outcomes(context, queues, runs, lifecycle, commands, letters)
         self._in_flight = in_flight = InFlight(context, queues, lifecycle, outcomes)
         self._dispatcher = Dispatcher(context, queues, lifecycle, in_flight)
@@ -112,7 +111,7 @@ class Engine:
             in_flight.attempts,
         )
         declarations = Declarations(
-            *parts, lifecycle, commands, rehearsal, callbacks, steps, window, owners
+            *parts, runs, lifecycle, commands, callbacks, steps, window, owners
         )
         checkpoints = Checkpoints(context, store, letters, window, lasting)
 
