@@ -6,13 +6,16 @@ read stays true while it acts on it. Work that only looks, and may be slow, yiel
 instead, which keeps out evictions alone. Work that needs both takes that one first.
 """
 
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from typing import Any, Final, Literal, TypeVar
+
+from timerd.common.quantum import Quantum
 
 LOCK: Final = "lock"
 SCAN_LOCK: Final = "scan lock"
 
 T = TypeVar("T")
+R = TypeVar("R")
 Step = Literal["lock", "scan lock"] | Callable[[Any], Awaitable[Any]] | None
 Sliced = Generator[Step, Any, T]  # run it with `Namespace.run_sliced`
 
@@ -41,3 +44,13 @@ def in_slices(rows: int, most: int, apply: Callable[[int, int], Sliced[int]]) ->
             yield None
         done = yield from apply(start, min(start + step, rows))
         start, step = start + done, min(most, 2 * done)
+
+
+def map_in_slices(function: Callable[[R], T], rows: Sequence[R], most: int) -> Sliced[list[T]]:
+    """A slice has up to `most` rows, and fewer if they prove expensive."""
+    results: list[T] = []
+    while (start := len(results)) < len(rows):
+        if start:
+            yield None
+        results += map(function, Quantum().take(rows[start : start + most]))
+    return results

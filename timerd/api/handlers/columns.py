@@ -4,6 +4,7 @@ from __future__ import annotations  # or each call would evaluate those of its i
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from timerd.api.call import Call
@@ -12,7 +13,7 @@ from timerd.api.wire.options import read_schedule_options, with_headers, with_ow
 from timerd.common.columns import is_uniform, spread
 from timerd.common.errors import ApiError, InvalidArgument
 from timerd.common.quantum import Quantum
-from timerd.common.slicing import Sliced, in_slices
+from timerd.common.slicing import Sliced, in_slices, map_in_slices
 from timerd.core.engine import Engine
 from timerd.model.options import ScheduleOptions
 from timerd.model.results import Results
@@ -39,17 +40,7 @@ def schedule(call: Call, columns: pb.Columns, room: int) -> Work:
         raise InvalidArgument("shared needs one item, or shared_indexes must name one for each row")
     if len(shared) > max(len(ids), 1):
         raise InvalidArgument("shared has more items than there are rows")
-    kinds: list[ScheduleOptions | ApiError] = []
-    while len(kinds) < len(shared):
-        if kinds:
-            yield None
-        for request in Quantum().take(shared[len(kinds) : len(kinds) + SLICE_ROWS // 10]):
-            try:
-                kinds.append(
-                    read_schedule_options(request, call.server.policy, call.namespace.name)
-                )
-            except ApiError as error:
-                kinds.append(error.with_traceback(None))
+    kinds = yield from map_in_slices(partial(_read_shared, call), shared, SLICE_ROWS // 10)
     options = spread(kinds, indexes, len(ids))
     if columns.headers:
         yield from _add_headers(columns, options)
@@ -83,6 +74,13 @@ def reschedule(call: Call, columns: pb.Columns, room: int) -> Work:
         return call.engine.reschedule(*rows, by_delay=bool(columns.delays_us), quantum=Quantum())
 
     return _in_slices(call, room, call.now_us, command, ids, ids, deadlines_us)
+
+
+def _read_shared(call: Call, request: pb.ScheduleRequest) -> ScheduleOptions | ApiError:
+    try:
+        return read_schedule_options(request, call.server.policy, call.namespace.name)
+    except ApiError as error:
+        return error.with_traceback(None)
 
 
 def _add_headers(columns: pb.Columns, options: list[ScheduleOptions | ApiError]) -> Sliced[None]:

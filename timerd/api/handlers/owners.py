@@ -5,8 +5,7 @@ from timerd.api.wire import times
 from timerd.api.wire.options import take_schedule_options
 from timerd.common import limits
 from timerd.common.errors import ApiError, InvalidArgument
-from timerd.common.quantum import Quantum
-from timerd.common.slicing import Sliced
+from timerd.common.slicing import Sliced, map_in_slices
 from timerd.core.engine import SLICE_ROWS, Applied, Declared, in_row
 from timerd.model.options import IfExists
 from timerd_client.v1 import timers_pb2 as pb
@@ -25,18 +24,20 @@ async def apply(call: Call, request: pb.ApplyRequest) -> pb.ApplyResponse:
 
 
 def _apply(call: Call, request: pb.ApplyRequest) -> Sliced[Applied]:
-    rows: list[Declared] = []
     numbers: dict[str, int] = {}
-    while messages := request.timers[len(rows) : len(rows) + SLICE_ROWS]:
-        for number, message in enumerate(Quantum().take(messages), len(rows)):
-            timer_id = message.id
-            try:
-                rows.append(_read(call, request.owner, message))
-                if (first := numbers.setdefault(timer_id, number)) != number:
-                    raise InvalidArgument(f"timers[{first}] has the same id")
-            except ApiError as error:
-                raise in_row(number, timer_id, error) from None
-        yield None
+
+    def read(number: int) -> Declared:
+        timer_id = request.timers[number].id
+        try:
+            row = _read(call, request.owner, request.timers[number])
+            if (first := numbers.setdefault(timer_id, number)) != number:
+                raise InvalidArgument(f"timers[{first}] has the same id")
+        except ApiError as error:
+            raise in_row(number, timer_id, error) from None
+        return row
+
+    rows = yield from map_in_slices(read, range(len(request.timers)), SLICE_ROWS)
+    yield None
     return (yield from call.engine.apply(request.owner, request.version, rows, request.dry_run))
 
 
