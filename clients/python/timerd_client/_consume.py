@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
-import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,6 +13,7 @@ from timerd_client import _tracing
 from timerd_client._event import Event
 from timerd_client._pipeline import log
 from timerd_client._session import Session, consuming
+from timerd_client._signals import on_stop_signal
 from timerd_client._subscriber import (
     MAX_HOLD_SECONDS,
     SIGNAL_SECONDS,
@@ -28,8 +28,6 @@ from timerd_client.errors import InvalidArgument, TimerdError
 from timerd_client.values import Duration
 
 Handlers = Mapping[str, Callable[[Event], object]]
-
-_stopped_by_signal: list[Subscriber] = []
 
 
 class ConsumeOptions(TypedDict, total=False):
@@ -97,7 +95,7 @@ def _subscribed(
     outer = consuming.get()
     consuming.set(session)
     try:
-        with _stop_on_signals(subscriber) if signals else contextlib.nullcontext():
+        with on_stop_signal(subscriber.stop) if signals else contextlib.nullcontext():
             yield subscriber
     finally:
         subscriber.stop()
@@ -117,34 +115,6 @@ def _finish(session: Session, subscriber: Subscriber) -> None:
     session.pipeline.flush_acks(session.connection.timeout)
     if subscriber.error:
         raise subscriber.error
-
-
-@contextlib.contextmanager
-def _stop_on_signals(subscriber: Subscriber) -> Iterator[None]:
-    """Takes over only signals that the program does not handle itself, and each only once."""
-    taken: dict[signal.Signals, Any] = {}
-
-    def restore() -> None:
-        while taken:
-            number, handler = taken.popitem()
-            if signal.getsignal(number) is stop_all:
-                signal.signal(number, handler)
-
-    def stop_all(*_: object) -> None:
-        restore()
-        for each in list(_stopped_by_signal):
-            each.stop()
-
-    _stopped_by_signal.append(subscriber)
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
-                taken[number] = signal.signal(number, stop_all)
-    try:
-        yield
-    finally:
-        _stopped_by_signal.remove(subscriber)
-        restore()
 
 
 def _run_threads(subscriber: Subscriber, handlers: Handlers, concurrency: int) -> None:

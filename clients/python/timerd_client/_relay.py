@@ -6,7 +6,6 @@ answer to the timer's row before. If two send the same row, the daemon applies i
 
 import contextlib
 import logging
-import signal
 import threading
 import time
 from collections import Counter, defaultdict
@@ -18,6 +17,7 @@ from google.protobuf.message import DecodeError
 from timerd_client._base_client import BaseClient
 from timerd_client._batch import new_request_id
 from timerd_client._outbox import ENSURE_TRIGGER, TABLE
+from timerd_client._signals import on_stop_signal
 from timerd_client._wire import FULL_MESSAGE_BYTES, FULL_MESSAGE_ROWS
 from timerd_client.errors import (
     AlreadyExists,
@@ -79,23 +79,8 @@ def prepare(execute: Execute, dialect: str) -> None:
 def stop_on_signals() -> Iterator[threading.Event]:
     """An event that SIGTERM or Ctrl-C sets. A second signal has its usual effect."""
     stop = threading.Event()
-    previous: dict[int, Any] = {}
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def on_signal(*_: object) -> None:
-        restore()
-        stop.set()
-
-    if threading.current_thread() is threading.main_thread():
-        for number in signal.SIGINT, signal.SIGTERM:
-            previous[number] = signal.signal(number, on_signal)
-    try:
+    with on_stop_signal(stop.set, take_over=True):
         yield stop
-    finally:
-        restore()
 
 
 class Relay:
