@@ -1,9 +1,8 @@
 """A real timerd on a manual clock, for the tests of code that uses timers.
 
-pytest loads this module in every run, so gRPC is imported only once a server is used.
+pytest loads this module in every run, so gRPC and asyncio are imported only once they are used.
 """
 
-import asyncio
 import contextlib
 import contextvars
 import inspect
@@ -123,6 +122,8 @@ class TimerdServer:
         Returns the events in order, one for each attempt. Raises what a handler raises, but for
         `Retry` and `GiveUp`, and leaves the clock at that event.
         """
+        import asyncio
+
         # On a thread, the coroutines' loop cannot clash with one that the test is running.
         runner = asyncio.Runner()
         with ThreadPoolExecutor(1) as thread:
@@ -139,6 +140,8 @@ class TimerdServer:
         self, handlers: Handlers, for_: timedelta | float, *, namespaces: str | Sequence[str] = "*"
     ) -> list["Event"]:
         """Like `run`, but coroutines run on the caller's loop, and so can use its connections."""
+        import asyncio
+
         on_loop = partial(asyncio.run_coroutine_threadsafe, loop=asyncio.get_running_loop())
         return await asyncio.to_thread(
             self._run, handlers, for_, namespaces, lambda it: on_loop(it).result()
@@ -194,7 +197,11 @@ with contextlib.suppress(ImportError):  # TimerdServer also serves those who hav
 
     @pytest.fixture
     def timerd_server(monkeypatch: pytest.MonkeyPatch) -> Iterator[TimerdServer]:
-        """A real timerd of this test's own, on a manual clock. TIMERD_ADDRESS points at it."""
+        """A real timerd of this test's own, on a manual clock. TIMERD_ADDRESS points at it.
+
+        The outbox counts `after` from its clock. Both hold for the whole process, so a plain
+        `TimerdServer`, which may run beside other daemons, does neither.
+        """
         from timerd_client import _outbox
         from timerd_client._units import instant_us
 
