@@ -16,8 +16,9 @@ TABLE = "timerd_outbox"
 
 # How long a relay may take to come back, if it died between sending a row and deleting it.
 _DEDUPE_FOR = timedelta(days=7)
+# The daemon's limits, checked here so that the caller hears of a mistake, and not the relay.
 _HORIZON_US = 36_525 * 86_400 * 10**6
-_CALLBACK = re.compile(r"[\w.:/@-]{1,128}")
+_CALLBACK, _CALLBACK_BYTES = re.compile(r"[\w.:/@-]+"), 128
 
 # Rows go out by (position, id). SQLite has one writer at a time, so there ids alone are in commit
 # order. On PostgreSQL this trigger gives a transaction's rows one position as it commits.
@@ -73,7 +74,10 @@ def schedule(timer: NewTimer, namespace: str | None) -> NewRow:
     request = schedule_request(timer)
     if request.request_id:
         raise InvalidArgument("the outbox sets request_id and dedupe_for itself")
-    if not request.HasField("webhook") and not _CALLBACK.fullmatch(request.callback):
+    named = (
+        _CALLBACK.fullmatch(request.callback) and len(request.callback.encode()) <= _CALLBACK_BYTES
+    )
+    if not (named or request.HasField("webhook")):
         raise InvalidArgument("callback must be 1 to 128 bytes of letters, digits and _-.:/@")
     request.id = request.id or new_request_id()
     is_series = request.cron or request.rrule or any(map(request.HasField, ("every", "gap")))
