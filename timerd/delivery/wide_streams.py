@@ -160,7 +160,7 @@ class WideStream:
                 self.quota.hand_out()
                 if self._unsent and not self._held:
                     await self._send(write)
-                while self._relayed:
+                while self._relayed and not self._ended:
                     message, scope, written = self._relayed.pop(0)
                     if not written.done() and scope is self.scope:
                         written.set_result(None)
@@ -191,7 +191,7 @@ class WideStream:
             self._loop.call_soon(self._drain_in, rest)
 
     async def _send(self, write: Writer) -> None:
-        if self._rescoped:
+        if self._rescoped or self._ended:  # during the write before
             return
         quota, unsent, self._unsent = self.quota, self._unsent, []
         count, deliveries, quota.deliveries = quota.unsent, quota.deliveries, []
