@@ -247,13 +247,10 @@ class Engine:
 
     def ack_soon(self, receipts: Sequence[str]) -> None:
         """Like `ack`, for a caller that cannot wait for `load`, and needs no answer."""
-
-        def ack() -> Sliced[None]:
-            yield from self.load((), receipts)
+        if self.on_disk and not all(map(self._in_flight.delivery_of, receipts)):
+            self._context.jobs.append(partial(self._ack_late, receipts))
+        else:
             self.ack(receipts)
-
-        late = not all(map(self._in_flight.delivery_of, receipts))
-        self._context.run(ack, reads=late and self.on_disk)
 
     def take_jobs(self) -> list[Job]:
         jobs, self._context.jobs = self._context.jobs, []
@@ -300,7 +297,10 @@ class Engine:
     @property
     def awaiting_commit(self) -> bool:
         """Whether `fire` should be called as soon as the next commit ends."""
-        return any(it.awaiting_commit for it in (self._queues, self._keys, self._context.watermark))
+        watermark = self._context.watermark
+        return (
+            self._queues.awaiting_commit or self._keys.awaiting_commit or watermark.awaiting_commit
+        )
 
     @property
     def idle(self) -> bool:
@@ -358,3 +358,7 @@ class Engine:
             self.lasting_replies,
         ):
             yield from part.clear()
+
+    def _ack_late(self, receipts: Sequence[str]) -> Sliced[None]:
+        yield from self.load((), receipts)
+        self.ack(receipts)

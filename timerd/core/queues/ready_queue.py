@@ -56,6 +56,8 @@ class ReadyQueue:
 
     def pop_due(self, now_us: int) -> Queue | Receiver | None:
         entries = self._entries
+        if entries.wake_us > now_us:
+            return None
         if entries.maintain_us <= now_us:
             entries.maintain(now_us)
         for handle in entries.pop_due(now_us, 1):
