@@ -10,7 +10,7 @@ import structlog
 from timerd.api.access import Authenticator, Grant
 from timerd.api.call import Call, ServerState
 from timerd.api.fan_out import Begun, FanOut, Finish
-from timerd.api.handlers import batches, lookups
+from timerd.api.handlers import batches, lookups, timers
 from timerd.api.idempotency import IdempotentRequests, apply_once
 from timerd.api.routing import Caller, NotHere, Peer, Write
 from timerd.api.rpcs import RPCS, Afterwards, Kind, Rpc
@@ -163,7 +163,7 @@ class Service:
         """
         if rpc.fans_out and any(tags.may_name_others(it, caller.namespace) for it in requests):
             raise NotHere("some are for other namespaces")
-        if rpc.name == "Schedule" and any(each.rrule for each in requests):
+        if rpc.name == "Schedule" and timers.any_rule(requests):
             raise NotHere("a calendar rule may need a slice to itself")
         call = await self._enter(rpc, caller)
         if error := self._store_error(call, requests[0]):

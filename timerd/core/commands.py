@@ -310,13 +310,16 @@ class Commands:
     ) -> bool:
         """Whether all rows are one-shot timers within the limits. `samples` has each option set."""
         texts = sum(map(len, ids)) + sum(map(len, payloads))
-        options = [timer.options for timer in samples]
-        if [each for each in options if each.recurrence or each.max_wait_us]:
-            return False
-        size_bytes = texts + len(ids) * max([each.size_bytes for each in options], default=0)
+        by_queue, largest_bytes = {}, 0
+        for timer in samples:
+            options = by_queue[timer.options.queue] = timer.options
+            if options.recurrence or options.max_wait_us:
+                return False
+            if options.size_bytes > largest_bytes:
+                largest_bytes = options.size_bytes
         try:
-            for each in {each.queue: each for each in options}.values():
-                self.reserve(each, size_bytes)
+            for each in by_queue.values():
+                self.reserve(each, texts + len(ids) * largest_bytes)
         except ApiError:
             return False
         return True

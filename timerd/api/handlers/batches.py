@@ -74,9 +74,8 @@ def survey(request: Any, engine: Engine) -> tuple[bool, list[str]]:
         elif kind in _BY_COLUMN:
             body = getattr(operation, kind)
             rows += len(body.ids) - 1
-            if any(shared.rrule for shared in body.shared[:]):
+            if timers.any_rule(body.shared[:]):
                 rules += len(body.ids)
-    # What a calendar rule costs is not known until it has been worked out.
     is_long = rules > 1 or (rows > columns.slice_rows(engine) and not has_only_acks(request))
     return is_long, [] if is_long else request_ids
 
@@ -176,7 +175,7 @@ def _apply_rows(
         replies = [error.with_traceback(None)] * len(requests)
     else:
         handler = _BY_ROW[kind]
-        if kind == "schedule" and not call.loaded and any(each.rrule for each in requests):
+        if kind == "schedule" and not call.loaded and timers.any_rule(requests):
             replies = [apply_once(call, handler, [each])[0] for each in Quantum().take(requests)]
         else:
             replies = apply_once(call, handler, requests)

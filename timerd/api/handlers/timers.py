@@ -1,6 +1,7 @@
 """The calls that change timers. Schedule, Cancel and Reschedule take many requests at once."""
 
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from timerd.api.call import Call, Replies
@@ -14,10 +15,16 @@ from timerd.model.options import ScheduleOptions
 from timerd.model.results import CancelOutcome
 from timerd_client.v1 import timers_pb2 as pb
 
+_RULE = attrgetter("rrule")
 # The core's outcomes have the numbers of the proto's.
 _CANCEL_REPLIES = [
     pb.CancelResponse(outcome=name).SerializeToString() for name, _ in pb.CancelOutcome.items()
 ]
+
+
+def any_rule(requests: list[pb.ScheduleRequest]) -> bool:
+    """What a calendar rule costs is not known until it is worked out, so it may need a slice."""
+    return any(map(_RULE, requests))
 
 
 def schedule(call: Call, requests: list[pb.ScheduleRequest]) -> Replies:
