@@ -1,5 +1,6 @@
 """The command that runs the daemon: turns flags and variables into its `Settings`."""
 
+import gc
 import os
 import re
 import signal
@@ -164,11 +165,15 @@ def serve(
             clock_start_us=clock_start,
             **flags,
         )
-        # Imported here, so that help and bad settings are answered at once.
+        # Imported here, so that help and bad settings are answered at once. Imports leave little
+        # garbage, and looking for it would slow the start by a tenth.
+        gc.disable()
         import uvloop
 
         from timerd import daemon
 
+        gc.freeze()
+        gc.enable()
         uvloop.run(daemon.serve(settings, _misspelt_variables()))
     except StartupError as error:
         raise click.ClickException(str(error)) from None
