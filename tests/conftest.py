@@ -1,6 +1,8 @@
 """Fixtures for every folder: daemons, a namespace, stubs, webhook receivers and PostgreSQL."""
 
+import gc
 import itertools
+import os
 from contextlib import closing
 
 import pytest
@@ -15,7 +17,14 @@ from tests.helpers.webhook_receiver import Receiver
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# No test calls a public server, and a daemon spends a sixth of its start reading their authorities.
+os.environ["SSL_CERT_FILE"] = os.devnull
+
 _names = itertools.count()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection walks all the modules and tests again
 
 
 @pytest.fixture
