@@ -8,6 +8,7 @@ import pytest
 
 from tests.faults.intake_loads import BATCH, BATCH_JSON, at_once, crowd_at, peak_bytes
 from tests.faults.report import logged_faults
+from tests.harness import PATIENCE
 from tests.helpers.cluster import Cluster
 from tests.helpers.instrumented import instrumented
 from timerd.common.units import MIB
@@ -44,7 +45,9 @@ async def _details(call):
 @pytest.mark.parametrize("load", LOADS)
 async def test_large_requests_at_once_take_little_memory(start_daemon, load):
     count, call, outcome = LOADS[load]
-    daemon = start_daemon(*SMALL)
+    # On a busy machine the test sends its bodies so slowly that they would get 408.
+    constants = {"timerd.api.transport.intake:PAUSE_S": PATIENCE} if load == "http" else {}
+    daemon = start_daemon(*SMALL, command=instrumented(constants))
     before = peak_bytes(daemon)
     async with crowd_at(daemon) as crowd:
         assert await at_once(count, lambda: call(crowd)) == {outcome}
