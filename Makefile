@@ -2,15 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS := clients/python/timerd_client/v1
 
-.PHONY: run test lint stubs check-stubs
+.PHONY: run test test-slow test-all lint stubs check-stubs
 
 run: .venv/.run
 	$(BIN)/timerd serve $(ARGS)
 
 # Tests start hundreds of processes. Where Python may not cache bytecode, each would compile anew.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist loadfile
+
 test: .venv/.dev
-	$(BIN)/python -m compileall -q timerd clients/python/timerd_client
-	$(BIN)/pytest -q -n 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: .venv/.dev
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.dev .venv/.lint
 	$(BIN)/ruff check .
