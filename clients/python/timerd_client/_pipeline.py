@@ -355,7 +355,7 @@ class Pipeline:
                 if response.HasField("error"):
                     error = from_status(response.error.code, response.error.message)
             except PermissionDenied as denial:
-                # It is the oldest message's. A new stream can open, and would end at that again.
+                # The token has lost the oldest message's namespace since the stream opened.
                 error = denial.with_traceback(None)
             with self._lock:
                 if self._stream is not stream:
