@@ -26,7 +26,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: timerd
-          image: timerd:0.1.0
+          image: timerd:0.2.0
           envFrom:
             - configMapRef:
                 name: timerd-settings
