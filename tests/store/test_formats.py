@@ -151,3 +151,18 @@ def test_a_series_of_format_1_keeps_its_place_under_its_own_start_but_not_under_
     assert declare(first) == before
     moved = declare(first + 86_400)
     assert (moved.deadline.seconds, moved.attempts) == (first + 86_400, before.attempts)
+
+
+def test_a_sqlite_that_is_too_old_leaves_a_store_as_it_was(tmp_path, monkeypatch):
+    data, connect = copy_of(FOLDER / "format-1", tmp_path), sqlite3.connect
+    before = snapshot(data)
+
+    def connect_as_before_3_32(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", connect_as_before_3_32)
+    with pytest.raises(StartupError, match=r"only 999 values.*SQLite 3\.32 or later"):
+        SqliteStore(data)
+    assert snapshot(data) == before

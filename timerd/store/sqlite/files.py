@@ -18,6 +18,7 @@ NAMES = JOURNAL_FILE, TABLES_FILE = "timerd.db", "tables.db"
 # A salvage's folder begins with the first. The new files wait in it, in one named by the second.
 SET_ASIDE, SALVAGED, LOST_FILE = "damaged-", "new", "lost.jsonl"
 HEADER_BYTES = 100
+_VALUES = 32_766  # in a statement: SQLite's default limit since 3.32
 _APPLICATION_ID = int.from_bytes(b"tmrd")
 # The statements are fixed, so a plain ERROR means that the schema is not as it was written.
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -25,6 +26,17 @@ _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_E
 _MAGIC = b"SQLite format 3\0"
 _HEADER = struct.Struct(">18xB41xI4xI28x")  # write version, user_version and application_id
 _LAST_WRITE_VERSION = 2
+
+
+def check_library() -> None:
+    """Refuses a SQLite on which each checkpoint would fail, as if the store were damaged."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        most = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+    if most < _VALUES:
+        raise StartupError(
+            f"this Python's SQLite {sqlite3.sqlite_version} takes only {most} values in a "
+            "statement: use one with SQLite 3.32 or later, or the container"
+        )
 
 
 def lock(folder: Path) -> int:

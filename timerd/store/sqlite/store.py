@@ -93,6 +93,7 @@ class SqliteStore:
     tail_limit = NO_LIMIT  # the larger a checkpoint, the less it writes for each timer
 
     def __init__(self, folder: Path) -> None:
+        files.check_library()
         self._folder = folder
         self._path, tables = (folder / name for name in files.NAMES)
         with ExitStack() as undo:
