@@ -189,11 +189,11 @@ def test_an_unknown_outcome_is_not_called_a_failure(page, api, gateway):
     page.shows(".toast", [])
 
 
-def test_run_now_asks_once_a_series_has_been_replaced_by_a_one_shot_timer(page, api, visit):
+def test_a_button_reports_on_the_timer_as_it_is_now(page, api, visit):
     schedule(api, "a", every="3600s")
     visit("timers")
-    page.says("td", "Every hour")
-    schedule(api, "a", ifExists="IF_EXISTS_REPLACE")
-    page.says("td", "once")
+    page.says("td", "carts")
+    schedule(api, "a", every="3600s", callback="mail", ifExists="IF_EXISTS_REPLACE")
+    page.says("td", "mail")
     page.click("Run now")
-    page.says("dialog", "fires only once")
+    page.says(".toast", "“mail” has no subscriber")

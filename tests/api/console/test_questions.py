@@ -212,8 +212,9 @@ def test_a_finished_timer_is_found_among_others_that_start_with_its_id(page, api
     schedule(api, "cart-420")
     visit("timers", "prefix=cart-420")
     page.shows(IDS, ["cart-420"])
-    assert "See what became of this id." not in page.texts("a")
+    assert "See what became" not in page.run("return document.body.innerText")
     page.search("prefix", "cart-42")
+    page.says("main a", "See what became")
     page.click("See what became of this id.")
     page.says(".outlook", "It was delivered at")
 
