@@ -24,6 +24,7 @@ def _schedule(calls, count, size, delay=0):
 
 def _answer(calls, count, in_flight=4_000, **action):
     """Answers this many events, each delivery as it comes."""
+    calls.options["timeout"] += count / 1_000  # it covers the whole stream
     stream = calls.Subscribe(callbacks=["jobs"], max_in_flight=in_flight)
     for response in stream:
         if receipts := [event.receipt for event in response.events]:
