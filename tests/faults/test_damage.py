@@ -25,7 +25,7 @@ from tests.faults.store_files import (
 )
 from tests.harness import PATIENCE, Daemon
 from tests.helpers.grpc_calls import Calls, refusal
-from tests.helpers.instrumented import instrumented
+from tests.helpers.instrumented import NO_CHECKPOINTS, instrumented
 from tests.helpers.measurements import metric
 from timerd.common.errors import StartupError
 from timerd.model.options import TimerOptions
@@ -73,7 +73,8 @@ def assert_refused_untouched(daemon):
 @pytest.fixture(scope="module")
 def sound(tmp_path_factory):
     """For each file, a store with a row in it for each timer, and a few rows to a page."""
-    with closing(Daemon(tmp_path_factory.mktemp("journal"))) as daemon:
+    command = instrumented(NO_CHECKPOINTS)
+    with closing(Daemon(tmp_path_factory.mktemp("journal"), command=command)) as daemon:
         calls = Calls(daemon.start())
         for key in IDS:
             calls.schedule(key, 3600, payload=key.encode() * 100)

@@ -13,6 +13,7 @@ from tests.core.rig import Rig
 from tests.faults.store_files import rows_in
 from tests.faults.stores import make
 from tests.harness import Daemon
+from tests.helpers.instrumented import NO_CHECKPOINTS, instrumented
 from timerd.model.records import Record, decode_entry
 from timerd.store.base import Damaged
 from timerd.store.sqlite.files import JOURNAL_FILE
@@ -25,7 +26,8 @@ NUMBERS = [0, 1, -1, 2, 1000, 2**31, 2**63 - 1, -(2**63), 2**64 - 1]
 
 @pytest.fixture(scope="module")
 def sound(tmp_path_factory):
-    with closing(Daemon(tmp_path_factory.mktemp("sound"), *make.flags(make.MADE))) as daemon:
+    folder, command = tmp_path_factory.mktemp("sound"), instrumented(NO_CHECKPOINTS)
+    with closing(Daemon(folder, *make.flags(make.MADE), command=command)) as daemon:
         make.fill(daemon.start())
         daemon.stop()
     rows = rows_in(daemon.data / JOURNAL_FILE)

@@ -17,6 +17,7 @@ QUICK_BACKGROUND_TASKS = {
     "timerd.runtime.checkpointer:_SMALL_AGE_S": 0.1,
     "timerd.runtime.checkpointer:_BUSY_AGE_S": 0.1,
 }
+NO_CHECKPOINTS = {"timerd.runtime.checkpointer:_TICK_S": 3600}
 # Every timer that is not due within a moment goes to disk at the next checkpoint.
 TINY_WINDOW = QUICK_BACKGROUND_TASKS | {
     "timerd.runtime.checkpointer:RESIDENT_BYTES": 0,

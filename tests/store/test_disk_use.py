@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness import PATIENCE, until
 from tests.helpers.grpc_calls import Calls
-from tests.helpers.instrumented import instrumented
+from tests.helpers.instrumented import NO_CHECKPOINTS, instrumented
 from tests.helpers.measurements import metric
 from timerd.common.units import KIB, MIB
 from timerd_client import Client
@@ -42,8 +42,7 @@ def test_a_node_measures_its_tables_and_cannot_know_the_room(cluster):
 
 
 def test_the_lag_rises_until_a_checkpoint_has_taken_the_oldest_commit(start_daemon):
-    never = {"timerd.runtime.checkpointer:_TICK_S": 3600}
-    daemon = start_daemon(command=instrumented(never))
+    daemon = start_daemon(command=instrumented(NO_CHECKPOINTS))
     assert metric(daemon, "timerd_checkpoint_lag_seconds") == 0
     Calls(daemon).schedule("first", 3600)
     until(lambda: metric(daemon, "timerd_checkpoint_lag_seconds") > 0.3)

@@ -5,7 +5,7 @@ import pytest
 from tests.harness import seconds, until
 from tests.helpers.cluster import resend, within
 from tests.helpers.grpc_calls import Calls, assert_refused
-from tests.helpers.instrumented import TINY_WINDOW, instrumented
+from tests.helpers.instrumented import NO_CHECKPOINTS, TINY_WINDOW, instrumented
 from timerd_client.v1 import timers_pb2 as pb
 
 ANN, BOB = {"user": "ann@example.test"}, {"user": "ann@example.test.uk"}
@@ -14,7 +14,6 @@ QUICK = TINY_WINDOW | {
     "timerd.runtime.checkpointer:_ERASE_S": 0,
     "timerd.store.sqlite.store:_BETWEEN_WIPES_S": 0,
 }
-NO_CHECKPOINTS = {"timerd.runtime.checkpointer:_TICK_S": 3600}
 PRELUDE = f"from tests.helpers.instrumented import _set; _set({QUICK!r})"
 
 
