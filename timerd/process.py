@@ -19,6 +19,8 @@ _DESCRIPTORS = 1 << 20
 _QUICK_TO_COLLECT_BYTES = 32 * MIB
 _WORTH_RETURNING_BYTES = 16 * MIB
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_LIBC = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 
 
 def tune() -> None:
@@ -59,19 +61,23 @@ def max_memory_within(allowed: int) -> int:
     return int(min(allowed * _MEMORY_SHARE, spare))
 
 
+def trim_heap() -> None:
+    """Returns freed memory to the operating system. Other threads cannot allocate meanwhile."""
+    if _IS_GLIBC:
+        _LIBC.malloc_trim(0)
+
+
 class MemoryTrimmer:
-    """Returns freed memory to the operating system, which glibc does only when asked."""
+    """Decides when to trim the heap, as glibc does most of that only when asked."""
 
     def __init__(self) -> None:
-        libc = ctypes.CDLL(None)
-        self._malloc_trim = getattr(libc, "malloc_trim", None)
         self._process = psutil.Process()
         self._at_rest = False
         self._peak = self._used = self._trimmed_to = 0
-        if self._malloc_trim:
+        if _IS_GLIBC:
             # By itself it keeps up to 64 MiB at the top of each thread's heap, even when asked.
-            libc.mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
-            libc.mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
+            _LIBC.mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
+            _LIBC.mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
 
     def is_due(self, used: int) -> bool:
         """Once what is counted has halved, or has come to rest with much more resident."""
@@ -85,8 +91,7 @@ class MemoryTrimmer:
         self._peak = self._used
         if self._used < _QUICK_TO_COLLECT_BYTES:
             gc.collect()  # which empties Python's free lists: each entry can hold on to a megabyte
-        if self._malloc_trim:
-            self._malloc_trim(0)
+        trim_heap()
         self._trimmed_to = self._resident() if self._at_rest else 0
 
     def _resident(self) -> int:

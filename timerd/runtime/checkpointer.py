@@ -13,6 +13,7 @@ from timerd.common.units import KIB, MIB, MINUTE, NEVER, SECOND
 from timerd.core.engine import SharedResources
 from timerd.model.counters import Histogram
 from timerd.model.records import Erasure
+from timerd.process import trim_heap
 from timerd.runtime.namespace import Namespace
 from timerd.store.base import Damaged, JournalEntry, StoreError, Tables, note_error
 from timerd.store.changes import Rows
@@ -38,6 +39,7 @@ _THROTTLE_S = 0.002
 # Other work may add this much more pressure than bulk work, and so may that once it has waited.
 _MARGIN, _BULK_YIELDS_S = 0.15, 1.0
 _LARGE_BYTES, _DISK_BUSY_US = 4 * MIB, MINUTE  # a checkpoint that slows other syncs, and how long
+_FREE_BYTES = 16 * MIB  # which take the system about 3 ms to take back
 _NAMESPACES_AT_ONCE = 256
 _EXPIRE_S = 60
 _ERASE_S = 5  # the least time between checkpoints that are made for purges
@@ -268,7 +270,7 @@ class Checkpointer:
                 if not namespace.closed:
                     self._committer.drop_tail(namespace.journal, len(entries))
             lasts = [entries[-1] for it, entries in step.items() if not it.closed]
-            del step, entries  # or they would stay in memory meanwhile
+            await _free(step.values())
             for last in lasts:
                 await self.trim(last)
         return namespaces
@@ -315,6 +317,17 @@ class Checkpointer:
         if failing != self.failing:
             self.failing = failing
             self._on_failing()
+
+
+async def _free(journals: Iterable[list[JournalEntry]]) -> None:
+    """Empties them in slices. Left to glibc, some later `free` would unmap it all in one step."""
+    size_bytes = 0
+    for entries in journals:
+        while entries:
+            if (size_bytes := size_bytes + len(entries.pop().data)) > _FREE_BYTES:
+                size_bytes = 0
+                await asyncio.to_thread(trim_heap)
+                await yield_to_loop()
 
 
 def _records_written(namespaces: Sequence[Namespace]) -> int:
