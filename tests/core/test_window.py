@@ -256,3 +256,12 @@ def test_cancelling_many_on_disk_reads_each_once(rig, monkeypatch):
     monkeypatch.setattr(rows, "decode_timers", lambda b: counts.append(b.rows) or decode(b))
     outcomes = rig.run(rig.engine.cancel_matching(TimerFilter("jobs"), False))
     assert (outcomes.total(), sum(counts), rig.engine.gauges().timers) == (2_000, 2_000, 0)
+
+
+def test_cancelling_by_two_labels_leaves_on_disk_those_with_only_one(rig):
+    both = ("a", "1"), ("b", "1")
+    for n in range(100):
+        rig.schedule(f"t{n}", 10_000 + n, labels=(both[n % 2],))
+    rig.checkpoint()
+    outcomes = rig.run(rig.engine.cancel_matching(TimerFilter(labels=both), False))
+    assert (outcomes.total(), in_memory(rig)) == (0, 0)

@@ -56,7 +56,7 @@ class Scan(ABC, Generic[T]):
         self._terms = terms
         self.done = False
         self.key = order.key
-        self.admit: Callable[[list[T]], None] | None = None  # brings what is read into memory
+        self.admit: Callable[[list[T]], None] | None = None  # brings matches into memory
         self._residency = residency
         self._order = order
         self._cursor = after
@@ -82,7 +82,7 @@ class Scan(ABC, Generic[T]):
                 end = min(self.key(rows[-1]), end or self.key(rows[-1]))
             if self.admit:
                 yield LOCK
-                self.admit(rows)
+                self.admit(self._select(rows))
         met, end = self._take_from_memory(end, most)
         rows = [row for row in rows if end is None or self.key(row) <= end]
         on_disk = set(residency.unknown([row.id for row in rows]))
