@@ -12,7 +12,7 @@ from timerd.common.errors import ApiError, Code
 from timerd.common.units import MIB
 from timerd.core.engine import Engine
 from timerd.model.counters import Histogram
-from timerd.store.base import Damaged, JournalEntry, Store, StoreError
+from timerd.store.base import Damaged, JournalEntry, Store, StoreError, note_error
 
 _FIRST_RETRY_S = 0.02
 _LAST_RETRY_S = 1.0
@@ -186,10 +186,10 @@ class Committer:
             log.info("store_recovered")
             self._on_failing()
 
-    def _fail(self, journals: list[Journal], error: Exception) -> None:
+    def _fail(self, journals: list[Journal], error: StoreError | Damaged) -> None:
         was_failing, self.failing = self.failing, True
         self.errors += 1
-        log.error("store_failing", error=str(error))
+        log.error("store_failing", **note_error(self.store, error))
         for journal in journals:
             journal.fail_waiters(unconfirmed())
         if not was_failing:
