@@ -1,4 +1,4 @@
-"""A wide subscription that is ended, as when its token is revoked, is sent nothing more."""
+"""A wide subscription that is ended, as when its token is revoked, is sent no further delivery."""
 
 import asyncio
 
