@@ -119,7 +119,7 @@ def test_a_wal_that_is_deleted_or_cut_short_after_a_kill_is_refused(start_daemon
 async def test_a_checkpoint_lost_from_the_wal_matters_only_once_the_journal_is_trimmed(
     tmp_path, monkeypatch, trimmed
 ):
-    monkeypatch.setattr("timerd.store.sqlite.tables._return_space", lambda _: None)
+    monkeypatch.setattr("timerd.store.sqlite.tables._empty_wal", lambda _: None)
     entries = [put(n) for n in (1, 2, 3)]
     async with opened(tmp_path / "running") as (running, _):
         await running.append(entries)

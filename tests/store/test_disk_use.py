@@ -1,5 +1,6 @@
 """What an operator sees of the store's size, the room that is left for it, and its checkpoints."""
 
+import asyncio
 import os
 import shutil
 
@@ -10,6 +11,9 @@ from tests.helpers.grpc_calls import Calls
 from tests.helpers.instrumented import NO_CHECKPOINTS, instrumented
 from tests.helpers.measurements import metric
 from timerd.common.units import KIB, MIB
+from timerd.store.base import Statement
+from timerd.store.sqlite.files import TABLES_FILE
+from timerd.store.sqlite.store import SqliteStore
 from timerd_client import Client
 
 
@@ -21,6 +25,20 @@ def test_stats_follow_the_files_and_the_disk(start_daemon, tmp_path):
         until(lambda: client.stats().store_bytes > MIB)
         free = shutil.disk_usage(tmp_path).free
         assert client.stats().disk_room_bytes == pytest.approx(free, rel=0.5)
+
+
+async def test_the_file_shrinks_after_a_large_delete_and_writes_do_not_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr("timerd.store.sqlite.tables._VACUUM_PAGES", 16)
+    store, path = SqliteStore(tmp_path), tmp_path / TABLES_FILE
+    fill = Statement("INSERT INTO timerd_records (data) VALUES (zeroblob(?))", [4 * MIB])
+    delete = Statement("DELETE FROM timerd_records", [])
+    try:
+        for statement in (fill, delete, delete):
+            await store.tables.execute([statement])
+        assert path.stat().st_size > 4 * MIB
+        await asyncio.to_thread(until, lambda: path.stat().st_size < MIB)
+    finally:
+        await store.close()
 
 
 def test_memory_has_no_size_and_no_room(start_daemon):

@@ -28,7 +28,9 @@ T = TypeVar("T")
 _MOST_ROWS = 1024  # in a statement, which takes 32,766 values
 _COPY_BYTES = 2 * MIB
 _PAGES = "SELECT * FROM pragma_freelist_count, pragma_page_count"
-_VACUUM_STEPS, _VACUUM_PAGES = 16, 4096  # after each change, so that the next need not wait long
+# SQLite searches all free pages for each one that it gives back. A step may pass over this many.
+_VACUUM_WORK, _VACUUM_PAGES = 1 << 27, 4096
+_VACUUM_PAUSES = 3  # after each step, a pause of this many times its length
 # A timer with a random id and deadline changes three pages, which is this many times its record.
 _WAL_GROWTH = 128
 _SCRUB_PAUSES = 50  # after each step of a scrub, a pause of this many times its length
@@ -65,6 +67,7 @@ class SqliteTables:
         self._flusher = Flusher(path)
         self._wiper = Wiper(path)
         self._writing = asyncio.Lock()
+        self._shrinking: asyncio.Task[None] | None = None
 
     async def select(
         self, statements: Sequence[Statement], *, slow: bool = False
@@ -130,6 +133,8 @@ class SqliteTables:
             return below
 
     async def close(self, *, untouched: bool = False) -> None:
+        if self._shrinking:
+            self._shrinking.cancel()
         how: Callable[[sqlite3.Connection], None] = sqlite3.Connection.close
         for connection in (self._reader, self._slow_reader, self._writer):
             if untouched and connection is self._writer:
@@ -141,10 +146,22 @@ class SqliteTables:
 
     def _tidy(self) -> None:
         """Nobody waits for this. If it fails, the next one does its work."""
-        self._writer.run(_return_space).cancel()
+        self._writer.run(_empty_wal).cancel()
         self._writer.run(lambda _: self._flusher.stop()).cancel()
         for connection in (self._writer, self._reader):  # whose cache a change has outdated
             connection.run(sqlite3.Connection.executescript, "PRAGMA shrink_memory").cancel()
+        if not self._shrinking or self._shrinking.done():
+            self._shrinking = asyncio.create_task(self._shrink())
+
+    async def _shrink(self) -> None:
+        """Takes turns with checkpoints: after gigabytes are deleted, it can take over an hour."""
+        with suppress(StoreError, Damaged):
+            while True:
+                async with self._writing:
+                    took_s = await self._writer.run(_vacuum_step)
+                if took_s is None:
+                    return
+                await asyncio.sleep(_VACUUM_PAUSES * took_s)
 
 
 def write(connection: sqlite3.Connection, pieces: Iterable[Rows]) -> None:
@@ -227,12 +244,17 @@ def _merge(connection: sqlite3.Connection, changes: set[Change], last_rows: dict
     run(schema.FINISH, "COMMIT")
 
 
-def _return_space(connection: sqlite3.Connection) -> None:
-    """Empties the WAL, and shrinks the file if much of it is free. The rest is used again."""
-    for _ in range(_VACUUM_STEPS):
-        connection.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
-        [(free, total)] = connection.execute(_PAGES)
-        if free <= total // 4:
-            return
-        connection.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
+def _empty_wal(connection: sqlite3.Connection) -> None:
     connection.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _vacuum_step(connection: sqlite3.Connection) -> float | None:
+    """Shrinks the file a little, and returns the time taken. None if too little of it is free."""
+    began_s = time.monotonic()
+    [(free, total)] = connection.execute(_PAGES)
+    if free <= total // 4:  # which is used again
+        return None
+    pages = max(1, min(_VACUUM_PAGES, _VACUUM_WORK // free))
+    connection.executescript(f"PRAGMA incremental_vacuum({pages})")
+    _empty_wal(connection)
+    return time.monotonic() - began_s
