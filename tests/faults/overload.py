@@ -7,9 +7,10 @@ import argparse
 import asyncio
 import itertools
 import tempfile
+import threading
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from timerd_client.v1.timers_pb2_grpc import TimerServiceStub
 
 TIMES = 10
 CONNECTIONS = 8
+LONG_S = 1_200  # for a flood, and for cancelling it
 FULL = grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]
 
 
@@ -128,6 +130,12 @@ def _start(folder, bounds):
     return Daemon(folder, *store, "--max-memory", limit, "--webhook-allow", "127.0.0.1").start()
 
 
+def _read_on(stream):
+    with suppress(grpc.RpcError):
+        for _ in stream:
+            pass
+
+
 def _lateness_s(stats):
     """The bound of the highest bucket in use."""
     bounds = [*stats.lateness_bounds_seconds, float("inf")]
@@ -138,8 +146,10 @@ def flood(folder, way, bounds):
     with closing(_start(folder, bounds)) as daemon:
         calls = Calls(daemon)
         calls.Schedule(callback="ticks", every=seconds(0.05), catch_up=True, max_concurrent=1_000)
+        calls.options["timeout"] = LONG_S
         ticks = calls.Subscribe(callbacks=["ticks"], auto_ack=True)
         next(ticks)
+        threading.Thread(target=_read_on, args=[ticks], daemon=True).start()
         began_s = time.monotonic()
         answers = asyncio.run(_offer(daemon.address, way, bounds.limit_bytes))
         flood_s, stats = time.monotonic() - began_s, calls.Stats()
@@ -148,7 +158,6 @@ def flood(folder, way, bounds):
         began_s = time.monotonic()
         refused = calls.schedule_many(["more"], 3600, b"x" * 256 * KIB).errors
         refusal_s = time.monotonic() - began_s
-        calls.options["timeout"] += 5 * flood_s  # cancelling millions is slower than storing them
         cancelled = calls.CancelMany(callback="flood").cancelled
         peak, lateness_s = peak_bytes(daemon), _lateness_s(stats)
         print(
@@ -163,6 +172,7 @@ def flood(folder, way, bounds):
             "refusals were slow, or did not come": not bounds.with_store
             and (not refused or refusal_s > bounds.refusal_s),
             "it outgrew its container": peak > bounds.container_bytes,
+            "the subscriber was cut off": ticks.done(),
             "a stored timer was late": lateness_s > bounds.late_s,
             f"{cancelled:,} timers were stored": cancelled != taken,
             "it did not recover": calls.schedule_many(["again"], 3600, b"x" * 256 * KIB).errors,
