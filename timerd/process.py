@@ -18,7 +18,7 @@ _UNCOUNTED_BYTES = 256 * MIB  # Python and its libraries, history, and requests 
 _DESCRIPTORS = 1 << 20
 _QUICK_TO_COLLECT_BYTES = 32 * MIB
 _WORTH_RETURNING_BYTES = 16 * MIB
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3  # from malloc.h
 _LIBC = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 
@@ -78,6 +78,9 @@ class MemoryTrimmer:
             # By itself it keeps up to 64 MiB at the top of each thread's heap, even when asked.
             _LIBC.mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
             _LIBC.mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
+            # Or it merges the million small blocks of a checkpoint's sort in one step. That holds
+            # SQLite's lock on memory, for which another thread may wait with the GIL.
+            _LIBC.mallopt(_M_MXFAST, 0)
 
     def is_due(self, used: int) -> bool:
         """Once what is counted has halved, or has come to rest with much more resident."""
