@@ -300,3 +300,20 @@ def test_in_large_tables_damage_fails_only_what_needs_it_and_the_scrub_finds_the
     assert [event.timer_id for event in events.take(2)] == ["fine", "other"]
     calls.schedule("later", 60)
     assert (calls.advance(60), events.take(1)[0].timer_id) == (3, "later")
+
+
+def test_a_listing_of_namespaces_that_meets_damage_says_so(start_daemon):
+    daemon = start_daemon()
+    calls, tables = Calls(daemon), daemon.data / TABLES_FILE
+    calls.schedule("gone", 3600)
+    calls.Cancel(id="gone")
+    daemon.stop()
+    asyncio.run(checkpoint(daemon.data))
+    for (page,) in query(tables, "SELECT rootpage FROM sqlite_master WHERE name LIKE '%history%'"):
+        flip(tables, (page - 1) * PAGE, 7)
+    daemon.command = instrumented(AS_IF_LARGE)
+    daemon.start()
+    code, message = refusal(Calls(daemon).ListNamespaces)
+    assert (code, "damaged" in message) == ("UNAVAILABLE", True)
+    assert "--salvage" in daemon.wait_for_log("store_unreadable")["remedy"]
+    assert metric(daemon, "timerd_store_damaged") == 1

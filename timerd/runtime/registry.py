@@ -16,7 +16,7 @@ from timerd.runtime.checkpointer import TAIL_BYTES, Checkpointer
 from timerd.runtime.clock import Clock
 from timerd.runtime.loader import Loader
 from timerd.runtime.namespace import Namespace, Owner, SendWebhooks, unreadable
-from timerd.store.base import Damaged, Store, StoreError
+from timerd.store.base import Damaged, Store, StoreError, note_error
 from timerd.store.committer import Committer
 from timerd.store.tables import reader
 
@@ -210,7 +210,7 @@ class NamespaceRegistry:
                 async with self._loading:
                     await self._drop(namespace)
         except (ApiError, StoreError, Damaged) as error:
-            log.warning("namespace_not_dropped", error=str(error))
+            log.warning("namespace_not_dropped", **note_error(self.committer.store, error))
 
     def may_send(self, namespace: Namespace) -> bool:
         return self.sending and self.served.get(namespace.name) is namespace

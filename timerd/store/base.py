@@ -149,7 +149,7 @@ class MemoryStore:
         pass
 
 
-def note_error(store: Store, error: StoreError | Damaged) -> dict[str, str]:
+def note_error(store: Store, error: Exception) -> dict[str, str]:
     """Marks a store that is damaged. Returns what to log, which for damage has the remedy."""
     if isinstance(error, Damaged):
         store.damaged = True

@@ -9,6 +9,7 @@ from timerd.api.wire import tags, times
 from timerd.common import limits, patterns
 from timerd.common.errors import ApiError, Code, InvalidArgument
 from timerd.runtime.clock import ManualClock
+from timerd.runtime.namespace import unreadable
 from timerd.runtime.registry import NamespaceRegistry
 from timerd.store.base import Damaged, StoreError
 from timerd_client.v1 import timers_pb2 as pb
@@ -16,12 +17,13 @@ from timerd_client.v1 import timers_pb2 as pb
 
 async def list_namespaces(server: ServerState, grant: Grant) -> pb.ListNamespacesResponse:
     names = {name for name, served in server.namespaces.served.items() if served.in_use}
+    store = server.namespaces.committer.store
     try:
         if server.cluster:
-            names.update(await server.namespaces.committer.store.namespaces())
+            names.update(await store.namespaces())
         names.update(await server.namespaces.in_tables(idle_too=True))
-    except (StoreError, Damaged):
-        raise ApiError(Code.UNAVAILABLE, "the store cannot be read just now") from None
+    except (StoreError, Damaged) as error:
+        raise unreadable(store, patterns.ALL, error) from None
     response = pb.ListNamespacesResponse(
         namespaces=sorted(filter(grant.covers, names)),
         role=grant.role.name.lower(),
