@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -19,6 +20,9 @@ settings.load_profile("seeded")
 
 # No test calls a public server, and a daemon spends a sixth of its start reading their authorities.
 os.environ["SSL_CERT_FILE"] = os.devnull
+
+# A shell has its background jobs ignore SIGINT, which the processes of tests would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _names = itertools.count()
 
