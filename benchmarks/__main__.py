@@ -102,7 +102,7 @@ CASES = {
     "keys-blocked": Case(keys.blocked, once=True, prepare=keys.limit_memory),
     "stub-lateness": Case(stubs.lateness),
     "stub-batches": Case(stubs.long_batches),
-    "busy": Case(endurance.busy),
+    "busy": Case(endurance.busy, once=True),
     "idle": Case(endurance.idle, once=True),
     "series": Case(series.every, once=True),
     "cron": Case(series.cron),

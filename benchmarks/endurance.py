@@ -15,7 +15,7 @@ from tests.helpers.measurements import disk_bytes
 from timerd.bench import load, workloads
 from timerd.bench.figures import Figure
 from timerd.bench.load import Size
-from timerd.bench.processes import PATIENCE_S, BenchError
+from timerd.bench.processes import BenchError
 from timerd.bench.receiver import percentile
 from timerd.bench.subject import CALLBACK, Timerd
 from timerd.bench.workloads import MILLION, check_pending
@@ -23,6 +23,7 @@ from timerd_client import AsyncClient, NewTimer, NotFound
 from timerd_client.v1 import timers_pb2 as pb
 
 TICK_S = 0.01
+CHECKPOINT_S = 600  # under load, one begins after a minute and can take two more
 
 
 def cpu_s(timerd: Timerd) -> float:
@@ -74,8 +75,8 @@ def busy(timerd: Timerd, size: Size) -> list[Figure]:
                 elapsed = time.monotonic() - began
                 if checkpoints() > before and elapsed > size.seconds(10):
                     break
-                if elapsed > PATIENCE_S:
-                    raise BenchError(f"no checkpoint ended within {PATIENCE_S} s")
+                if elapsed > CHECKPOINT_S:
+                    raise BenchError(f"no checkpoint ended within {CHECKPOINT_S} s")
         finally:
             done.set()
         for loop in loops:
