@@ -1,4 +1,4 @@
-"""When a checkpoint is due."""
+"""When a checkpoint is due, and how long it has the disk."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -7,7 +7,7 @@ import pytest
 
 from tests.faults.store_files import opened
 from timerd.common.budget import Budget
-from timerd.common.units import DAY
+from timerd.common.units import DAY, HOUR, MINUTE
 from timerd.core.engine import SharedResources
 from timerd.model.options import IfExists, ScheduleOptions, TimerOptions
 from timerd.runtime import checkpointer
@@ -53,3 +53,30 @@ async def test_what_is_set_during_a_checkpoint_is_evicted_even_if_it_is_as_much_
     await namespaces.checkpointer.checkpoint(namespaces.checkpointer._due())
     assert (engine.evictable_bytes, engine.gauges().timers) == (0, 3)
     assert namespaces.checkpointer._due() == []
+
+
+async def test_the_disk_is_busy_until_a_minute_after_a_large_checkpoint_however_long_it_takes(
+    namespaces, monkeypatch
+):
+    monkeypatch.setattr(checkpointer, "_LARGE_BYTES", 0)
+    namespace, clock = await namespaces.get("default"), namespaces.alarm.clock
+    options = ScheduleOptions(TimerOptions("jobs").interned(), IfExists.FAIL)
+    await namespace.run_sliced(namespace.engine.load(["a"]))
+    assert not namespace.engine.schedule([options], ["a"], [NOW_US + DAY], [b""]).errors
+    tables, busy = namespaces.committer.store.tables, []
+    write = tables.checkpoint
+
+    def note_after(us):
+        clock.advance(us)
+        now = clock.read()
+        busy.append(now.monotonic_us < now.disk_busy_until_us)
+
+    async def write_slowly(pieces):
+        note_after(HOUR)
+        await write(pieces)
+
+    monkeypatch.setattr(tables, "checkpoint", write_slowly)
+    await namespaces.checkpointer.checkpoint([namespace])
+    note_after(MINUTE - 1)
+    note_after(1)
+    assert busy == [True, True, False]

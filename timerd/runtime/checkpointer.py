@@ -1,8 +1,8 @@
 """Checkpoints journals into the tables and frees memory, and slows producers that outrun it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 
 import structlog
@@ -38,7 +38,8 @@ _HALF_ROOM_S = 3.0
 _THROTTLE_S = 0.002
 # Other work may add this much more pressure than bulk work, and so may that once it has waited.
 _MARGIN, _BULK_YIELDS_S = 0.15, 1.0
-_LARGE_BYTES, _DISK_BUSY_US = 4 * MIB, MINUTE  # a checkpoint that slows other syncs, and how long
+# A checkpoint of this size slows other syncs, while it is written and for this long afterwards.
+_LARGE_BYTES, _DISK_BUSY_US = 4 * MIB, MINUTE
 _FREE_BYTES = 16 * MIB  # which take the system about 3 ms to take back
 _NAMESPACES_AT_ONCE = 256
 _EXPIRE_S = 60
@@ -79,6 +80,7 @@ class Checkpointer:
         self._grown_s: dict[Namespace, float] = {}  # when each was first seen with a tail
         self._last_seen = 0.0, 0  # the time, and the size of the tails then
         self._evicted_to = 0  # bytes
+        self._large_writes = 0  # in flight
         self._erased_s = -float("inf")
         self._expired = self._time(), 0  # when, and the outcomes until then
         self._expiring_replies = False
@@ -189,9 +191,9 @@ class Checkpointer:
                         yield piece
                     await yield_to_loop()
 
-        if sum(len(entry.data) for entries in journals for entry in entries) > _LARGE_BYTES:
-            self._now.disk_busy_until_us = self._now.monotonic_us + _DISK_BUSY_US
-        await self._tables.checkpoint(pieces())
+        is_large = sum(len(entry.data) for entries in journals for entry in entries) > _LARGE_BYTES
+        with self._disk_busy() if is_large else nullcontext():
+            await self._tables.checkpoint(pieces())
 
     async def trim(self, last: JournalEntry) -> None:
         while await self._committer.store.trim(last.namespace, last.position):
@@ -200,6 +202,17 @@ class Checkpointer:
     async def step_bytes(self) -> int:
         """The most to `write` at once. Folding it takes about twice as much memory."""
         return min(self._budget.working // 6, TAIL_BYTES, await self._tables.checkpoint_bytes())
+
+    @contextmanager
+    def _disk_busy(self) -> Iterator[None]:
+        self._large_writes += 1
+        self._now.disk_busy_until_us = NEVER
+        try:
+            yield
+        finally:
+            self._large_writes -= 1
+            if not self._large_writes:
+                self._now.disk_busy_until_us = self._now.monotonic_us + _DISK_BUSY_US
 
     def _pressure_within(self, tail_limit: int) -> float:
         budget = self._budget
