@@ -97,6 +97,20 @@ def test_calls_that_alternate_between_namespaces_share_messages():
     assert sent_by_namespace(queue) == [(name, [f"{name}1", f"{name}2"]) for name in "abcdef"]
 
 
+def test_acks_keep_leaving_through_a_sync_of_most_of_a_second_and_then_wait():
+    queue = SendQueue()
+
+    def ack_until(first_ms, last_ms):
+        for ms in range(first_ms, last_ms):
+            queue.receipts.append(f"r{ms}")
+            queue.take(ms / 1000, FOREVER)
+            yield sum(batch.count for batch in queue.queued)
+
+    assert max(ack_until(0, 800)) < 60
+    assert max(ack_until(800, 2000)) > 1000
+    assert len(queue.in_flight) == 32
+
+
 def test_an_ack_is_not_overtaken_and_shares_no_message_with_a_view():
     queue = SendQueue()
     add_in(queue, "a1", "b1")

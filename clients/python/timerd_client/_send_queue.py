@@ -15,7 +15,9 @@ MAX_IN_FLIGHT = 4
 # Messages are expensive and rows are cheap, so behind this many a batch waits and grows.
 _MAX_IN_FLIGHT_UNLESS_FULL = 2
 # An ack makes room for the next event as it arrives, so it does not wait for a slow disk.
-_MAX_IN_FLIGHT_WITH_ACKS = 16
+_MAX_IN_FLIGHT_WITH_ACKS = 32  # the daemon reads no further
+# Behind this many, acks gather until their batch is full or old, so the rest outlast a long sync.
+_MAX_IN_FLIGHT_WITH_FEW_ACKS = 16
 # A message is for one namespace, so calls to many make many small ones, which can share a sync.
 _MAX_IN_FLIGHT_WHILE_SMALL = 64
 # A batch times out as one, so its calls must be of about the same age.
@@ -162,7 +164,9 @@ class SendQueue:
 
     def _may_send(self, batch: Batch) -> bool:
         if not batch.rows:
-            return len(self.in_flight) < _MAX_IN_FLIGHT_WITH_ACKS
+            few = batch is self._open
+            limit = _MAX_IN_FLIGHT_WITH_FEW_ACKS if few else _MAX_IN_FLIGHT_WITH_ACKS
+            return len(self.in_flight) < limit
         if self.in_flight and self.in_flight[-1].namespace != batch.namespace:
             small = sum(b.count for b in self.in_flight) < FULL_MESSAGE_ROWS
             if small and len(self.in_flight) < _MAX_IN_FLIGHT_WHILE_SMALL:
