@@ -1,4 +1,4 @@
-"""When a checkpoint is due, and how long it has the disk."""
+"""When a checkpoint is due, what it evicts, and how long it has the disk."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -53,6 +53,27 @@ async def test_what_is_set_during_a_checkpoint_is_evicted_even_if_it_is_as_much_
     await namespaces.checkpointer.checkpoint(namespaces.checkpointer._due())
     assert (engine.evictable_bytes, engine.gauges().timers) == (0, 3)
     assert namespaces.checkpointer._due() == []
+
+
+async def test_a_few_timers_stay_in_memory_unless_many_have_just_left_it(namespaces, monkeypatch):
+    monkeypatch.setattr(checkpointer, "RESIDENT_BYTES", 10_000)
+    namespace = await namespaces.get("default")
+    options = ScheduleOptions(TimerOptions("jobs").interned(), IfExists.FAIL)
+
+    async def stays(id, size_bytes):
+        await namespace.run_sliced(namespace.engine.load([id]))
+        result = namespace.engine.schedule([options], [id], [NOW_US + DAY], [bytes(size_bytes)])
+        assert not result.errors
+        await namespaces.checkpointer.checkpoint([namespace])
+        return namespace.engine.evictable_bytes > 0
+
+    assert not await stays("some", 20_000)
+    assert await stays("few", 100)
+    assert not await stays("many", 50_000)
+    assert not await stays("few after many", 100)
+    namespaces.alarm.clock.advance(2 * MINUTE)
+    namespaces.alarm.clock.read()
+    assert await stays("few again", 100)
 
 
 async def test_the_disk_is_busy_until_a_minute_after_a_large_checkpoint_however_long_it_takes(

@@ -24,8 +24,11 @@ from timerd.timing.now import Now
 
 # The journals may hold this much that the tables do not, which bounds the time of a restart.
 TAIL_BYTES = 512 * MIB
-# Up to this much stays in memory in any case, so that a small daemon never waits for a read.
+# Up to this much stays in memory, so that a small daemon never waits for a read.
 RESIDENT_BYTES = 32 * MIB
+# But not so soon after this many times as much was evicted. What was set meanwhile lies scattered
+# over that memory, and CPython cannot return a megabyte that holds one object.
+_SCATTERING_TIMES, _SCATTERED_US = 4, 2 * MINUTE
 # A journal is checkpointed this long after it has grown, or once the pressure passes a half.
 # Each costs a sync, so a small one waits longer if it is one of many.
 _FEW_NAMESPACES = 16
@@ -80,6 +83,7 @@ class Checkpointer:
         self._grown_s: dict[Namespace, float] = {}  # when each was first seen with a tail
         self._last_seen = 0.0, 0  # the time, and the size of the tails then
         self._evicted_to = 0  # bytes
+        self._scattered_until_us = 0
         self._large_writes = 0  # in flight
         self._erased_s = -float("inf")
         self._expired = self._time(), 0  # when, and the outcomes until then
@@ -289,9 +293,12 @@ class Checkpointer:
         return namespaces
 
     async def _evict(self, namespace: Namespace, room_bytes: int) -> int:
-        is_full = self._budget.evictable > self.resident_bytes
+        size_bytes, now_us = self._budget.evictable, self._now.monotonic_us
+        if size_bytes > _SCATTERING_TIMES * self.resident_bytes:
+            self._scattered_until_us = now_us + _SCATTERED_US
+        evicts = size_bytes > self.resident_bytes or now_us < self._scattered_until_us
         with suppress(ApiError):  # it has been closed
-            work = namespace.engine.end_checkpoint(room_bytes if is_full else None)
+            work = namespace.engine.end_checkpoint(room_bytes if evicts else None)
             left_bytes = await namespace.run_sliced(work)
             return room_bytes if left_bytes is None else left_bytes
         return room_bytes
